@@ -1,0 +1,37 @@
+// The parts of a float, and the functions that need no rounding.
+
+// Set by a quick_ function whose answer is wrong for its argument.
+bool hard_case = false;
+
+// Special values are functions: a driver may refuse them as constants.
+float inf_f32() { return uintBitsToFloat(0x7f800000u); }
+
+double inf_f64() { return packDouble2x32(uvec2(0u, 0x7ff00000u)); }
+
+float nan_f32() { return uintBitsToFloat(0x7fc00000u); }
+
+double nan_f64() { return packDouble2x32(uvec2(0u, 0x7ff80000u)); }
+
+// 2^n, for n in [-126, 127].
+float two_to_f32(int n) { return intBitsToFloat((n + 127) << 23); }
+
+// 2^n, for n in [-1022, 1023].
+double two_to_f64(int n) { return packDouble2x32(uvec2(0u, uint(n + 1023) << 20)); }
+
+bool signbit_f32(float x) { return floatBitsToInt(x) < 0; }
+
+bool signbit_f64(double x) { return unpackDouble2x32(x).y >= 0x80000000u; }
+
+float copysign_f32(float x, float y) {
+    return uintBitsToFloat((floatBitsToUint(x) & 0x7fffffffu) | (floatBitsToUint(y) & 0x80000000u));
+}
+
+double copysign_f64(double x, double y) {
+    uvec2 bits = unpackDouble2x32(x);
+    return packDouble2x32(uvec2(bits.x, (bits.y & 0x7fffffffu) | (unpackDouble2x32(y).y & 0x80000000u)));
+}
+
+bool isfinite_T(real x) {
+    precise bool finite = abs(x) < inf_T();
+    return finite;
+}

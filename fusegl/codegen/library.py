@@ -1,0 +1,67 @@
+"""Picks from the math library in `glsl/` the definitions that a shader uses.
+
+A definition is a function or a global variable that starts in the first column, with the comment
+directly above it. Names are unique. Two naming rules keep the library short:
+
+- A name ending in `_T` is written once over the type `real`, and stands for `_f32` and `_f64`
+  wherever those have no definition of their own.
+- `quick_x` replaces `x` in a quick shader. It leaves out a rare, dear case and sets `hard_case` on
+  meeting it; the kernel then runs again with the full `x`.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
+
+_DEFINITION = re.compile(
+    r"""^(?://.*\n)*
+        (?:const\ )?\w+\ (?P<name>\w+)
+        (?:\([^{]*\{(?:.*\}$|(?s:.*?)^\})   # a function, on one line or closed in the first column
+          |(?:\[\d*\])?\ =[^;]*;)""",
+    re.MULTILINE | re.VERBOSE,
+)
+_COMMENT = re.compile(r"//.*")
+_NAME = re.compile(r"[A-Za-z_]\w*")
+
+
+@cache
+def _definitions() -> dict[str, str]:
+    written = {
+        match["name"]: match[0]
+        for path in files(__package__).joinpath("glsl").iterdir()
+        for match in _DEFINITION.finditer(path.read_text(encoding="utf-8"))
+    }
+    generic = {
+        name[:-1] + suffix: re.sub(r"\breal\b", real, re.sub(r"_T\b", "_" + suffix, text))
+        for name, text in written.items()
+        if name.endswith("_T")
+        for suffix, real in (("f32", "float"), ("f64", "double"))
+    }
+    return generic | written
+
+
+def _names(code: str) -> Iterator[str]:
+    return (name for name in _NAME.findall(_COMMENT.sub("", code)) if name in _definitions())
+
+
+def link(code: str, *, quick: bool = False) -> dict[str, str]:
+    """The definitions that `code` needs, by name, each after those that it needs itself."""
+    definitions = _definitions()
+    linked: dict[str, str] = {}
+    seen = set()
+
+    def add(name: str) -> None:
+        if name in seen:
+            return
+        seen.add(name)
+        text = definitions[name]
+        if quick and f"quick_{name}" in definitions:
+            text = definitions[f"quick_{name}"].replace(f"quick_{name}", name)
+        for needed in _names(text):
+            add(needed)
+        linked[name] = text
+
+    for name in _names(code):
+        add(name)
+    return linked
