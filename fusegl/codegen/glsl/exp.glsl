@@ -25,14 +25,15 @@ const double exp_highest_f64 = 710.8lf;
 // From here on 1 + e^-x rounds to 1, in both types.
 const real exp_saturation_T = 40.0;
 
-// Clamps that keep a NaN x.
+// Clamps that keep a NaN x. `precise` covers the condition of mix, but on Mesa not that of ?:, which may
+// then turn into a max or min that drops NaN.
 real exp_at_least_T(real x, real low) {
-    precise real clamped = x < low ? low : x;
+    precise real clamped = mix(x, low, x < low);
     return clamped;
 }
 
 real exp_at_most_T(real x, real high) {
-    precise real clamped = x > high ? high : x;
+    precise real clamped = mix(x, high, x > high);
     return clamped;
 }
 
@@ -55,10 +56,16 @@ double exp_tail_f64(double r) {
     return r2 * (0.5000000000000006lf + (p0 + r4 * (p4 + r2 * p6 + r4 * p8)));
 }
 
+// A small whole number as an int, read from the low bits of a sum. int(NaN) is undefined, and LLVM
+// discards a result that depends on it.
+int exp_whole_f32(float x) { return floatBitsToInt(x + 12582912.0) - 0x4b400000; }
+
+int exp_whole_f64(double x) { return int(unpackDouble2x32(x + 6755399441055744.0lf).x); }
+
 // The r and n of an x between exp_lowest and exp_highest.
 real exp_reduce_T(real x, out int n) {
     real steps = roundEven(x * log2_e_T);
-    n = int(steps);
+    n = exp_whole_T(steps);
     precise real r = (x - steps * ln2_high_T) - steps * ln2_low_T;
     return r;
 }
@@ -89,7 +96,7 @@ real exp2_T(real x) {
     x = exp_at_least_T(exp_at_most_T(x, exp_highest_T * log2_e_T), exp_lowest_T * log2_e_T);
     real steps = roundEven(x);
     precise real r = (x - steps) * ln2_T;
-    return exp_scale_T(1.0 + expm1_reduced_T(r), int(steps));
+    return exp_scale_T(1.0 + expm1_reduced_T(r), exp_whole_T(steps));
 }
 
 // (e^x - 1) 2^shift, for an x from -exp_saturation up to where 2^(n + shift) overflows.

@@ -101,7 +101,7 @@ real log1p_T(real x) {
 
 // The lesser of x and y minus the greater, and in `lost` what its rounding took, where that matters.
 real logaddexp_gap_T(real x, real y, out real lost) {
-    real high = x > y ? x : y, low = x > y ? y : x;
+    precise real high = mix(y, x, x > y), low = mix(x, y, x > y);
     precise real gap = low - high;
     precise real error = (low - gap) - high;
     lost = gap > 2.0 * exp_lowest_T ? error : 0.0;

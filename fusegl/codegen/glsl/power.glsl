@@ -7,10 +7,10 @@ double leading_half_f64(double x) {
     return packDouble2x32(unpackDouble2x32(x) & uvec2(0xf8000000u, 0xffffffffu));
 }
 
-// log_tail with a term more, and its leading term rounded once, since pow magnifies its error. The
-// polynomial approximates (2 atanh(s) / s - 2) / z, where z = s^2, on [0, 0.0295], weighted by z.
+// log_tail less z / 2, and with a term more, since pow magnifies its error. The polynomial approximates
+// (2 atanh(s) / s - 2) / z - 1/2, where z = s^2, on [0, 0.0295], weighted by z.
 float pow_log_tail_f32(float z) {
-    return z * (0.666666656 + (z * 0.400003374 + (z * z) * (0.285371581 + z * 0.235851864)));
+    return z * (0.166666656 + (z * 0.400003374 + (z * z) * (0.285371581 + z * 0.235851864)));
 }
 
 // As pow_log_tail_f32, with the same function, interval and weight.
@@ -19,7 +19,7 @@ double pow_log_tail_f64(double z) {
     double p2 = 0.2857142856905643lf + z * 0.22222222651250637lf;
     double p4 = 0.1818177530774167lf + z * 0.15387106460923994lf;
     double p6 = 0.13249762684827307lf + z * 0.13254573700907463lf;
-    return z * (0.6666666666666666lf + (z * 0.40000000000006336lf + z2 * (p2 + z2 * p4 + (z2 * z2) * p6)));
+    return z * (0.1666666666666666lf + (z * 0.40000000000006336lf + z2 * (p2 + z2 * p4 + (z2 * z2) * p6)));
 }
 
 // log x, for a positive, finite x, as a leading half and the `low` part that it leaves.
@@ -32,9 +32,13 @@ real pow_log_T(real x, out real low) {
     real s = leading_half_T(f / (m + 1.0));
     precise real residual = ((f - 2.0 * s) - s * f_high) - s * (f - f_high);
     precise real left_out = 2.0 * residual / ((m + 1.0) - s * f) + n * ln2_low_T;
-    precise real tail = s * pow_log_tail_T(s * s);
-    real high = leading_half_T((n * ln2_high_T + 2.0 * s) + tail);
-    precise real rest = (((n * ln2_high_T - high) + 2.0 * s) + tail) + left_out;
+    // Most of 2 atanh s - 2s is s^3 / 2, and most of that is an exact product.
+    precise real z = s * s;
+    real z_high = leading_half_T(z);
+    precise real exact = 0.5 * s * z_high;
+    precise real tail = s * (0.5 * (z - z_high) + pow_log_tail_T(z)) + left_out;
+    real high = leading_half_T((n * ln2_high_T + 2.0 * s) + (exact + tail));
+    precise real rest = (((n * ln2_high_T - high) + 2.0 * s) + exact) + tail;
     low = rest;
     return high;
 }
@@ -49,7 +53,7 @@ real pow_exp_T(real high, real low) {
     precise real linear = 1.0 + r;
     precise real lost = ((1.0 - linear) + r) + ((r_high - r) + r_low) * linear;
     precise real power = linear + (lost + exp_tail_T(r));
-    return exp_scale_T(power, int(steps));
+    return exp_scale_T(power, exp_whole_T(steps));
 }
 
 real pow_T(real x, real y) {
@@ -65,7 +69,7 @@ real pow_T(real x, real y) {
     power = rough >= exp_lowest_T ? power : (rough < 0.0 ? 0.0 : nan);
     power = rough > exp_highest_T ? inf : power;
     power = size == 1.0 || y == 0.0 ? 1.0 : power;
-    // A subnormal or huge x is beyond what the logarithm returns exactly.
+    // The exponent of a huge or tiny x leaves its logarithm too few digits to give x back.
     power = y == 1.0 ? size : power;
 
     precise bool whole = floor(y) == y;
@@ -112,9 +116,10 @@ real pow_fraction_T(real x, real y) {
     real power = pow_exp2_T(r);
     if (abs(y) < 0.8) {
         // A root this low is a normal number whatever x is.
-        power *= two_to_T(int(steps));
+        power *= two_to_T(exp_whole_T(steps));
     } else {
-        power = exp_scale_T(power, clamp(int(steps), int(1.5 * exp_lowest_T), int(1.5 * exp_highest_T)));
+        int lowest = int(1.5 * exp_lowest_T), highest = int(1.5 * exp_highest_T);
+        power = exp_scale_T(power, clamp(exp_whole_T(steps), lowest, highest));
     }
 
     real inf = inf_T(), nan = nan_T();
