@@ -30,18 +30,18 @@ real elu_T(real x, real alpha) {
 }
 
 // The standard normal distribution has the tail Phi(-a) = phi(a) / (a + D), where D falls smoothly from
-// sqrt(2 / pi) to 0. With w = a / (a + 3), the polynomial approximates (D - sqrt(2 / pi)) / w in
-// v = w - 1/2, on [-0.5, 0.34], weighted by w / (a + 0.8).
-float normal_offset_f32(float w) {
+// sqrt(2 / pi) to 0. This is D - sqrt(2 / pi), given w = a / (a + 3). The polynomial approximates that
+// over w, in v = w - 1/2, on [-0.5, 0.34], weighted by w / (a + 0.8).
+float normal_drop_f32(float w) {
     float v = w - 0.5, v2 = v * v;
     float p2 = 0.413488092 - v * 0.377209488;
     float p4 = -0.370568932 + v * 0.420194948;
     float p6 = 0.45385744 - v * 0.365875137 - v2 * 0.484571934;
-    return 0.797884561 + w * (-1.02957182 + (v * 0.365720147 + v2 * (p2 + v2 * (p4 + v2 * p6))));
+    return w * (-1.02957182 + (v * 0.365720147 + v2 * (p2 + v2 * (p4 + v2 * p6))));
 }
 
-// As normal_offset_f32, on [-0.5, 0.43].
-double normal_offset_f64(double w) {
+// As normal_drop_f32, on [-0.5, 0.43].
+double normal_drop_f64(double w) {
     double v = w - 0.5, v2 = v * v;
     double p = 0.6424257585064742lf;
     p = p * v2 + (-1.0597780190086072lf + v * 0.772003534326051lf);
@@ -55,12 +55,18 @@ double normal_offset_f64(double w) {
     p = p * v2 + (0.469092061217517lf - v * 0.4803083862610887lf);
     p = p * v2 + (-0.3709521771042506lf + v * 0.43039656438880275lf);
     p = p * v2 + (0.4134896406619021lf - v * 0.3775487929413976lf);
-    return 0.7978845608028654lf + w * (-1.0295718117448578lf + (v * 0.3657231406432817lf + v2 * p));
+    return w * (-1.0295718117448578lf + (v * 0.3657231406432817lf + v2 * p));
 }
 
 // From here on even a Phi(-a) rounds to zero.
 const float normal_highest_f32 = 15.0;
 const double normal_highest_f64 = 39.0lf;
+
+// sqrt(2 / pi) in two parts. The high one is so short that taking it from a sum is exact.
+const float normal_start_high_f32 = 0.797882080078125;
+const float normal_start_low_f32 = 2.48072474e-6;
+const double normal_start_high_f64 = 0.7978845608022311lf;
+const double normal_start_low_f64 = 6.342205674243064e-13lf;
 
 // ln sqrt(2 pi) in two parts, like ln 2.
 const float normal_log_norm_high_f32 = 0.918914794921875;
@@ -76,8 +82,11 @@ real normal_tail_times_T(real a, real factor) {
     precise real low = 0.5 * (a - a_high) * (a + a_high) + normal_log_norm_low_T;
     real steps = roundEven((high + low + normal_log_norm_high_T) * log2_e_T);
     precise real r = (high + (normal_log_norm_high_T - steps * ln2_high_T)) + (low - steps * ln2_low_T);
-    real offset = normal_offset_T(a / (a + 3.0));
-    precise real divisor = a + (offset + (a + offset) * expm1_reduced_T(r));
+    // a + D in two parts as well, so that (a + D) e^r is rounded only once at full size.
+    precise real sum = a + normal_start_high_T;
+    precise real lost = (a - (sum - normal_start_high_T)) + normal_start_low_T;
+    precise real rest = lost + normal_drop_T(a / (a + 3.0));
+    precise real divisor = sum + (rest + (sum + rest) * expm1_reduced_T(r));
     return exp_scale_T(factor / divisor, -exp_whole_T(steps));
 }
 
