@@ -1,0 +1,109 @@
+// Exact remainders of floats, and the floor division that NumPy builds on them.
+
+// A quotient below 2^QUOTIENT_BITS is within 0.5 of the truth, even from a division that is 2.5 ULP out.
+const int QUOTIENT_BITS_f32 = 20;
+
+const int QUOTIENT_BITS_f64 = 49;
+
+// With the divisor's exponent within DIVISOR_REACH of zero, no partial product overflows or underflows.
+const int DIVISOR_REACH_f32 = 100;
+
+const int DIVISOR_REACH_f64 = 960;
+
+// Veltkamp's factor, which splits a float into halves whose products are exact.
+const float REMAINDER_SPLITTER_f32 = 4097.0;
+
+const double REMAINDER_SPLITTER_f64 = 134217729.0lf;
+
+real upper_digits_T(real x) {
+    precise real spread = x * REMAINDER_SPLITTER_T;
+    precise real upper = spread - (spread - x);
+    return upper;
+}
+
+// a - q * b for q near a / b, rounded only once: the product's own error is found by Dekker's method.
+real division_residual_T(real a, real b, real q) {
+    real q_high = upper_digits_T(q), b_high = upper_digits_T(b);
+    precise real q_low = q - q_high, b_low = b - b_high;
+    precise real product = q * b;
+    precise real error = (((q_high * b_high - product) + q_high * b_low) + q_low * b_high) + q_low * b_low;
+    precise real residual = (a - product) - error;
+    return residual;
+}
+
+// a mod b, for b > 0 and a / b in [0, 2^QUOTIENT_BITS). The estimate is the quotient or one more.
+real fmod_step_T(real a, real b) {
+    real rounder = two_to_T(QUOTIENT_BITS_T + 3);
+    precise real estimate = (a / b + rounder) - rounder;
+    precise real rest = division_residual_T(a, b, estimate);
+    precise real raised = rest + b;
+    return rest < 0.0 ? raised : rest;
+}
+
+// a mod b, for finite a >= b > 0; `needed` says whether they are so. This is long division of the
+// mantissas: at most 15 loop passes in float32 and 44 in float64.
+real fmod_magnitude_T(real a, real b, bool needed) {
+    int a_exponent, b_exponent;
+    real rest = frexp_T(a, a_exponent);
+    real divisor = frexp_T(b, b_exponent);
+    int gap = needed ? a_exponent - b_exponent : 0;
+    do {
+        int shift = min(gap, QUOTIENT_BITS_T - 1);
+        rest = fmod_step_T(rest * two_to_T(shift), divisor);
+        gap -= shift;
+    } while (gap > 0);
+    return ldexp_T(rest, b_exponent);
+}
+
+real quick_fmod_magnitude_T(real a, real b, bool needed) {
+    bool in_reach = b > two_to_T(-DIVISOR_REACH_T) && b < two_to_T(DIVISOR_REACH_T);
+    bool small_quotient = a < b * two_to_T(QUOTIENT_BITS_T);
+    hard_case = hard_case || (needed && !(in_reach && small_quotient));
+    return fmod_step_T(a, b);
+}
+
+real fmod_T(real a, real b) {
+    precise bool valid = isfinite_T(a) && abs(b) > 0.0;
+    precise bool needed = valid && abs(a) >= abs(b);
+    real rest = copysign_T(fmod_magnitude_T(abs(a), abs(b), needed), a);
+    real undefined = nan_T();
+    return needed ? rest : valid ? a : undefined;
+}
+
+real remainder_T(real a, real b) {
+    real rest = fmod_T(a, b);
+    precise real moved = rest + b;
+    return copysign_T(rest != 0.0 && (rest < 0.0) != (b < 0.0) ? moved : rest, b);
+}
+
+// |a / b|, where a is close to a whole multiple of b. Rounding to an integer does not mend a large
+// quotient, so this corrects the division to within a last place, then takes the better neighbour.
+real whole_quotient_T(real a, real b) {
+    int a_exponent, b_exponent;
+    real top = frexp_T(abs(a), a_exponent);
+    real bottom = frexp_T(abs(b), b_exponent);
+    precise real rough = top / bottom;
+    precise real close = rough + division_residual_T(top, bottom, rough) / bottom;
+    real residual = division_residual_T(top, bottom, close);
+    real other = neighbour_T(close, residual > 0.0);
+    precise bool other_is_nearer = 2.0 * abs(residual) > bottom * abs(other - close);
+    real size = ldexp_T(other_is_nearer ? other : close, a_exponent - b_exponent);
+    return a == 0.0 ? 0.0 : size;
+}
+
+// A quotient too large for this has set hard_case in fmod.
+real quick_whole_quotient_T(real a, real b) { return abs(a / b); }
+
+// Special values are chosen, not divided out: Mesa folds divisions by and of a constant zero wrongly.
+real floor_divide_T(real a, real b) {
+    real rest = fmod_T(a, b);
+    precise real multiple = a - rest;
+    bool negative = signbit_T(a) != signbit_T(b);
+    precise real size = whole_quotient_T(multiple, b) + real(negative && rest != 0.0);
+    precise real quotient = negative ? -size : size;
+    precise real below = floor(quotient);
+    precise real nearest = below + real(quotient - below > 0.5);
+    real infinity = inf_T();
+    precise real answer = b == 0.0 && abs(a) > 0.0 ? infinity : isnan(rest) ? rest : nearest;
+    return copysign_T(answer, negative ? -1.0 : 1.0);
+}
