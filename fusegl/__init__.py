@@ -1,0 +1,29 @@
+"""Runs NumPy functions as fused OpenGL shaders."""
+
+from fusegl import nn
+from fusegl.backends.array import Array, to_device
+from fusegl.backends.device import Device
+from fusegl.backends.registry import devices, get_device
+from fusegl.codegen.plan import Plan
+from fusegl.errors import DeviceError, FuseGLError, LimitError, PrecisionWarning, TraceError
+from fusegl.ir.spec import Spec
+from fusegl.jitted import jit
+from fusegl.snippets import elementwise
+
+__all__ = [
+    "Array",
+    "Device",
+    "DeviceError",
+    "FuseGLError",
+    "LimitError",
+    "Plan",
+    "PrecisionWarning",
+    "Spec",
+    "TraceError",
+    "devices",
+    "elementwise",
+    "get_device",
+    "jit",
+    "nn",
+    "to_device",
+]

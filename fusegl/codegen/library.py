@@ -38,7 +38,7 @@ def _definitions() -> dict[str, str]:
         if name.endswith("_T")
         for suffix, real in (("f32", "float"), ("f64", "double"))
     }
-    return generic | written
+    return generic | {name: text for name, text in written.items() if not name.endswith("_T")}
 
 
 def _names(code: str) -> Iterator[str]:

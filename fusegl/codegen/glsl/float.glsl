@@ -35,3 +35,39 @@ bool isfinite_T(real x) {
     precise bool finite = abs(x) < inf_T();
     return finite;
 }
+
+// The built-in min, max and sign drop a NaN. So may `?:` on Mesa, unless its condition is `precise` itself.
+real maximum_T(real x, real y) {
+    precise bool second = x <= y || isnan(y);
+    return second ? y : x;
+}
+
+real minimum_T(real x, real y) {
+    precise bool second = x >= y || isnan(y);
+    return second ? y : x;
+}
+
+real fmax_T(real x, real y) {
+    precise bool second = x <= y || isnan(x);
+    return second ? y : x;
+}
+
+real fmin_T(real x, real y) {
+    precise bool second = x >= y || isnan(x);
+    return second ? y : x;
+}
+
+real sign_T(real x) {
+    precise bool nonzero = abs(x) > 0.0;
+    return nonzero ? copysign_T(real(1), x) : abs(x);
+}
+
+real heaviside_T(real x, real at_zero) {
+    precise bool above = x > 0.0, below = x < 0.0, at = x == 0.0;
+    return at ? at_zero : above ? real(1) : below ? real(0) : x;
+}
+
+real modf_fraction_T(real x) {
+    precise real fraction = x - trunc(x);
+    return copysign_T(isinf(x) ? real(0) : fraction, x);
+}

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+
+.PHONY: demo test test-all lint bench accuracy driver
+
+# `make demo PHOTO=yours.jpg` grades your own picture.
+demo: driver
+	$(BIN)/python examples/grade_photo.py $(if $(PHOTO),"$$PHOTO")
+
+test: driver .venv/dev .venv/accelerate
+	tools/apt-install.sh glslang-tools command -v glslangValidator
+	PYTHONPATH=.venv/accelerate $(PYTEST) -q tests/test_devices.py tests/test_resident.py -m "not slow"
+	$(PYTEST) -q -m "not slow"
+
+test-all: test
+	$(PYTEST) -q -m slow
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: driver .venv/dev
+	$(BIN)/python -m benchmarks.run
+
+# Measures every op again, and rewrites the table in docs/accuracy.md.
+accuracy: driver .venv/dev
+	$(BIN)/python -m benchmarks.accuracy
+
+driver: .venv/demo
+	tools/apt-install.sh "libegl1 libegl-mesa0 libgl1-mesa-dri" $(BIN)/fusegl devices
+
+$(BIN)/pip:
+	tools/apt-install.sh python3-venv $(PYTHON) -c "import ensurepip"
+	$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('fusegl needs Python 3.11 or later: make PYTHON=python3.11')"
+	$(PYTHON) -m venv .venv
+
+.venv/demo .venv/dev: .venv/%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --constraint constraints.txt --editable ".[$*]"
+	touch $@
+
+# The other PyOpenGL that fusegl supports, to put in front of the pinned one.
+.venv/accelerate: | $(BIN)/pip
+	$(PIP) --no-deps --target $@ PyOpenGL==3.1.10 PyOpenGL-accelerate==3.1.10

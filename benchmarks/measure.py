@@ -1,0 +1,63 @@
+"""Timing and checking."""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+import fusegl
+
+
+def best_times(calls: dict[str, Callable[[], Any]], rounds: int, repeats: int = 3) -> dict[str, float]:
+    """Each call's least time in seconds. They take turns, so that a busy spell slows them all."""
+    best = dict.fromkeys(calls, np.inf)
+    for _ in range(rounds):
+        for name, call in calls.items():
+            for _ in range(repeats):
+                start = time.perf_counter()
+                call()
+                best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def agrees(got: Any, want: Any) -> bool:
+    """Bytes within 1, and floats within 1e-4 of the result's scale."""
+    if isinstance(want, tuple):
+        return all(map(agrees, got, want))
+    got, want = np.asarray(got), np.asarray(want)
+    tolerance = 1 if want.dtype == np.uint8 else 1e-4 * np.abs(want).max()
+    return got.shape == want.shape and bool(np.abs(got.astype(np.float32) - want).max() <= tolerance)
+
+
+def geometric_mean(values: Iterable[float]) -> float:
+    return float(np.exp(np.mean(np.log(list(values)))))
+
+
+def finish() -> None:
+    device = fusegl.get_device()
+    with device._use:
+        device._gl.glFinish()
+
+
+def bare_dispatch_time() -> float:
+    """One work group of a shader that stores one word, and glFinish, through PyOpenGL as people use it."""
+    device = fusegl.get_device()
+    with device._use:
+        from OpenGL import GL
+
+        block = "layout(std430, binding = 0) buffer B { uint word; };"
+        program = device._programs.get(
+            f"#version 430\nlayout(local_size_x = 1) in;\n{block}\nvoid main() {{ word = 1u; }}"
+        )
+        lease = device._memory.allocate(4)
+        GL.glUseProgram(program.name)
+        GL.glBindBufferBase(GL.GL_SHADER_STORAGE_BUFFER, 0, lease.buffer.name)
+        return best_times({"": lambda: (GL.glDispatchCompute(1, 1, 1), GL.glFinish())}, 1, 500)[""]
+
+
+def print_table(title: str, head: list[str], rows: list[list[str]]) -> None:
+    print(f"\n{title}\n")
+    widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
+    for row in (head, ["-" * width for width in widths], *rows):
+        print("| " + " | ".join(map(str.ljust, row, widths)) + " |", flush=True)

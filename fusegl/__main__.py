@@ -1,0 +1,3 @@
+from fusegl.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,118 @@
+"""Contexts with no display, through EGL.
+
+`eglTerminate` is never called: displays are shared across the process and not counted, so it would
+invalidate a host application's contexts too.
+"""
+
+import ctypes
+from ctypes import byref, c_char_p, c_int, c_uint, c_void_p
+from functools import cache
+from types import SimpleNamespace
+
+from fusegl.errors import DeviceError
+
+INSTALL = (
+    "Install your GPU's OpenGL driver, or Mesa to run on the CPU "
+    "(Debian and Ubuntu: apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri)."
+)
+
+# Importing OpenGL.EGL for these would fail in a host that turned PyOpenGL 3's error checks off.
+_NONE, _EXTENSIONS, _DRAW, _READ = 0x3038, 0x3055, 0x3059, 0x305A
+_OPENGL_API = 0x30A2
+_PLATFORM_DEVICE, _PLATFORM_SURFACELESS = 0x313F, 0x31DD
+_MAJOR_VERSION, _MINOR_VERSION, _PROFILE, _CORE = 0x3098, 0x30FB, 0x30FD, 1
+_SIGNATURES = {
+    "GetError": (c_int,),
+    "QueryString": (c_char_p, c_void_p, c_int),
+    "QueryDevicesEXT": (c_uint, c_int, c_void_p, c_void_p),
+    "QueryDeviceStringEXT": (c_char_p, c_void_p, c_int),
+    "GetPlatformDisplayEXT": (c_void_p, c_uint, c_void_p, c_void_p),
+    "Initialize": (c_uint, c_void_p, c_void_p, c_void_p),
+    "QueryAPI": (c_uint,),
+    "BindAPI": (c_uint, c_uint),
+    "CreateContext": (c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
+    "MakeCurrent": (c_uint, c_void_p, c_void_p, c_void_p, c_void_p),
+    "GetCurrentContext": (c_void_p,),
+    "GetCurrentDisplay": (c_void_p,),
+    "GetCurrentSurface": (c_void_p, c_int),
+}
+
+
+@cache
+def _egl() -> SimpleNamespace:
+    from OpenGL.platform.egl import EGLPlatform
+
+    try:
+        library = EGLPlatform().EGL
+    except ImportError:
+        library = None
+    if library is None:
+        raise DeviceError(f"the EGL library was not found. {INSTALL}")
+    address_of = ctypes.CFUNCTYPE(c_void_p, c_char_p)(("eglGetProcAddress", library))
+    functions = {
+        name: ctypes.CFUNCTYPE(*signature)(address)
+        for name, signature in _SIGNATURES.items()
+        if (address := address_of(f"egl{name}".encode()))
+    }
+    return SimpleNamespace(GetProcAddress=address_of, **functions)
+
+
+@cache
+def _platforms() -> list[tuple[int, int | None]]:
+    """The ways to a display, hardware first. Only EGL's device list can choose among GPUs."""
+    egl = _egl()
+    extensions = (egl.QueryString(None, _EXTENSIONS) or b"").split()
+    handles, count = (c_void_p * 64)(), c_int()
+    if b"EGL_EXT_platform_device" in extensions:
+        egl.QueryDevicesEXT(len(handles), handles, byref(count))
+
+    def is_software(handle: int | None) -> bool:
+        return b"EGL_MESA_device_software" in (egl.QueryDeviceStringEXT(handle, _EXTENSIONS) or b"")
+
+    if count.value:
+        return [(_PLATFORM_DEVICE, handle) for handle in sorted(handles[: count.value], key=is_software)]
+    if b"EGL_MESA_platform_surfaceless" in extensions:
+        return [(_PLATFORM_SURFACELESS, None)]
+    raise DeviceError(f"EGL has no driver. {INSTALL}")
+
+
+class EGLContext:
+    """An OpenGL 4.3 context on one EGL device. It is current only inside `with`."""
+
+    @staticmethod
+    def count() -> int:
+        return len(_platforms())
+
+    def __init__(self, index: int) -> None:
+        self._egl = egl = _egl()
+        self._display = egl.GetPlatformDisplayEXT(*_platforms()[index], None)
+        if not egl.Initialize(self._display, None, None):
+            raise DeviceError(f"the driver did not start (EGL error {egl.GetError():#x}). {INSTALL}")
+        attributes = (c_int * 7)(_MAJOR_VERSION, 4, _MINOR_VERSION, 3, _PROFILE, _CORE, _NONE)
+        hosts_api = egl.QueryAPI()
+        egl.BindAPI(_OPENGL_API)
+        self._context = egl.CreateContext(self._display, None, None, attributes)
+        error = egl.GetError()
+        egl.BindAPI(hosts_api)
+        if not self._context:
+            raise DeviceError(f"the driver has no OpenGL 4.3 (EGL error {error:#x}). {INSTALL}")
+        self._nothing = self._previous = (self._display, None, None, None)
+
+    def address_of(self, name: str) -> int:
+        return int(self._egl.GetProcAddress(name.encode()))
+
+    def __enter__(self) -> None:
+        egl = self._egl
+        self._previous = self._nothing
+        if (current := egl.GetCurrentContext()) and current != self._context:
+            surfaces = egl.GetCurrentSurface(_DRAW), egl.GetCurrentSurface(_READ)
+            self._previous = (egl.GetCurrentDisplay(), *surfaces, current)
+        if not egl.MakeCurrent(self._display, None, None, self._context):
+            raise DeviceError(
+                f"the EGL context could not be made current (EGL error {egl.GetError():#x}). "
+                "If a GLX context is current on this thread, call fusegl from another thread."
+            )
+
+    def __exit__(self, *exception: object) -> None:
+        # A context left current could never be bound by another thread.
+        self._egl.MakeCurrent(*self._previous)

@@ -1,0 +1,78 @@
+"""The GL entry points, called with plain integers and pointers.
+
+PyOpenGL supplies the signatures and constants; the addresses come from the context. PyOpenGL's own
+dispatch is tied to the platform that a host application happened to import first, and its error
+checks are switched for the whole process, so we leave both alone and call `check` ourselves.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from fusegl.errors import DeviceError, LimitError
+
+_VERSIONS = ("1_0", "1_1", "1_3", "1_5", "2_0", "3_0", "3_1", "3_2", "4_1", "4_2", "4_3")
+_MODULES = (*(f"VERSION.GL_{version}" for version in _VERSIONS), "AMD.pinned_memory")
+
+
+@cache
+def _declaration(name: str) -> Any:
+    for module in _MODULES:
+        declarations = vars(import_module(f"OpenGL.raw.GL.{module}"))
+        if name in declarations:
+            return declarations[name]
+    raise AttributeError(name)
+
+
+def _plain(ctype: Any) -> Any:
+    """PyOpenGL's array types convert their arguments slowly; a bare pointer needs no conversion."""
+    return ctype if ctype is None or isinstance(getattr(ctype, "_type_", None), str) else ctypes.c_void_p
+
+
+class GL:
+    """One context's functions (`gl.glFinish`) and the constants (`gl.GL_VERSION`), bound on first use."""
+
+    def __init__(self, address_of: Callable[[str], int]) -> None:
+        self._address_of = address_of
+
+    def __getattr__(self, name: str) -> Any:
+        declared = _declaration(name)
+        if name.startswith("GL_"):
+            value: Any = int(declared)
+        else:
+            prototype = ctypes.CFUNCTYPE(_plain(declared.restype), *map(_plain, declared.argtypes))
+            value = prototype(self._address_of(name))
+        setattr(self, name, value)
+        return value
+
+    def check(self, doing: str) -> None:
+        error = self.glGetError()
+        if error == self.GL_OUT_OF_MEMORY:
+            raise LimitError(f"the device ran out of memory while {doing}")
+        if error:
+            raise DeviceError(f"OpenGL error {error:#06x} while {doing}")
+
+    def integer(self, name: int, index: int | None = None) -> int:
+        value = ctypes.c_int64()
+        if index is None:
+            self.glGetInteger64v(name, ctypes.byref(value))
+        else:
+            self.glGetInteger64i_v(name, index, ctypes.byref(value))
+        return value.value
+
+    def string(self, name: int) -> str:
+        return ctypes.string_at(self.glGetString(name)).decode()
+
+    def extensions(self) -> set[str]:
+        count = self.integer(self.GL_NUM_EXTENSIONS)
+        return {ctypes.string_at(self.glGetStringi(self.GL_EXTENSIONS, i)).decode() for i in range(count)}
+
+    def generate(self, generator: Callable[..., None]) -> int:
+        name = ctypes.c_uint()
+        generator(1, ctypes.byref(name))
+        return name.value
+
+    def delete(self, deleter: Callable[..., None], name: int) -> None:
+        deleter(1, ctypes.byref(ctypes.c_uint(name)))

@@ -1,0 +1,182 @@
+"""Buffers, their pool, and the two ways to get data in and out of them."""
+
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from fusegl.backends.gl import GL
+from fusegl.codegen.plan import SLACK
+from fusegl.errors import LimitError
+from fusegl.ir import dtypes
+from fusegl.ir.graph import Shape
+
+POOL_BYTES = 512 << 20  # idle buffers are kept, since fresh pages cost more than most kernels
+POOL_COUNT = 512
+_COPIED_BYTES = 64 << 10  # up to here, copying an array is as quick as sharing it
+
+
+class Buffer:
+    """A GL buffer. It may be dropped on any thread: only its name is queued for deletion."""
+
+    def __init__(self, name: int, capacity: int, garbage: deque[int], host: np.ndarray | None = None) -> None:
+        self.name, self.capacity, self.host = name, capacity, host
+        self._garbage = garbage
+
+    def __del__(self) -> None:
+        self._garbage.append(self.name)
+
+
+class Lease:
+    """The right to a buffer, which goes back to the pool, if it has one, when the lease is dropped."""
+
+    __slots__ = ("__array_interface__", "_pool", "buffer")
+    __array_interface__: dict[str, Any]
+
+    def __init__(self, buffer: Buffer, pool: "Pool | None") -> None:
+        self.buffer, self._pool = buffer, pool
+
+    def __del__(self) -> None:
+        if self._pool:
+            self._pool.keep(self.buffer)
+
+
+class Pool:
+    """Idle buffers, oldest first. It takes no lock, as finalisers run at any time on any thread."""
+
+    def __init__(self) -> None:
+        self.idle: list[Buffer] = []
+
+    def take(self, capacity: int) -> Buffer | None:
+        for buffer in reversed(self.idle):
+            if buffer.capacity == capacity:
+                try:
+                    self.idle.remove(buffer)
+                except ValueError:
+                    continue
+                return buffer
+        return None
+
+    def keep(self, buffer: Buffer) -> None:
+        self.idle.append(buffer)
+        is_large = buffer.capacity > _COPIED_BYTES  # the count bounds the small ones
+        while len(self.idle) > POOL_COUNT or (
+            is_large and sum(each.capacity for each in self.idle) > POOL_BYTES
+        ):
+            with suppress(IndexError):
+                del self.idle[0]
+
+
+class Memory:
+    """Buffers that the driver owns; data is copied in and out. The context must be current."""
+
+    def __init__(self, gl: GL) -> None:
+        self._gl = gl
+        self._garbage: deque[int] = deque()
+        self.pool = Pool()
+
+    def collect(self) -> None:
+        while self._garbage:
+            self._gl.delete(self._gl.glDeleteBuffers, self._garbage.popleft())
+
+    def allocate(self, nbytes: int) -> Lease:
+        # Sizes go in steps of an eighth, so that similar lengths share buffers.
+        step = max(64, 1 << max(0, nbytes.bit_length() - 4))
+        capacity = _not_a_power_of_two(-(-nbytes // step) * step + SLACK)
+        return Lease(self.pool.take(capacity) or self._create(capacity), self.pool)
+
+    def _create(self, capacity: int) -> Buffer:
+        return self._buffer(self._gl.GL_COPY_WRITE_BUFFER, capacity, None)
+
+    def _buffer(self, target: int, capacity: int, host: np.ndarray | None) -> Buffer:
+        gl = self._gl
+        buffer = Buffer(gl.generate(gl.glGenBuffers), capacity, self._garbage, host)
+        gl.glBindBuffer(target, buffer.name)
+        gl.glBufferData(target, capacity, None if host is None else host.ctypes.data, gl.GL_DYNAMIC_COPY)
+        gl.check(f"allocating {capacity:,} bytes")
+        return buffer
+
+    def upload(self, array: np.ndarray) -> Lease:
+        lease = self.allocate(array.nbytes)
+        self.write(lease, array)
+        return lease
+
+    def borrow(self, array: np.ndarray) -> Lease:
+        """For reading, and only until the call ends."""
+        return self.upload(array)
+
+    def write(self, lease: Lease, array: np.ndarray) -> None:
+        gl = self._gl
+        plain = np.ascontiguousarray(array, dtypes.native(array.dtype))
+        gl.glBindBuffer(gl.GL_COPY_WRITE_BUFFER, lease.buffer.name)
+        gl.glBufferSubData(gl.GL_COPY_WRITE_BUFFER, 0, plain.nbytes, plain.ctypes.data)
+
+    def read(self, lease: Lease, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        gl = self._gl
+        array = np.empty(shape, dtype)
+        gl.glBindBuffer(gl.GL_COPY_READ_BUFFER, lease.buffer.name)
+        gl.glGetBufferSubData(gl.GL_COPY_READ_BUFFER, 0, array.nbytes, array.ctypes.data)
+        return array
+
+    def hand_over(self, lease: Lease, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        """Like `read`, where the buffer has no other use."""
+        return self.read(lease, shape, dtype)
+
+    def finish(self) -> None:
+        """Waits until the host may touch what was borrowed or written. The driver orders its own copies."""
+
+
+class SharedMemory(Memory):
+    """For a device that is the CPU: shaders work in place on host memory (AMD_pinned_memory)."""
+
+    def _create(self, capacity: int) -> Buffer:
+        try:
+            block = np.empty(capacity + 64, np.uint8)
+        except MemoryError:
+            raise LimitError(f"the device ran out of memory while allocating {capacity:,} bytes") from None
+        return self._pinned(block[-block.ctypes.data % 64 :], capacity)
+
+    def _pinned(self, host: np.ndarray, capacity: int) -> Buffer:
+        return self._buffer(
+            self._gl.GL_EXTERNAL_VIRTUAL_MEMORY_BUFFER_AMD, _not_a_power_of_two(capacity), host
+        )
+
+    def borrow(self, array: np.ndarray) -> Lease:
+        # llvmpipe crashes on a texel that isn't 16-byte aligned. An aligned one never crosses into
+        # another page, so the last is safe to fetch even if the array ends inside it.
+        is_plain = array.nbytes > _COPIED_BYTES and array.flags.c_contiguous and array.dtype.isnative
+        if not is_plain or array.ctypes.data % 16:
+            return self.upload(array)
+        capacity = -(-array.nbytes // 16) * 16
+        buffer = self._pinned(array, capacity)
+        buffer.capacity = capacity
+        return Lease(buffer, None)
+
+    def write(self, lease: Lease, array: np.ndarray) -> None:
+        np.ndarray(array.shape, dtypes.native(array.dtype), lease.buffer.host)[...] = array
+
+    def read(self, lease: Lease, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        self.finish()
+        return np.ndarray(shape, dtype, lease.buffer.host).copy()
+
+    def finish(self) -> None:
+        self._gl.glFinish()
+
+    def hand_over(self, lease: Lease, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        host = lease.buffer.host
+        if host is None or lease.buffer.capacity <= _COPIED_BYTES:
+            return self.read(lease, shape, dtype)
+        # The lease becomes the array's base, so the buffer is reused only once every view is gone.
+        lease.__array_interface__ = {
+            "version": 3,
+            "shape": shape,
+            "typestr": dtype.str,
+            "data": (host.ctypes.data, False),
+        }
+        return np.asarray(lease)
+
+
+def _not_a_power_of_two(capacity: int) -> int:
+    """llvmpipe compiles a shader anew when the buffer behind a texture is a power of two in size."""
+    return capacity + 16 * (capacity.bit_count() == 1)

@@ -1,0 +1,80 @@
+"""Compiled shaders."""
+
+import ctypes
+import re
+from collections import deque
+from weakref import WeakValueDictionary
+
+from fusegl.backends.gl import GL
+from fusegl.codegen.compute import snippet_function
+from fusegl.errors import DeviceError, TraceError
+from fusegl.ir.ops import Snippet
+
+# Mesa writes "0:3(12): error", NVIDIA "0(3) : error", and AMD and Intel "ERROR: 0:3: ".
+_POSITION = re.compile(r"\b\d+[:(](\d+)(?:\(\d+)?\)? ?: ?")
+
+
+class Program:
+    def __init__(self, name: int, garbage: deque[int]) -> None:
+        self.name = name
+        self._garbage = garbage
+
+    def __del__(self) -> None:
+        self._garbage.append(self.name)
+
+
+class Programs:
+    """One program for each distinct source, for as long as a plan holds it. The context must be current."""
+
+    def __init__(self, gl: GL) -> None:
+        self._gl = gl
+        self._garbage: deque[int] = deque()
+        self._by_source: WeakValueDictionary[str, Program] = WeakValueDictionary()
+
+    def collect(self) -> None:
+        while self._garbage:
+            self._gl.glDeleteProgram(self._garbage.popleft())
+
+    def get(self, source: str, snippets: tuple[Snippet, ...] = ()) -> Program:
+        key = re.sub(r"(?m)^ *//.*\n", "", source)  # kernels may differ only in their Python lines
+        if program := self._by_source.get(key):
+            return program
+        for snippet in snippets:
+            self._check(snippet)
+        program, log = self._compile(source)
+        if log:
+            raise DeviceError(f"the driver refused a shader that fusegl generated:\n{log}\n{source}")
+        self._by_source[key] = program
+        return program
+
+    def _compile(self, source: str) -> tuple[Program, str]:
+        """The program, and the driver's message if it failed."""
+        gl = self._gl
+        text = ctypes.c_char_p(source.encode())
+        program = Program(
+            gl.glCreateShaderProgramv(gl.GL_COMPUTE_SHADER, 1, ctypes.byref(text)), self._garbage
+        )
+        linked, log = ctypes.c_int(), ctypes.create_string_buffer(1 << 14)
+        gl.glGetProgramiv(program.name, gl.GL_LINK_STATUS, ctypes.byref(linked))
+        gl.glGetProgramInfoLog(program.name, len(log), None, log)
+        gl.check("compiling a shader")
+        return program, "" if linked.value else log.value.decode(errors="replace").strip() or "(no message)"
+
+    def _check(self, snippet: Snippet) -> None:
+        """Compiles a user's snippet alone, so that the driver's line numbers lead back to it."""
+        head = "#version 430\nlayout(local_size_x = 1) in;\nvoid main() {}\n"
+        _, log = self._compile(head + snippet_function(snippet, "snippet") + "\n")
+        if not log:
+            return
+        body = snippet.body.splitlines() or [""]
+        report = [f"the GLSL of {snippet.name!r} does not compile:"]
+        for message in log.splitlines():
+            if position := _POSITION.search(message):
+                number = min(max(int(position[1]) - head.count("\n") - 1, 1), len(body))
+                report += [
+                    f"  line {number}: {message.replace(position[0], '')}",
+                    f"      {body[number - 1].strip()}",
+                ]
+            elif len(report) == 1:
+                report.append(f"  {message}")
+        raise TraceError("\n".join([*report, f"  defined at {snippet.line}"]))

@@ -1,0 +1,91 @@
+"""One function's compiled variants, and why a call found none."""
+
+import logging
+import warnings
+import weakref
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+from fusegl.compiled import Compiled
+from fusegl.trace import guards
+from fusegl.trace.arguments import Arguments
+
+_KEYS = 256
+_VARIANTS = 32  # for one key: they differ in the floats whose values the trace needed
+# Retraces before the warning. New shapes are often meant, and seldom need a new shader.
+_PATIENCE = {"values": 8, "shapes": 64}
+
+
+class Cache:
+    """Each step is one operation on a dict, so threads need no lock; at worst two trace the same call."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._variants: dict[Hashable, tuple[Compiled, ...]] = {}
+        self._last: tuple[Any, ...] | None = None
+        self._retraces: Counter[str] = Counter()
+        self._warned = False
+
+    def find(self, key: Hashable, floats: list[float]) -> tuple[Compiled, list[Any]] | None:
+        """The variant that holds for this call, and the values of its tape."""
+        for compiled in self._variants.get(key, ()):
+            if (
+                not guards.broken(compiled.trace.guards)
+                and (numbers := compiled.trace.tape.replay(floats)) is not None
+            ):
+                return compiled, numbers
+        return None
+
+    def add(self, key: Hashable, arguments: Arguments, compiled: Compiled) -> None:
+        known = self._variants.get(key, ())
+        kind, cause = self._cause(known, arguments)
+        # A stale variant would keep the arrays that it captured alive.
+        fresh = [each for each in known if not guards.broken(each.trace.guards)]
+        self._variants[key] = (compiled, *fresh[: _VARIANTS - 1])
+        for old in list(self._variants)[:-_KEYS]:
+            self._variants.pop(old, None)
+        if arguments.instance is not None and not known:
+            self._tie(key, arguments.instance, compiled)
+        self._last = arguments.key
+        if cause:
+            self._report(kind, cause)
+
+    def _tie(self, key: Hashable, instance: Any, compiled: Compiled) -> None:
+        """The key holds the instance's id, which must not come to mean another object."""
+        try:
+            weakref.finalize(instance, self._variants.pop, key, None).atexit = False
+        except TypeError:
+            compiled.trace.guards.append(guards.Guard(lambda: instance, instance, "self"))
+
+    def _cause(self, known: tuple[Compiled, ...], arguments: Arguments) -> tuple[str, str]:
+        if known:
+            if label := guards.broken(known[0].trace.guards):
+                return "values", f"the captured value {label} changed. Pass it as an argument instead"
+            names = dict.fromkeys(arguments.float_names[position] for position in known[0].trace.tape.pinned)
+            return (
+                "values",
+                f"Python needs the value of {', '.join(names) or 'a float'}. Use it only in NumPy calls",
+            )
+        if self._last is None:
+            return "", ""
+        for now, before in zip(arguments.key[1:], self._last[1:], strict=False):
+            if now != before and now[0] in arguments.by_value:
+                return (
+                    "values",
+                    f"argument {now[0]!r} is part of the cache key. Pass a float or a NumPy scalar instead",
+                )
+            if now != before:
+                return "shapes", f"argument {now[0]!r} has a new shape, dtype or identity"
+        return "shapes", "it was called in a new way"
+
+    def _report(self, kind: str, cause: str) -> None:
+        logging.getLogger("fusegl").debug("%s was traced again: %s", self._name, cause)
+        self._retraces[kind] += 1
+        if self._retraces[kind] >= _PATIENCE[kind] and not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"{self._name} keeps being traced again, which is slow: {cause}.",
+                RuntimeWarning,
+                stacklevel=5,
+            )

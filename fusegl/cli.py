@@ -1,0 +1,34 @@
+"""The `fusegl` command."""
+
+import argparse
+
+from fusegl.backends.device import Device
+from fusegl.backends.registry import attempts
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="fusegl", description="Run NumPy functions as fused OpenGL shaders."
+    )
+    commands = parser.add_subparsers(required=True, metavar="command")
+    commands.add_parser("devices", help="list the devices, and why any fails to open").set_defaults(
+        run=_devices
+    )
+    return int(parser.parse_args().run())
+
+
+def _devices() -> int:
+    outcomes = attempts()
+    for spec, outcome in outcomes.items():
+        print(_describe(outcome) if isinstance(outcome, Device) else f"{spec}  failed: {outcome}")
+    return 0 if any(isinstance(outcome, Device) for outcome in outcomes.values()) else 1
+
+
+def _describe(device: Device) -> str:
+    limits = device._limits
+    return (
+        f"{device.name}  {device.renderer} ({'software' if device.software else 'hardware'})\n"
+        f"  OpenGL {device.version}\n"
+        f"  compute shaders, {'with' if limits.float64 else 'without'} float64; "
+        f"arrays up to {limits.array_bytes:,} bytes"
+    )

@@ -1,0 +1,106 @@
+"""The plan: all that a backend needs to run a function, as plain data."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import networkx as nx
+
+from fusegl.fusion.group import RESULT, Group
+from fusegl.ir.graph import Graph, Node
+from fusegl.ir.ops import Snippet
+from fusegl.ir.text import node_text, type_text
+
+# A tile may read and write this many bytes past the end of an array.
+SLACK = 512
+
+
+class Binding(NamedTuple):
+    """The bytes of a node's buffer that one dispatch sees."""
+
+    node: int
+    offset: int
+    size: int
+    words: int  # in one fetch
+
+
+class Dispatch(NamedTuple):
+    first_tile: int
+    elements: int
+    groups: int
+    reads: tuple[Binding, ...]
+    writes: tuple[Binding, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """One shader. `name` and `source`, its complete GLSL, are public."""
+
+    name: str
+    source: str = field(repr=False)
+    # Run in place of `source` after it has met a case that it leaves out, such as a huge angle.
+    _full_source: str = field(repr=False)
+    _group: Group = field(repr=False)
+    _dispatches: tuple[Dispatch, ...] = field(repr=False)
+    _uniforms: tuple[Node, ...] = field(repr=False)
+    _checks: tuple[Node, ...] = field(repr=False)
+    _snippets: tuple[Snippet, ...] = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """A function compiled for some arguments.
+
+    `graph` is the NetworkX DAG of the ops as traced, `fused` that of the kernels, and `kernels` lists
+    them in the order in which they run. `str(plan)` shows it all.
+    """
+
+    graph: nx.DiGraph
+    fused: nx.DiGraph
+    kernels: list[Kernel]
+    _name: str
+    _simplified: Graph
+
+    def __repr__(self) -> str:
+        ops = sum(1 for _, args in self.graph.nodes(data="args") if args)
+        return f"<Plan of {self._name}: {_count(ops, 'op')} in {_count(len(self.kernels), 'kernel')}>"
+
+    def __str__(self) -> str:
+        graph = self._simplified
+        lines = [repr(self)[1:-1], *(f"  {node_text(node)}" for node in graph.nodes if node.is_given)]
+        lines.append(
+            f"  results: {', '.join(f'{node!r}: {type_text(node)}' for node in graph.outputs) or 'none'}"
+        )
+        for kernel in self.kernels:
+            lines += ["", *_kernel_text(kernel)]
+        shown: dict[str, str] = {}
+        for kernel in self.kernels:
+            first = shown.setdefault(kernel.source, kernel.name)
+            lines += [
+                "",
+                f"GLSL of {kernel.name}",
+                kernel.source if first == kernel.name else f"as for {first}",
+            ]
+        return "\n".join(lines)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _kernel_text(kernel: Kernel) -> list[str]:
+    group = kernel._group
+    lines = [
+        f"kernel {kernel.name} over {list(group.shape)}",
+        f"  reads {', '.join(map(repr, group.reads)) or 'nothing'}",
+    ]
+    line = None
+    for node in group.nodes:
+        if node.op != "const":
+            if node.line and node.line != line:
+                line = node.line
+                lines.append(f"  # {line.brief}")
+            lines.append(f"  {node_text(node)}")
+    for node, reason in group.writes.items():
+        if node.op != "check":
+            lines.append(f"  writes {node!r}" + ("" if reason == RESULT else f", because {reason}"))
+    return lines

@@ -1,0 +1,1 @@
+"""Simplifies a traced graph and groups its nodes into kernels."""

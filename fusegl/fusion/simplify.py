@@ -1,0 +1,129 @@
+"""Constant folding, cheaper forms of ops, common subexpressions and dead code.
+
+Every rewrite holds for NaN, infinities and signed zeros too: `x * 0` and `x - x` stay.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir.graph import Graph, Line, Node, Shape
+from fusegl.ir.ops import OPS, Op
+
+_FOLDED_SIZE = 4096  # larger constant arrays are left to the device
+_MULTIPLIED_POWER = 8  # up to here, repeated multiplication is more accurate than `power` has to be
+
+
+def simplify(traced: Graph) -> Graph:
+    """An equivalent graph in which every output is a computed node of its own."""
+    builder = _Builder()
+    new: dict[Node, Node] = {}
+    for node in _live(traced):
+        builder.line = node.line
+        new[node] = builder.add(
+            node.op, tuple(new[arg] for arg in node.args), node.shape, node.dtype, node.attr
+        )
+    graph = builder.graph
+    for output in traced.outputs:
+        node = new[output]
+        if not node.args or node in graph.outputs:
+            node = graph.add("cast", (node,), node.shape, node.dtype, None, output.line)
+        graph.outputs.append(node)
+    return _pruned(graph)
+
+
+def _live(graph: Graph) -> list[Node]:
+    needed = {*graph.outputs, *graph.checks}
+    for node in reversed(graph.nodes):
+        if node in needed:
+            needed.update(node.args)
+    return [node for node in graph.nodes if node in needed]
+
+
+def _pruned(graph: Graph) -> Graph:
+    pruned = Graph()
+    new: dict[Node, Node] = {}
+    for node in _live(graph):
+        args = tuple(new[arg] for arg in node.args)
+        new[node] = pruned.add(node.op, args, node.shape, node.dtype, node.attr, node.line)
+    pruned.outputs = [new[node] for node in graph.outputs]
+    return pruned
+
+
+class _Builder:
+    """Adds nodes in their simplest form, and each only once."""
+
+    def __init__(self) -> None:
+        self.graph = Graph()
+        self.line: Line | None = None
+        self._known: dict[tuple[Any, ...], Node] = {}
+
+    def add(self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, attr: Any = None) -> Node:
+        if 0 in shape:
+            op, args, attr = "const", (), dtype.type(0)
+        elif simpler := self._folded(op, args, shape, dtype, attr) or self._rewritten(op, args, shape, dtype):
+            return simpler
+        # By bytes, which tell 0.0 from -0.0. The trace has merged equal arrays already.
+        identity = attr.tobytes() if op == "const" else id(attr) if op == "array" else attr
+        key = (op, args, shape, dtype, identity)
+        if key not in self._known:
+            self._known[key] = self.graph.add(op, args, shape, dtype, attr, self.line)
+        return self._known[key]
+
+    def _apply(self, name: str, *args: Node) -> Node:
+        shape = np.broadcast_shapes(*(arg.shape for arg in args))
+        return self.add(name, args, shape, args[0].dtype, OPS[name])
+
+    def _folded(
+        self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, attr: Any
+    ) -> Node | None:
+        if op == "check" and args[0].op in ("const", "array") and not args[0].attr.any():
+            return args[0]
+        function: Any = np.asarray if op == "cast" else attr.reference if isinstance(attr, Op) else None
+        if function is None or any(arg.op not in ("const", "array") for arg in args):
+            return None
+        if any(arg.op == "array" for arg in args) and np.prod(shape) > _FOLDED_SIZE:
+            return None
+        try:
+            with np.errstate(all="ignore"):
+                value = np.asarray(function(*(np.asarray(arg.attr) for arg in args))).astype(dtype)
+        except ValueError:
+            return None  # a check raises it when the plan runs
+        if value.size == 1:
+            return self.add("const", (), shape, dtype, value.flat[0])
+        return self.add("array", (), shape, dtype, np.broadcast_to(value, shape).copy())
+
+    def _rewritten(self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype) -> Node | None:
+        simpler = None
+        if op == "cast" and args[0].dtype == dtype:
+            simpler = args[0]
+        elif op == "where" and args[0].op == "const":
+            simpler = args[1] if args[0].attr else args[2]
+        elif op in ("multiply", "divide") and args[1].op == "const" and args[1].attr == 1:
+            simpler = args[0]
+        elif op == "power" and args[1].op == "const" and args[0].shape == shape:
+            simpler = self._power(*args)
+        return simpler if simpler and simpler.shape == shape else None
+
+    def _power(self, base: Node, exponent: Node) -> Node | None:
+        n = exponent.attr.item()
+        if not np.isfinite(n):
+            return None
+        if n != int(n):
+            return self._apply("power_fraction", base, exponent)
+        if n == 0:
+            return self.add("const", (), base.shape, base.dtype, base.dtype.type(1))
+        is_float = base.dtype.kind == "f"
+        # float16 would round after each step.
+        if is_float and abs(n) > (2 if base.dtype.itemsize == 2 else _MULTIPLIED_POWER):
+            return None
+        if n < 0 and not is_float:
+            return None
+        if n < 0:
+            base = self._apply("reciprocal", base)  # first, so that nothing overflows on the way
+        result = base
+        for bit in bin(abs(int(n)))[3:]:
+            result = self._apply("square", result)
+            if bit == "1":
+                result = self._apply("multiply", result, base)
+        return result

@@ -1,0 +1,1 @@
+"""The graph of primitives that tracing records and the later stages work on."""

@@ -1,0 +1,27 @@
+"""The dtypes that a graph may hold."""
+
+import numpy as np
+
+BOOL = np.dtype(np.bool_)
+INT32, INT64, UINT64 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.uint64)
+FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
+INTEGERS = tuple(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
+FLOATS = (FLOAT16, FLOAT32, FLOAT64)
+SUPPORTED = (BOOL, *INTEGERS, *FLOATS)
+SUPPORTED_NAMES = "bool, 8- to 64-bit integers, float16, float32 and float64"
+
+
+def is_supported(dtype: np.dtype) -> bool:
+    return dtype.kind in "biuf" and native(dtype) in SUPPORTED
+
+
+def native(dtype: np.dtype) -> np.dtype:
+    """The same dtype in this machine's byte order, which is the device's too."""
+    return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+def kind(dtype: np.dtype) -> str:
+    """The letter under which an op lists its GLSL for this dtype (see `ops.Op`)."""
+    if dtype == FLOAT16:
+        return "h"
+    return dtype.kind.upper() if dtype in (INT64, UINT64) else dtype.kind

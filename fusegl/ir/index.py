@@ -1,0 +1,174 @@
+"""Index expressions: integer arithmetic that knows its range and keeps itself simple.
+
+An `Index` is a constant plus multiples of atoms. Its operators simplify as they go, so that
+flattening the coordinates of a flat index gives that index back, and a tile's neighbouring
+elements differ only in their constants.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from fusegl.ir.graph import Shape
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Atom:
+    """A variable, or the quotient or remainder of a non-negative index."""
+
+    text: str  # valid GLSL, and unique to the atom
+    low: int
+    high: int
+    op: str = field(default="variable", compare=False)
+    operand: "Index | None" = field(default=None, compare=False)
+    divisor: int = field(default=1, compare=False)
+
+
+class Index:
+    __slots__ = ("_hash", "constant", "high", "low", "terms")
+
+    def __init__(self, constant: int = 0, terms: Iterable[tuple[Atom, int]] = ()) -> None:
+        self.constant = self.low = self.high = constant
+        self.terms = tuple(sorted(term for term in terms if term[1]))
+        for atom, factor in self.terms:
+            self.low += factor * (atom.low if factor > 0 else atom.high)
+            self.high += factor * (atom.high if factor > 0 else atom.low)
+        self._hash = hash((constant, self.terms))
+
+    @classmethod
+    def variable(cls, name: str, extent: int) -> Self:
+        """A variable that runs over `range(extent)`."""
+        return cls(0, [(Atom(name, 0, extent - 1), 1)] if extent > 1 else [])
+
+    @property
+    def varying(self) -> "Index":
+        return Index(0, self.terms)
+
+    @property
+    def step(self) -> int:
+        """The largest number known to divide the varying part; 0 if nothing varies."""
+        return math.gcd(*(factor for _, factor in self.terms))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Index) and (self.constant, self.terms) == (other.constant, other.terms)
+
+    def __add__(self, other: "Index | int") -> "Index":
+        if isinstance(other, int):
+            return Index(self.constant + other, self.terms)
+        terms = dict(self.terms)
+        for atom, factor in other.terms:
+            terms[atom] = terms.get(atom, 0) + factor
+        return Index(self.constant + other.constant, terms.items())._rejoined()
+
+    def __sub__(self, other: "Index | int") -> "Index":
+        return self + other * -1
+
+    def __mul__(self, scale: int) -> "Index":
+        return Index(self.constant * scale, ((atom, factor * scale) for atom, factor in self.terms))
+
+    def __floordiv__(self, divisor: int) -> "Index":
+        return divmod(self, divisor)[0]
+
+    def __mod__(self, divisor: int) -> "Index":
+        return divmod(self, divisor)[1]
+
+    def __divmod__(self, divisor: int) -> tuple["Index", "Index"]:
+        whole, rest = self._split(divisor)
+        if rest.high < divisor:
+            return whole, rest
+        # With rest = common * big + small and small < common, small can't change the quotient.
+        for common in sorted({math.gcd(factor, divisor) for _, factor in rest.terms} - {1}, reverse=True):
+            big, small = rest._split(common)
+            if small.high < common:
+                quotient, remainder = divmod(big, divisor // common)
+                return whole + quotient, remainder * common + small
+        return whole + rest._quotient(divisor), rest._remainder(divisor)
+
+    def _split(self, divisor: int) -> tuple["Index", "Index"]:
+        """`whole` and `rest` with self = whole * divisor + rest, and 0 <= rest.low < divisor."""
+        rest = Index(self.constant, (term for term in self.terms if term[1] % divisor))
+        shift = rest.low // divisor
+        whole = ((atom, factor // divisor) for atom, factor in self.terms if factor % divisor == 0)
+        return Index(shift, whole), rest - shift * divisor
+
+    def _only(self, op: str) -> Atom | None:
+        if self.constant == 0 and len(self.terms) == 1 and self.terms[0][1] == 1:
+            return self.terms[0][0] if self.terms[0][0].op == op else None
+        return None
+
+    def _quotient(self, divisor: int) -> "Index":
+        if (inner := self._only("/")) and inner.operand:
+            return inner.operand // (inner.divisor * divisor)
+        text = f"({self.factor_text} / {divisor})"
+        if divisor.bit_count() == 1:
+            text = f"({self.factor_text} >> {divisor.bit_length() - 1})"
+        return Index(0, [(Atom(text, self.low // divisor, self.high // divisor, "/", self, divisor), 1)])
+
+    def _remainder(self, divisor: int) -> "Index":
+        if (inner := self._only("%")) and inner.operand and inner.divisor % divisor == 0:
+            return inner.operand % divisor
+        text = f"({self.factor_text} % {divisor})"
+        if divisor.bit_count() == 1:
+            text = f"({self.factor_text} & {divisor - 1})"
+        return Index(0, [(Atom(text, 0, divisor - 1, "%", self, divisor), 1)])
+
+    def _rejoined(self) -> "Index":
+        """Turns `x // n * n + x % n` back into `x`."""
+        if len(self.terms) < 2:
+            return self
+        terms = dict(self.terms)
+        for atom, factor in self.terms:
+            if atom.op == "%" and atom.operand:
+                quotient = atom.operand // atom.divisor * (atom.divisor * factor)
+                if quotient.terms and all(terms.get(part) == times for part, times in quotient.terms):
+                    others = (term for term in self.terms if term[0] != atom and term not in quotient.terms)
+                    return Index(self.constant - quotient.constant, others) + atom.operand * factor
+        return self
+
+    @property
+    def factor_text(self) -> str:
+        """As GLSL, safe next to any operator."""
+        simple = self.constant >= 0 if not self.terms else self._only(self.terms[0][0].op)
+        return str(self) if simple else f"({self})"
+
+    def __str__(self) -> str:
+        parts = [atom.text if factor == 1 else f"{factor} * {atom.text}" for atom, factor in self.terms]
+        if self.constant or not parts:
+            parts.append(str(self.constant))
+        return " + ".join(parts).replace("+ -", "- ")
+
+    __repr__ = __str__
+
+
+Coords = tuple[Index, ...]
+
+
+def flatten(coords: Sequence[Index], shape: Shape) -> Index:
+    """The position of `coords` in a C-ordered array."""
+    flat = Index()
+    for coord, extent in zip(coords, shape, strict=True):
+        flat = flat * extent + coord
+    return flat
+
+
+def unflatten(flat: Index, shape: Shape) -> Coords:
+    """The inverse of `flatten`. The outermost axis doesn't wrap, so its extent never shows."""
+    if not shape:
+        return ()
+    outermost = next((axis for axis, extent in enumerate(shape) if extent > 1), len(shape) - 1)
+    inner = []
+    for extent in reversed(shape[outermost + 1 :]):
+        flat, coord = divmod(flat, extent)
+        inner.append(coord)
+    return (*[Index()] * outermost, flat, *reversed(inner))
+
+
+def broadcast(coords: Coords, shape: Shape, operand: Shape) -> Coords:
+    """Where an operand is read for the element at `coords` of a result with this shape."""
+    skipped = len(shape) - len(operand)
+    pairs = zip(coords[skipped:], shape[skipped:], operand, strict=True)
+    return tuple(coord if extent == own else Index() for coord, extent, own in pairs)

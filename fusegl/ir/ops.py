@@ -1,0 +1,166 @@
+"""The elementwise primitives: one record each. Their tests and their rows in the docs come from here."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir import activations, dtypes
+from fusegl.ir.graph import Line
+
+
+@dataclass(frozen=True, eq=False)
+class Snippet:
+    """A user's GLSL function, and the Python line that defined it."""
+
+    name: str
+    parameters: tuple[str, ...]
+    body: str
+    line: Line | None
+
+    @property
+    def has_loop(self) -> bool:
+        return bool(re.search(r"\b(for|while)\b", self.body))
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    """`glsl` maps kinds of first argument to an expression over `{a}`, `{b}` and `{c}`.
+
+    The kinds are `b` bool, `i` and `u` integers up to 32 bits, `I` and `U` 64-bit integers, `f` floats,
+    and `h` where float16 differs from the other floats. `_T` becomes the type's suffix in the math
+    library. Narrow results are wrapped or rounded afterwards, so the GLSL needn't.
+    """
+
+    name: str
+    reference: Callable[..., Any] | None  # the same on the host
+    glsl: dict[str, str]
+    ulp: int = 0  # the most that a float result may be off; 0 means NumPy's very bits
+    cost: int = 1  # roughly, instructions for float32
+    passes: int = 0  # the most loop passes that it takes
+    snippet: Snippet | None = None
+
+    def expression(self, dtype: np.dtype) -> str | None:
+        kind = dtypes.kind(dtype)
+        for letter in "hf" if kind == "h" else kind:
+            for kinds, text in self.glsl.items():
+                if letter in kinds:
+                    return text
+        return None
+
+
+OPS: dict[str, Op] = {}
+
+
+def _op(
+    name: str, reference: Any = None, *, ulp: int = 0, cost: int = 1, passes: int = 0, **glsl: str
+) -> None:
+    OPS[name] = Op(name, reference or getattr(np, name), glsl, ulp, cost, passes)
+
+
+def _function(name: str, glsl: str, reference: Any = None, *, ulp: int = 4, cost: int = 30) -> None:
+    _op(name, reference, ulp=ulp, cost=cost, f=glsl)
+
+
+# Arithmetic
+_op("add", b="{a} || {b}", iuf="{a} + {b}", IU="add_u64({a}, {b})")
+_op("subtract", iuf="{a} - {b}", IU="subtract_u64({a}, {b})")
+_op("multiply", b="{a} && {b}", iuf="{a} * {b}", IU="multiply_u64({a}, {b})")
+_op("divide", ulp=3, cost=3, f="{a} / {b}")
+_op("negative", iuf="-{a}", IU="negative_u64({a})")
+_op("absolute", buU="{a}", i="abs({a})", I="absolute_i64({a})", f="abs({a})")
+_op(
+    "sign",
+    i="sign({a})",
+    u="min({a}, 1u)",
+    I="sign_i64({a})",
+    U="uvec2({a} != uvec2(0u), 0u)",
+    f="sign_T({a})",
+)
+_op("square", iuf="{a} * {a}", IU="multiply_u64({a}, {a})")
+_op("reciprocal", ulp=3, cost=3, iuIU="reciprocal_T({a})", f="1.0 / {a}")
+_op("sqrt", ulp=3, cost=3, f="sqrt({a})")
+_op("floor_divide", cost=60, passes=45, iuIUf="floor_divide_T({a}, {b})")
+_op("remainder", cost=60, passes=45, iuIUf="remainder_T({a}, {b})")
+_op("fmod", cost=60, passes=45, iuIUf="fmod_T({a}, {b})")
+_op("gcd", cost=100, passes=65, iuIU="gcd_T({a}, {b})")
+_op("lcm", cost=100, passes=65, iuIU="lcm_T({a}, {b})")
+_op("power", ulp=16, cost=100, passes=65, iuIU="power_T({a}, {b})", f="pow_T({a}, {b})")
+
+# Comparing and choosing
+_op("equal", biuIUf="{a} == {b}")
+_op("not_equal", biuIUf="{a} != {b}")
+_op("less", b="!{a} && {b}", iuf="{a} < {b}", IU="less_T({a}, {b})")
+_op("less_equal", b="!{a} || {b}", iuf="{a} <= {b}", IU="!less_T({b}, {a})")
+_op("greater", b="{a} && !{b}", iuf="{a} > {b}", IU="less_T({b}, {a})")
+_op("greater_equal", b="{a} || !{b}", iuf="{a} >= {b}", IU="!less_T({a}, {b})")
+_op("maximum", b="{a} || {b}", iu="max({a}, {b})", IU="less_T({a}, {b}) ? {b} : {a}", f="maximum_T({a}, {b})")
+_op("minimum", b="{a} && {b}", iu="min({a}, {b})", IU="less_T({b}, {a}) ? {b} : {a}", f="minimum_T({a}, {b})")
+_op("fmax", f="fmax_T({a}, {b})")
+_op("fmin", f="fmin_T({a}, {b})")
+_op("heaviside", cost=4, f="heaviside_T({a}, {b})")
+_op("where", b="{a} ? {b} : {c}")
+
+# Logic and bits
+_op("bitwise_and", b="{a} && {b}", iuIU="{a} & {b}")
+_op("bitwise_or", b="{a} || {b}", iuIU="{a} | {b}")
+_op("bitwise_xor", b="{a} != {b}", iuIU="{a} ^ {b}")
+_op("invert", b="!{a}", iuIU="~{a}")
+_op("left_shift", cost=4, iuIU="left_shift_T({a}, {b})")
+_op("right_shift", cost=4, iuIU="right_shift_T({a}, {b})")
+_op("bitwise_count", cost=12, iuIU="bitwise_count_T({a})")
+
+# The parts of a float. GLSL's rounding functions may drop the sign of a zero.
+_op("floor", biuIU="{a}", f="copysign_T(floor({a}), {a})")
+_op("ceil", biuIU="{a}", f="copysign_T(ceil({a}), {a})")
+_op("trunc", biuIU="{a}", f="copysign_T(trunc({a}), {a})")
+_op("rint", f="copysign_T(roundEven({a}), {a})")
+_op("isnan", biuIU="false", f="isnan({a})")
+_op("isinf", biuIU="false", f="isinf({a})")
+_op("isfinite", biuIU="true", f="isfinite_T({a})")
+_op("signbit", f="signbit_T({a})")
+_op("copysign", f="copysign_T({a}, {b})")
+_op("nextafter", cost=15, f="nextafter_T({a}, {b})", h="nextafter_f16({a}, {b})")
+_op("spacing", cost=15, f="spacing_T({a})", h="spacing_f16({a})")
+_op("ldexp", cost=15, f="ldexp_T({a}, {b})")
+_op("frexp_mantissa", lambda x: np.frexp(x)[0], cost=10, f="frexp_mantissa_T({a})")
+_op("frexp_exponent", lambda x: np.frexp(x)[1], cost=10, f="frexp_exponent_T({a})")
+_op("modf_fraction", lambda x: np.modf(x)[0], cost=5, f="modf_fraction_T({a})")
+
+# Transcendental functions
+_function("exp", "exp_T({a})")
+_function("exp2", "exp2_T({a})")
+_function("expm1", "expm1_T({a})")
+_function("log", "log_T({a})")
+_function("log2", "log2_T({a})")
+_function("log10", "log10_T({a})")
+_function("log1p", "log1p_T({a})")
+_function("logaddexp", "logaddexp_T({a}, {b})", cost=70)
+_function("logaddexp2", "logaddexp2_T({a}, {b})", cost=70)
+# `simplify` picks this one when the exponent is a finite constant and no integer.
+_function("power_fraction", "pow_fraction_T({a}, {b})", np.power, ulp=16, cost=70)
+_function("cbrt", "cbrt_T({a})")
+_function("hypot", "hypot_T({a}, {b})")
+_function("sin", "sin_T({a})", cost=40)
+_function("cos", "cos_T({a})", cost=40)
+_function("tan", "tan_T({a})", cost=50)
+_function("arcsin", "asin_T({a})")
+_function("arccos", "acos_T({a})")
+_function("arctan", "atan_T({a})")
+_function("arctan2", "atan2_T({a}, {b})", cost=40)
+_function("sinh", "sinh_T({a})", cost=40)
+_function("cosh", "cosh_T({a})", cost=40)
+_function("tanh", "tanh_T({a})", cost=40)
+_function("arcsinh", "asinh_T({a})", cost=50)
+_function("arccosh", "acosh_T({a})", cost=50)
+_function("arctanh", "atanh_T({a})", cost=50)
+
+# Activations that would lose accuracy if they were put together from the functions above
+_function("erf", "erf_T({a})", activations.erf, cost=60)
+_function("gelu", "gelu_T({a})", activations.gelu, cost=70)
+_function("sigmoid", "sigmoid_T({a})", activations.sigmoid)
+_function("silu", "silu_T({a})", activations.silu)
+_function("softplus", "softplus_T({a})", activations.softplus, cost=60)
+_function("elu", "elu_T({a}, {b})", activations.elu)

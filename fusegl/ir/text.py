@@ -1,0 +1,15 @@
+"""The text form of nodes."""
+
+from fusegl.ir.graph import Node
+
+
+def type_text(node: Node) -> str:
+    return f"{node.dtype}[{','.join(map(str, node.shape))}]"
+
+
+def node_text(node: Node) -> str:
+    """For example `%3 = add(%0, 1.5): float32[4,5]`. Constants are written in place."""
+    args = [str(arg.attr) if arg.op == "const" else repr(arg) for arg in node.args]
+    if node.op in ("input", "const"):
+        args.append(str(node.attr))
+    return f"{node!r} = {node.label}({', '.join(args)}): {type_text(node)}"

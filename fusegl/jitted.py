@@ -1,0 +1,133 @@
+"""The decorator."""
+
+import functools
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, overload
+
+from fusegl.backends.array import Array
+from fusegl.backends.device import Device
+from fusegl.backends.registry import get_device
+from fusegl.cache import Cache
+from fusegl.codegen.plan import Plan
+from fusegl.compiled import Compiled
+from fusegl.errors import DeviceError, PrecisionWarning
+from fusegl.ir.spec import Spec
+from fusegl.trace import recording
+from fusegl.trace.arguments import Arguments, Parameters
+
+
+class Jitted:
+    """A function that runs as shaders. `__wrapped__` is the undecorated one."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        device: str | Device | None,
+        static_argnames: str | Iterable[str],
+        precision: int | None,
+        fuse: bool,
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"jit takes a function, and its options by keyword; it was given {function!r}")
+        if precision not in (None, 32, 64):
+            raise ValueError(f"precision must be None, 32 or 64, not {precision!r}")
+        functools.update_wrapper(self, function, updated=())
+        self._name = getattr(function, "__name__", type(function).__name__)
+        self._parameters = Parameters(function, static_argnames)
+        self._spec, self._precision, self._fuse = device, precision, fuse
+        self._device: Device | None = None  # opened by the first call, so that a server can fork before it
+        self._cache = Cache(self._name)
+        self._warned = False
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if recording.thread.recording:
+            return self.__wrapped__(*args, **kwargs)  # part of the caller's trace
+        arguments = Arguments(self._parameters, args, kwargs)
+        kinds = set(map(type, arguments.arrays))
+        if Spec in kinds:
+            raise TypeError("a Spec has no values: it can be passed to lower(), but not to the function")
+        compiled, numbers = self._compiled(arguments)
+        return compiled.run(arguments.arrays, numbers, resident=Array in kinds)
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Plan:
+        """The plan for these arguments, which is not run. A `Spec` may stand for an array."""
+        return self._compiled(Arguments(self._parameters, args, kwargs))[0].plan
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        method: Any = functools.update_wrapper(
+            functools.partial(self, instance), self.__wrapped__.__get__(instance)
+        )
+        method.lower = functools.partial(self.lower, instance)
+        return method
+
+    def __repr__(self) -> str:
+        return f"<jitted {self._name}>"
+
+    def _compiled(self, arguments: Arguments) -> tuple[Compiled, list[Any]]:
+        device = self._device_for(arguments)
+        key = device, arguments.key
+        if found := self._cache.find(key, arguments.floats):
+            return found
+        compiled = Compiled(self.__wrapped__, self._name, arguments, device, self._precision, self._fuse)
+        if compiled.loses_precision and not self._warned:
+            self._warned = True
+            message = f"{device.renderer} has no float64, so {self._name} runs in 32 bits. "
+            message += "Pass precision=32 to accept that."
+            warnings.warn(message, PrecisionWarning, stacklevel=3)
+        self._cache.add(key, arguments, compiled)
+        return compiled, compiled.trace.tape.values
+
+    def _device_for(self, arguments: Arguments) -> Device:
+        """The one asked for; else the one that the arguments are on; else the default."""
+        devices = {array.device for array in arguments.arrays if type(array) is Array}
+        if self._spec is not None or not devices:
+            self._device = self._device or get_device(self._spec)
+            devices.add(self._device)
+        if len(devices) > 1:
+            names = " and ".join(sorted(device.name for device in devices))
+            raise DeviceError(
+                f"{self._name} would have to run on both {names}. Move its arguments with to_device."
+            )
+        return devices.pop()
+
+
+@overload
+def jit(
+    fn: Callable[..., Any],
+    *,
+    device: str | Device | None = None,
+    static_argnames: str | Iterable[str] = (),
+    precision: int | None = None,
+    fuse: bool = True,
+) -> Jitted: ...
+@overload
+def jit(
+    *,
+    device: str | Device | None = None,
+    static_argnames: str | Iterable[str] = (),
+    precision: int | None = None,
+    fuse: bool = True,
+) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(
+    fn: Callable[..., Any] | None = None,
+    *,
+    device: str | Device | None = None,
+    static_argnames: str | Iterable[str] = (),
+    precision: int | None = None,
+    fuse: bool = True,
+) -> Any:
+    """Runs a NumPy function as fused shaders. Use it as `@jit` or `@jit(...)`.
+
+    device: a `Device` or its spec; by default that of the `Array` arguments, else `get_device()`.
+    static_argnames: arguments that are not traced; each new value traces the function again.
+    precision: 32 computes float64 in 32 bits, which is faster. Results keep NumPy's dtype.
+    fuse: False gives each op a shader of its own.
+    """
+    if fn is None:
+        return lambda fn: Jitted(fn, device, static_argnames, precision, fuse)
+    return Jitted(fn, device, static_argnames, precision, fuse)

@@ -1,0 +1,130 @@
+"""Sorts a call's arguments into arrays, floats and the cache key."""
+
+import enum
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir.spec import Shaped, Spec, loses_meaning
+from fusegl.trace import trees
+from fusegl.trace.recording import refuse
+
+# What can't hide an array or change, and so means the same at each call.
+VALUES = (type(None), int, float, complex, str, bytes, range, slice, type(...), enum.Enum, np.dtype)
+CODE = (FunctionType, BuiltinFunctionType, MethodType, ModuleType, partial, type, np.ufunc)
+
+
+class Parameters:
+    """Which of a function's parameters are static, by position and by name."""
+
+    def __init__(self, function: Callable[..., Any], static_argnames: str | Iterable[str]) -> None:
+        self.static = {static_argnames} if isinstance(static_argnames, str) else set(static_argnames)
+        try:
+            declared = list(inspect.signature(function).parameters.values())
+        except ValueError:  # some built-in functions have no signature
+            declared = []
+        self.positional = [each.name for each in declared if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        self.is_method = self.positional[:1] == ["self"]
+        unknown = self.static - {each.name for each in declared}
+        if unknown and not any(each.kind is each.VAR_KEYWORD for each in declared):
+            raise ValueError(f"static_argnames lists {sorted(unknown)}, which the function does not take")
+
+    def names(self, count: int) -> list[str]:
+        return self.positional[:count] + [f"argument {i}" for i in range(len(self.positional), count)]
+
+
+class Arguments:
+    """One call's arguments. Calls with equal keys differ only in `arrays` and `floats`."""
+
+    def __init__(self, parameters: Parameters, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.parameters, self.args, self.kwargs = parameters, args, kwargs
+        self.arrays: list[Any] = []
+        self.floats: list[float] = []
+        self.objects: list[tuple[str, Any]] = []  # whose attributes and globals the function may read
+        self.instance: Any = None  # a method's `self`
+        self.float_names: list[str] = []
+        self.by_value: set[str] = set()  # the arguments that put values in the key
+        self._positions: dict[int, int] = {}
+        self._name = ""  # of the argument being described
+        self.key: tuple[Any, ...] = (len(args), *[self._describe(*named) for named in self._named()])
+
+    def _named(self) -> Iterator[tuple[str, Any]]:
+        yield from zip(self.parameters.names(len(self.args)), self.args, strict=True)
+        yield from self.kwargs.items()
+
+    def _is_static(self, name: str) -> bool:
+        return name in self.parameters.static or (name == "self" and self.parameters.is_method)
+
+    def _describe(self, name: str, value: Any) -> tuple[str, Hashable]:
+        self._name = name
+        if not self._is_static(name):
+            return name, trees.describe(value, self._leaf)
+        if name in self.parameters.static:
+            return name, trees.describe(value, self._static)
+        self.instance = value
+        self.objects.append((name, value))
+        return name, id(value)  # not the instance, which the cache must not keep alive
+
+    def _leaf(self, value: Any) -> Hashable:
+        kind = type(value)
+        if kind is float:
+            self.floats.append(value)
+            self.float_names.append(self._name)
+            return float
+        if kind is np.ndarray or is_array(value):
+            if kind is not np.ndarray and (reason := loses_meaning(kind)):
+                raise refuse(f"argument {self._name!r}: {reason}")
+            # One array passed twice is one input, so a write through either name shows in both.
+            is_scalar = isinstance(value, np.generic)
+            identity = -len(self.arrays) if is_scalar or kind is Spec else id(value)
+            position = self._positions.setdefault(identity, len(self.arrays))
+            if position == len(self.arrays):
+                self.arrays.append(value)
+            return position, value.shape, value.dtype, is_scalar
+        if isinstance(value, VALUES + CODE) or inspect.isroutine(getattr(value, "__wrapped__", None)):
+            return self._static(value)
+        raise refuse(
+            f"argument {self._name!r} holds a {kind.__name__}, which can't be traced. Pass arrays and "
+            "numbers, in tuples, lists and dicts if you like; or list the argument in static_argnames."
+        )
+
+    def _static(self, value: Any) -> Hashable:
+        self.by_value.add(self._name)
+        key = trees.by_value(value)
+        try:
+            hash(key)
+        except TypeError:
+            raise TypeError(
+                f"the static argument {self._name!r} must be hashable, and a {type(value).__name__} is not"
+            ) from None
+        if not isinstance(value, VALUES):
+            self.objects.append((self._name, value))
+        return key
+
+    def replaced(self, arrays: list[Any], floats: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments with these in place of the arrays and floats."""
+        unused_arrays, unused_floats = iter(arrays), iter(floats)
+        used: dict[int, Any] = {}
+
+        def replace(value: Any) -> Any:
+            if type(value) is float:
+                return next(unused_floats)
+            if not is_array(value):
+                return value
+            if id(value) not in used or isinstance(value, np.generic | Spec):
+                used[id(value)] = next(unused_arrays)
+            return used[id(value)]
+
+        values = [
+            value if self._is_static(name) else trees.rebuild(value, replace) for name, value in self._named()
+        ]
+        count = len(self.args)
+        return tuple(values[:count]), dict(zip(self.kwargs, values[count:], strict=True))
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic | Shaped) and not isinstance(value, str)

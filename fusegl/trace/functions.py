@@ -1,0 +1,199 @@
+"""NumPy's elementwise functions that aren't ufuncs, and those that only look at shapes and dtypes."""
+
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir.dtypes import BOOL
+from fusegl.trace import recording, tracer, trees
+from fusegl.trace.operands import as_node, deliver, operand, sample
+from fusegl.trace.recording import apply, cast
+from fusegl.trace.tracer import Tracer, implements
+
+_UNSET: Any = object()
+
+
+@implements(np.where)
+def where(condition: Any, x: Any = _UNSET, y: Any = _UNSET, /) -> Tracer:
+    if x is _UNSET and y is _UNSET:
+        raise tracer.unsupported("np.where with one argument, whose shape depends on the data,")
+    if x is _UNSET or y is _UNSET:
+        raise ValueError("either both or neither of x and y should be given")
+    x, y = operand(x), operand(y)
+    with np.errstate(all="ignore"):
+        dtype = np.where(True, sample(x), sample(y)).dtype
+    return Tracer(apply("where", as_node(condition, BOOL), as_node(x, dtype), as_node(y, dtype)))
+
+
+@implements(np.clip, method="clip")
+def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **options: Any) -> Tracer:
+    a = operand(a)
+    bounds = options.pop("min", a_min), options.pop("max", a_max)
+    low, high = (None if bound is None else operand(bound) for bound in bounds)
+    mask = options.pop("where", True)
+    target = None if out is None else sample(out)
+    with np.errstate(all="ignore"):
+        np.clip(sample(a), sample(low), sample(high), target, **options)
+        dtype = np.clip(sample(a), sample(low), sample(high), **options).dtype
+    node = as_node(a, dtype)
+    for name, bound in (("maximum", low), ("minimum", high)):
+        if bound is None or (type(bound) is int and dtype.kind in "iu" and not _holds(dtype, bound)):
+            continue
+        # On a tie the second argument wins; NumPy keeps the zero's sign against a scalar bound.
+        limit = as_node(bound, dtype)
+        node = apply(name, node, limit) if limit.shape else apply(name, limit, node)
+    return deliver(node, out, mask)
+
+
+def _holds(dtype: np.dtype, number: int) -> bool:
+    return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
+
+
+@implements(np.round, np.around, method="round")
+def round(a: Any, decimals: int = 0, out: Any = None) -> Tracer:
+    with np.errstate(all="ignore"):
+        dtype = np.round(sample(a), decimals, None if out is None else sample(out)).dtype
+    if a.dtype.kind in "iu" and decimals >= 0:
+        return deliver(as_node(a), out)
+    if decimals == 0:
+        return deliver(as_node(np.rint(a), dtype), out)
+    scale = 1.0
+    for _ in range(min(abs(decimals), 309)):  # as NumPy does it: 10.0 ** n rounds differently
+        scale *= 10
+    rounded = np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
+    return deliver(as_node(rounded, dtype), out)
+
+
+@implements(method="astype")
+def _astype_method(
+    a: Tracer, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Tracer:
+    dtype = sample(a).astype(dtype, order, casting).dtype
+    if not copy and dtype == a.dtype:
+        return a
+    return Tracer(as_node(a, dtype), scalar=tracer.is_scalar(a), dtype=dtype)
+
+
+@implements(np.astype)
+def astype(x: Tracer, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tracer:
+    return _astype_method(x, dtype, copy=copy)
+
+
+@implements(method="copy")
+def _copy_method(a: Tracer, order: str = "C") -> Tracer:
+    return _astype_method(a, a.dtype)
+
+
+@implements(np.copy)
+def copy(a: Tracer, order: str = "K", subok: bool = False) -> Tracer:
+    return Tracer(as_node(a), dtype=a.dtype)
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    np.copyto(sample(dst), sample(operand(src)), casting)
+    deliver(as_node(src, dst.dtype), dst, where)
+
+
+@implements(np.real, method="real")
+@implements(method="conj")
+@implements(method="conjugate")
+def real(val: Tracer) -> Tracer:
+    return val
+
+
+@implements(np.imag, method="imag")
+def imag(val: Tracer) -> Tracer:
+    return Tracer(as_node(zeros_like(val)), scalar=tracer.is_scalar(val))
+
+
+@implements(np.full_like)
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+) -> Tracer:
+    dtype = np.full_like(sample(a), sample(operand(fill_value)), dtype).dtype
+    shape = a.shape if shape is None else np.broadcast_shapes(shape)
+    result = Tracer(cast(recording.constant(0, dtype), recording.supported(dtype), shape), dtype=dtype)
+    tracer.write(result, as_node(fill_value, dtype))
+    return result
+
+
+@implements(np.zeros_like, np.empty_like)
+def zeros_like(a: Any, *args: Any, **kwargs: Any) -> Tracer:
+    return full_like(a, 0, *args, **kwargs)
+
+
+@implements(np.ones_like)
+def ones_like(a: Any, *args: Any, **kwargs: Any) -> Tracer:
+    return full_like(a, 1, *args, **kwargs)
+
+
+@implements(np.fix)
+def fix(x: Any, out: Any = None) -> Any:
+    return np.trunc(x, out=out)
+
+
+@implements(np.isposinf)
+def isposinf(x: Any, out: Any = None) -> Any:
+    return np.equal(x, np.inf, out=out)
+
+
+@implements(np.isneginf)
+def isneginf(x: Any, out: Any = None) -> Any:
+    return np.equal(x, -np.inf, out=out)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    node = as_node(x)
+    if x.dtype.kind == "f":
+        largest = np.finfo(x.dtype).max
+        for found, value in (
+            (np.isnan(x), nan),
+            (isposinf(x), largest if posinf is None else posinf),
+            (isneginf(x), -largest if neginf is None else neginf),
+        ):
+            node = apply("where", as_node(found), as_node(value, node.dtype), node)
+    return deliver(node, None if copy else x)
+
+
+@implements(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    a, b = operand(a), operand(b) * 1.0
+    close = (np.abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    return close | np.isnan(a) & np.isnan(b) if equal_nan else close
+
+
+@implements(np.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tracer:
+    choices = [operand(choice) for choice in (*choicelist, default)]
+    *samples, last = map(sample, choices)
+    dtype = np.select([sample(np.copy(each)) for each in condlist], samples, last).dtype
+    node = as_node(choices.pop(), dtype)
+    for condition, choice in zip(reversed(condlist), reversed(choices), strict=True):
+        node = apply("where", as_node(condition), as_node(choice, dtype), node)
+    return Tracer(node)
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    x = Tracer(as_node(x))
+    y = zeros_like(x)
+    for coefficient in operand(p):
+        y = y * x + coefficient
+    return y
+
+
+def _by_shape_and_dtype(function: Any) -> None:
+    def hollow(value: Any) -> Any:
+        is_traced = type(value) is Tracer
+        return np.broadcast_to(np.zeros((), value.dtype), value.shape) if is_traced else value
+
+    @implements(function)
+    def answer(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = trees.rebuild((args, kwargs), hollow)
+        return function(*args, **kwargs)
+
+
+for _function in (np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj):
+    _by_shape_and_dtype(_function)

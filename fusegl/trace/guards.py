@@ -1,0 +1,37 @@
+"""Checks that an outside value is still the one that a trace saw."""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusegl.trace import trees
+
+
+class Guard(NamedTuple):
+    read: Callable[[], Any]
+    seen: Any
+    label: str  # as the user would write it
+
+
+def broken(guards: Iterable[Guard]) -> str:
+    """The label of the first value that has changed; empty if none has."""
+    for read, seen, label in guards:
+        try:
+            now = read()
+        except (LookupError, AttributeError, ValueError, ReferenceError):
+            return label
+        if now is not seen and not _same(now, seen):
+            return label
+    return ""
+
+
+def _same(a: Any, b: Any) -> bool:
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, tuple):
+        return len(a) == len(b) and (all(map(operator.is_, a, b)) or all(map(_same, a, b)))
+    if isinstance(a, int | float | complex | str | bytes | np.number | np.bool_):
+        return trees.by_value(a) == trees.by_value(b)
+    return a is b

@@ -1,0 +1,118 @@
+"""The trace in progress on this thread."""
+
+import sys
+import threading
+from collections.abc import Hashable
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from fusegl.errors import TraceError
+from fusegl.ir import dtypes
+from fusegl.ir.graph import Graph, Line, Node, Shape
+from fusegl.ir.ops import OPS
+from fusegl.trace.tape import Tape
+
+
+class _Thread(threading.local):
+    recording: "Recording | None" = None
+
+
+thread = _Thread()
+
+
+class Recording:
+    def __init__(self, floats: list[float], start: Line | None) -> None:
+        self.graph = Graph()
+        self.tape = Tape(floats)
+        self.start = start  # the function's first line
+        self.refusal: TraceError | None = None
+        self.errstate = np.geterr()
+        self.arrays: dict[Hashable, Node] = {}
+
+
+def active() -> Recording:
+    if thread.recording is None:
+        raise escaped()
+    return thread.recording
+
+
+def user_line() -> Line | None:
+    """The innermost line that is being traced and is neither ours nor NumPy's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        module = frame.f_globals.get("__name__", "")
+        if module == "fusegl.trace.function" and thread.recording:
+            return thread.recording.start
+        if module.partition(".")[0] not in ("fusegl", "numpy"):
+            return Line(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return None
+
+
+def refuse(message: str, line: Line | None = None) -> TraceError:
+    """The error to raise. The trace remembers it, in case the function catches it and carries on."""
+    line = line or user_line()
+    error = TraceError(f"{message}\n  at {line}" if line else message)
+    if thread.recording and not thread.recording.refusal:
+        thread.recording.refusal = error
+    return error
+
+
+def escaped() -> TraceError:
+    return refuse(
+        "a traced value was used outside the call, or the thread, that traced it. "
+        "Return it from the jitted function instead of keeping it."
+    )
+
+
+def supported(dtype: np.dtype) -> np.dtype:
+    """`dtype` in native byte order."""
+    if not dtypes.is_supported(dtype):
+        raise refuse(f"dtype {dtype} is not supported. fusegl computes with {dtypes.SUPPORTED_NAMES}.")
+    return dtypes.native(dtype)
+
+
+def add(op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, attr: Any = None) -> Node:
+    return active().graph.add(op, args, shape, supported(dtype), attr, user_line())
+
+
+def broadcast_shape(*shapes: Shape) -> Shape:
+    distinct = set(shapes) - {()}
+    if len(distinct) <= 1:
+        return distinct.pop() if distinct else ()
+    try:
+        return np.broadcast_shapes(*distinct)
+    except ValueError:
+        listed = " ".join(str(shape).replace(" ", "") for shape in shapes)
+        raise ValueError(f"operands could not be broadcast together with shapes {listed}") from None
+
+
+def apply(name: str, *args: Node, dtype: np.dtype | None = None) -> Node:
+    """An elementwise primitive. Its result has the last argument's dtype, unless another is given."""
+    shape = broadcast_shape(*(arg.shape for arg in args))
+    return add(name, args, shape, args[-1].dtype if dtype is None else dtype, OPS[name])
+
+
+def cast(node: Node, dtype: np.dtype, shape: Shape | None = None) -> Node:
+    shape = node.shape if shape is None else shape
+    return node if (node.dtype, node.shape) == (dtype, shape) else add("cast", (node,), shape, dtype)
+
+
+def constant(value: Any, dtype: np.dtype) -> Node:
+    """A number or an array, as it is now: the function may go on to change its own arrays."""
+    with np.errstate(all="ignore"):
+        array = np.asarray(value).astype(supported(dtype), copy=False)
+    if array.size <= 1:
+        return add("const", (), array.shape, dtype, array.flat[0] if array.size else dtype.type(0))
+    key = array.shape, array.dtype, array.tobytes()
+    arrays = active().arrays
+    if key not in arrays:
+        arrays[key] = add("array", (), array.shape, dtype, np.frombuffer(key[2], key[1]).reshape(array.shape))
+    return arrays[key]
+
+
+def require_none(bad: Node, error: type[Exception], message: str) -> None:
+    """Makes the call raise `error` if `bad` is true anywhere."""
+    add("check", (bad,), bad.shape, dtypes.BOOL, (error, message))

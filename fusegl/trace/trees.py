@@ -1,0 +1,52 @@
+"""Nestings of tuples, lists and dicts."""
+
+import dataclasses
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+
+def _is_sequence(kind: type) -> bool:
+    return kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "_make"))
+
+
+def describe(tree: Any, leaf: Callable[[Any], Hashable]) -> Hashable:
+    """The tree's structure as a cache key, with `leaf`'s answer for each leaf."""
+    kind = type(tree)
+    if _is_sequence(kind):
+        return (kind, *[describe(item, leaf) for item in tree])
+    if kind is dict or kind is OrderedDict:
+        return (kind, *[(by_value(name), describe(item, leaf)) for name, item in tree.items()])
+    return leaf(tree)
+
+
+def rebuild(tree: Any, leaf: Callable[[Any], Any]) -> Any:
+    """The same structure with each leaf replaced, in the order in which `describe` meets them."""
+    kind = type(tree)
+    if _is_sequence(kind):
+        return getattr(kind, "_make", kind)([rebuild(item, leaf) for item in tree])
+    if kind is dict or kind is OrderedDict:
+        return kind({name: rebuild(item, leaf) for name, item in tree.items()})
+    return leaf(tree)
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    describe(tree, found.append)
+    return found
+
+
+def by_value(value: Any) -> Any:
+    """A key that tells apart what `==` doesn't: 1 from True and 1.0, and 0.0 from -0.0."""
+    kind = type(value)
+    if kind is str or kind is int:
+        return value
+    if isinstance(value, float | complex | slice | np.inexact):
+        return kind, repr(value)
+    if isinstance(value, tuple):
+        return (kind, *map(by_value, value))
+    if dataclasses.is_dataclass(kind) and kind.__hash__ not in (None, object.__hash__):
+        return kind, value, *(type(getattr(value, field.name)) for field in dataclasses.fields(kind))
+    return kind, value

@@ -1,0 +1,163 @@
+"""NumPy's ufuncs in terms of the primitives. NumPy itself picks the dtypes and refuses bad calls."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT64
+from fusegl.ir.graph import Node
+from fusegl.ir.ops import OPS
+from fusegl.trace import recording, tracer
+from fusegl.trace.operands import as_node, deliver, operand, sample
+from fusegl.trace.recording import apply, cast, constant
+from fusegl.trace.tracer import FUNCTIONS, Tracer, implements
+
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+
+
+def call(ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, **options: Any) -> Any:
+    if any(how in ("raise", "call") for _, how in np.geterr().items() - recording.active().errstate.items()):
+        raise recording.refuse(
+            "A shader can't raise floating-point errors as np.errstate asks. Test with np.isfinite."
+        )
+    args = tuple(map(operand, args))
+    outs = out or (None,) * ufunc.nout
+    loop = _loop(ufunc, args, outs, where, options)
+    if ufunc in _COMPARISONS and (answer := _beyond_range(ufunc, args, loop)) is not None:
+        return deliver(answer, outs[0], where)
+    nodes = [as_node(arg, dtype) for arg, dtype in zip(args, loop, strict=False)]
+    if ufunc is np.power and where is not True and nodes[1].dtype.kind == "i":
+        nodes[1] = apply("where", as_node(where, BOOL), nodes[1], constant(0, nodes[1].dtype))
+    results = _RULES[ufunc](*nodes) if ufunc in _RULES else apply(ufunc.__name__, *nodes, dtype=loop[-1])
+    if isinstance(results, tuple):
+        return tuple(deliver(node, target, where) for node, target in zip(results, outs, strict=True))
+    return deliver(results, outs[0], where)
+
+
+def _loop(ufunc: np.ufunc, args: Any, outs: Any, where: Any, options: dict[str, Any]) -> tuple[np.dtype, ...]:
+    """The dtypes in which NumPy would take the arguments and give the results."""
+    samples = [sample(arg) for arg in args]
+    targets = tuple(None if out is None or tracer.is_scalar(out) else sample(out) for out in outs)
+    mask = True if where is True else sample(operand(where))
+    with np.errstate(all="ignore"):
+        ufunc(*samples, out=targets, where=mask, **options)
+    signature = options.get("signature")
+    if options.get("dtype") is not None:
+        signature = (None,) * ufunc.nin + (np.dtype(options["dtype"]),) * ufunc.nout
+    given = [getattr(each, "dtype", type(each)) for each in samples]
+    fixed = {"signature": signature} if signature else {}
+    return ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting="unsafe", **fixed)
+
+
+def _beyond_range(ufunc: np.ufunc, args: Any, loop: tuple[np.dtype, ...]) -> Node | None:
+    """A comparison with a Python int that the array's dtype can't hold has one answer throughout."""
+    for arg, other, dtype in zip(args, reversed(args), loop, strict=False):
+        if type(arg) is int and dtype.kind in "iu" and not np.iinfo(dtype).min <= arg <= np.iinfo(dtype).max:
+            answer = ufunc(*(each if each is arg else dtype.type(0) for each in args))
+            return cast(constant(answer, BOOL), BOOL, other.shape)
+    return None
+
+
+def _compare(ufunc: np.ufunc, a: Node, b: Node) -> Node:
+    if a.dtype == b.dtype:
+        return apply(ufunc.__name__, a, b, dtype=BOOL)
+    # int64 with uint64: a negative number is below every unsigned one.
+    signed, if_negative = (a, ufunc(-1, 0)) if a.dtype == INT64 else (b, ufunc(0, -1))
+    unsigned = _compare(ufunc, cast(a, UINT64), cast(b, UINT64))
+    return apply("where", _is_negative(signed), constant(if_negative, BOOL), unsigned)
+
+
+def _is_negative(x: Node) -> Node:
+    return apply("less", x, constant(0, x.dtype), dtype=BOOL)
+
+
+def _power(base: Node, exponent: Node) -> Node:
+    if base.dtype.kind == "i":
+        message = "Integers to negative integer powers are not allowed."
+        if exponent.op != "const" and base.size:
+            recording.require_none(_is_negative(exponent), ValueError, message)
+        elif exponent.op == "const" and exponent.attr < 0 and base.size:
+            raise ValueError(message)
+    if base.dtype.kind == "f" and base.dtype != FLOAT16 and exponent.size == 1:
+        return _root_or_power(base, exponent)
+    return apply("power", base, exponent)
+
+
+def _root_or_power(base: Node, exponent: Node) -> Node:
+    """NumPy takes a square root for a scalar exponent of 0.5, which differs at -0 and -inf."""
+    shape = recording.broadcast_shape(base.shape, exponent.shape)
+    if exponent.op == "const":
+        return (
+            cast(apply("sqrt", base), base.dtype, shape)
+            if exponent.attr == 0.5
+            else apply("power", base, exponent)
+        )
+    is_half = apply("equal", exponent, constant(0.5, exponent.dtype), dtype=BOOL)
+    return apply("where", is_half, apply("sqrt", base), apply("power", base, exponent))
+
+
+@implements(method="__pow__")
+def _power_operator(base: Tracer, exponent: Any, out: Any = None) -> Any:
+    """`**` has shortcuts of its own for arrays, and none for scalars."""
+    if not tracer.is_scalar(base) and type(exponent) is int and exponent == 2:
+        return call(np.square, base, out=out)
+    both_scalars = tracer.is_scalar(base) and tracer.is_scalar(exponent)
+    is_half_root = base.dtype == FLOAT16 and type(sample(exponent)) is float
+    if both_scalars or is_half_root:
+        dtype = np.result_type(sample(base), sample(operand(exponent)))
+        if dtype.kind == "f":
+            nodes = as_node(base, dtype), as_node(exponent, dtype)
+            return deliver(apply("power", *nodes) if both_scalars else _root_or_power(*nodes), out and out[0])
+    return call(np.power, base, exponent, out=out)
+
+
+def _ldexp(x: Node, exponent: Node) -> Node:
+    if exponent.dtype == INT64:
+        exponent = apply("maximum", exponent, constant(-(1 << 30), INT64))
+        exponent = apply("minimum", exponent, constant(1 << 30, INT64))
+    return apply("ldexp", x, cast(exponent, INT32), dtype=x.dtype)
+
+
+def _scale(numerator: float, denominator: float, x: Node) -> Node:
+    dtype = np.promote_types(x.dtype, FLOAT32)
+    factor = constant(dtype.type(numerator) / dtype.type(denominator), dtype)
+    return cast(apply("multiply", cast(x, dtype), factor), x.dtype)
+
+
+def _logical(name: str, *args: Node) -> Node:
+    return apply(name, *(cast(arg, BOOL) for arg in args))
+
+
+def _ignoring_nan(name: str, for_integers: str, a: Node, b: Node) -> Node:
+    return apply(name if a.dtype.kind == "f" else for_integers, a, b)
+
+
+# The ufuncs that aren't simply the primitive of their name.
+_RULES: dict[np.ufunc, Callable[..., Any]] = {
+    **{ufunc: partial(_compare, ufunc) for ufunc in _COMPARISONS},
+    np.positive: lambda x: x,
+    np.conjugate: lambda x: x,
+    np.fabs: partial(apply, "absolute"),
+    np.power: _power,
+    np.float_power: partial(apply, "power"),
+    np.fmax: partial(_ignoring_nan, "fmax", "maximum"),
+    np.fmin: partial(_ignoring_nan, "fmin", "minimum"),
+    np.deg2rad: partial(_scale, math.pi, 180),
+    np.radians: partial(_scale, math.pi, 180),
+    np.rad2deg: partial(_scale, 180, math.pi),
+    np.degrees: partial(_scale, 180, math.pi),
+    np.logical_and: partial(_logical, "bitwise_and"),
+    np.logical_or: partial(_logical, "bitwise_or"),
+    np.logical_xor: partial(_logical, "bitwise_xor"),
+    np.logical_not: partial(_logical, "invert"),
+    np.ldexp: _ldexp,
+    np.divmod: lambda a, b: (apply("floor_divide", a, b), apply("remainder", a, b)),
+    np.modf: lambda x: (apply("modf_fraction", x), apply("trunc", x)),
+    np.frexp: lambda x: (apply("frexp_mantissa", x), apply("frexp_exponent", x, dtype=INT32)),
+}
+
+UFUNCS = (*(op.reference for op in OPS.values() if getattr(np, op.name, None) is op.reference), *_RULES)
+FUNCTIONS.update({ufunc: partial(call, ufunc) for ufunc in UFUNCS if isinstance(ufunc, np.ufunc)})

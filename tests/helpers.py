@@ -1,0 +1,74 @@
+import copy
+import os
+import subprocess
+import sys
+import textwrap
+from functools import cache
+
+import numpy as np
+
+import fusegl
+from fusegl.backends.egl import EGLContext
+from fusegl.limits import Limits
+
+GPU_LIKE = Limits(software=False, blocks=8, alignment=256)
+TINY = Limits(
+    blocks=4, block_bytes=1 << 16, textures=3, texels=1 << 14, alignment=256, groups=99, group_size=16
+)
+TINY_GPU = Limits(software=False, blocks=8, block_bytes=1 << 16, alignment=256, groups=33, group_size=8)
+NO_DOUBLES = Limits(float64=False)
+
+
+@cache
+def device_with(limits):
+    """The real driver, in a context of its own, used as if it had these limits."""
+    if limits is None:
+        return fusegl.get_device()
+    return fusegl.Device("egl:test", EGLContext(int(fusegl.get_device().name.split(":")[1])), limits)
+
+
+def assert_same(got, want, rtol=None, atol=0.0):
+    """The same structure, types, shapes and dtypes. Without `rtol`, the same values and signs of zero."""
+    assert type(got) is type(want)
+    if isinstance(want, dict):
+        assert list(got) == list(want)
+        got, want = list(got.values()), list(want.values())
+    if isinstance(want, tuple | list):
+        assert len(got) == len(want)
+        for pair in zip(got, want, strict=True):
+            assert_same(*pair, rtol, atol)
+    elif not isinstance(want, np.ndarray | np.generic):
+        assert got == want or (got != got and want != want)
+    elif want.dtype.kind == "f" and rtol is not None:
+        rtol = max(rtol, 4 * np.finfo(want.dtype).eps)
+        np.testing.assert_allclose(got, want, rtol=rtol, atol=atol, strict=True)
+    else:
+        np.testing.assert_array_equal(got, want, strict=True)
+        if want.dtype.kind == "f":
+            np.testing.assert_array_equal(np.signbit(got) & (got == 0), np.signbit(want) & (want == 0))
+
+
+def check(function, *args, rtol=None, atol=0.0, kernels=None, **options):
+    """Jitted, the function returns what it returns undecorated, and leaves the arguments the same."""
+    ours, theirs = copy.deepcopy(args), copy.deepcopy(args)
+    jitted = fusegl.jit(function, **options)
+    with np.errstate(all="ignore"):
+        want = function(*theirs)
+        got = jitted(*ours)
+        assert_same(got, want, rtol, atol)
+        assert_same(ours, theirs, rtol, atol)
+        if kernels is not None:
+            assert len(jitted.lower(*args).kernels) == kernels
+    return got
+
+
+def normal(*shape, seed=0, dtype=np.float32):
+    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+
+
+def run_python(code, **environment):
+    """What a fresh interpreter prints, on both streams."""
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
