@@ -1,4 +1,4 @@
-"""Prints the seconds that one first call takes in this process: `python -m benchmarks.first_call TOOL WORKLOAD`.
+"""Prints the seconds that a first call takes: `python -m benchmarks.first_call TOOL WORKLOAD`.
 
 The clock starts after the tool is imported, and includes opening the device.
 """

@@ -1,6 +1,7 @@
 """Timing and checking."""
 
 import time
+import timeit
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -40,7 +41,7 @@ def finish() -> None:
         device._gl.glFinish()
 
 
-def bare_dispatch_time() -> float:
+def bare_dispatch_times(count: int) -> list[float]:
     """One work group of a shader that stores one word, and glFinish, through PyOpenGL as people use it."""
     device = fusegl.get_device()
     with device._use:
@@ -51,9 +52,9 @@ def bare_dispatch_time() -> float:
             f"#version 430\nlayout(local_size_x = 1) in;\n{block}\nvoid main() {{ word = 1u; }}"
         )
         lease = device._memory.allocate(4)
-        GL.glUseProgram(program.name)
-        GL.glBindBufferBase(GL.GL_SHADER_STORAGE_BUFFER, 0, lease.buffer.name)
-        return best_times({"": lambda: (GL.glDispatchCompute(1, 1, 1), GL.glFinish())}, 1, 500)[""]
+        device._state.use(program)
+        device._state.block(0, lease.buffer, 0, 4)
+        return timeit.repeat(lambda: (GL.glDispatchCompute(1, 1, 1), GL.glFinish()), number=1, repeat=count)
 
 
 def print_table(title: str, head: list[str], rows: list[list[str]]) -> None:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import timeit
 import tracemalloc
 from functools import partial
 from typing import Any
@@ -11,7 +12,14 @@ from typing import Any
 import numpy as np
 
 import fusegl
-from benchmarks.measure import agrees, bare_dispatch_time, best_times, finish, geometric_mean, print_table
+from benchmarks.measure import (
+    agrees,
+    bare_dispatch_times,
+    best_times,
+    finish,
+    geometric_mean,
+    print_table,
+)
 from benchmarks.peers import MAKERS
 from benchmarks.workloads import ELEMENTWISE, add_elu_sigmoid, normal
 
@@ -39,7 +47,7 @@ def compare() -> None:
             resident = partial(fusegl.jit(function), *map(fusegl.to_device, args))
             calls["resident"] = lambda resident=resident: (resident(), finish())[0]
         times = best_times(
-            {tool: checked(f"{name} by {tool}", call, want) for tool, call in calls.items()}, 4
+            {tool: checked(f"{name} by {tool}", call, want) for tool, call in calls.items()}, 8
         )
         for tool, seconds in times.items():
             speedups[tool].append(times["NumPy"] / seconds)
@@ -78,7 +86,12 @@ def scale() -> None:
             how: checked(f"{name}, {how}", partial(jitted, *each), function(*each))
             for how, each in sizes.items()
         }
-        each = {how: seconds / sizes[how][0].size for how, seconds in best_times(calls, 4).items()}
+        # Equally long samples, or the short ones alone would fit into a machine's quiet moments.
+        counts = {"base": 10, "odd": 10, "tenfold": 1}
+        times = best_times(
+            {how: partial(timeit.timeit, calls[how], number=counts[how]) for how in calls}, 8, 1
+        )
+        each = {how: seconds / counts[how] / sizes[how][0].size for how, seconds in times.items()}
         ratios = [each[how] / each["base"] for how in ("odd", "tenfold")]
         shaders = {kernel.source for args in sizes.values() for kernel in jitted.lower(*args).kernels}
         cells = [f"{each['base'] * 1e9:.2f}", *(f"{ratio:.2f}" for ratio in ratios), str(len(shaders))]
@@ -125,11 +138,17 @@ def first_calls() -> None:
 def overhead() -> None:
     args = normal(0, 16), normal(1, 16)
     call = checked("16 elements", partial(fusegl.jit(add_elu_sigmoid), *args), add_elu_sigmoid(*args))
-    rounds = [(best_times({"": call}, 1, 500)[""], bare_dispatch_time()) for _ in range(10)]
-    warm, bare = np.min(rounds, axis=0)
-    row = [f"{warm * 1e6:.0f}", f"{bare * 1e6:.0f}", f"{warm / bare:.1f}", f"6: {verdict(warm <= 6 * bare)}"]
+    rounds = [(timeit.repeat(call, number=1, repeat=500), bare_dispatch_times(500)) for _ in range(10)]
+    rows = []
+    for label, statistic in (("median", np.median), ("best", np.min)):
+        warm, bare = statistic(rounds, axis=(0, 2)) * 1e6
+        rows.append(
+            [label, f"{warm:.0f}", f"{bare:.0f}", f"{warm / bare:.1f}", f"6: {verdict(warm <= 6 * bare)}"]
+        )
     print_table(
-        "Microseconds for a warm call on 16 elements", ["fusegl", "bare dispatch", "ratio", "target"], [row]
+        "Microseconds for a warm call on 16 elements",
+        ["", "fusegl", "bare dispatch", "ratio", "target"],
+        rows,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Protocol
 from fusegl.backends.gl import GL
 from fusegl.backends.memory import Memory, SharedMemory
 from fusegl.backends.program import Programs
+from fusegl.backends.state import State
 from fusegl.errors import DeviceError
 from fusegl.limits import Limits
 
@@ -58,10 +59,7 @@ class Device:
             shares = self._limits.software and "GL_AMD_pinned_memory" in gl.extensions()
             self._memory = SharedMemory(gl) if shares else Memory(gl)
             self._programs = Programs(gl)
-            # Each unit keeps one buffer texture, which a dispatch points at the buffer to read.
-            for unit in range(self._limits.textures):
-                gl.glActiveTexture(gl.GL_TEXTURE0 + unit)
-                gl.glBindTexture(gl.GL_TEXTURE_BUFFER, gl.generate(gl.glGenTextures))
+            self._state = State(gl, self._limits.textures)
             gl.check("opening the device")
         self._use = _Use(self)
 

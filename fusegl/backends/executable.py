@@ -11,7 +11,9 @@ from fusegl.backends.device import Device
 from fusegl.backends.memory import Lease
 from fusegl.codegen.plan import Kernel, Plan
 from fusegl.errors import LimitError
+from fusegl.ir.graph import Node
 
+_STATUS = -1  # the key of its lease, beside the ids of nodes
 _NO_FAILURE = 0xFFFFFFFF
 _CLEAR_STATUS = np.array([0, 0, _NO_FAILURE, 0], np.uint32)  # rerun, loops_cut, failed, padding
 
@@ -38,7 +40,7 @@ class Executable:
                     if last_reader[node] is kernel and node not in graph.outputs
                 ]
                 self._steps.append(
-                    _Step(kernel, device, first_check, [node.id for node in done if node.op != "input"])
+                    _Step(kernel, device, first_check, [node.id for node in done if not node.is_given])
                 )
                 first_check += len(kernel._checks)
 
@@ -47,52 +49,48 @@ class Executable:
         device = self.device
         memory = device._memory
         with device._use:
-            given = self._constants.copy()
+            leases = self._constants.copy()
             for key, position in self._inputs:
                 array = arrays[position]
-                given[key] = array._lease if type(array) is Array else memory.borrow(np.asarray(array))
-            leases = self._attempt(given, numbers, full=False)
-            if leases is None:
-                leases = self._attempt(given, numbers, full=True)
-                assert leases is not None
-            results: list[Any] = []
-            for node in self._outputs:
-                lease = leases.get(node.id) or memory.allocate(0)
-                if resident:
-                    results.append(Array(device, lease, node.shape, node.dtype))
-                else:
-                    results.append(memory.hand_over(lease, node.shape, node.dtype))
+                leases[key] = array._lease if type(array) is Array else memory.borrow(np.asarray(array))
+            if not self._attempt(leases, numbers, full=False):
+                self._attempt(leases, numbers, full=True)
+            results = [self._result(node, leases, resident) for node in self._outputs]
             memory.finish()
-            del given, leases  # so that borrowed arrays are let go of now
+            while leases:  # last first, so that the next call gets the same buffers and binds nothing
+                leases.popitem()
             device._gl.check("running a kernel")
         return results
 
-    def _attempt(
-        self, given: dict[int, Lease], numbers: Sequence[Any], *, full: bool
-    ) -> dict[int, Lease] | None:
-        """The buffers that are left at the end, or None if the full shaders are needed."""
-        gl, memory = self.device._gl, self.device._memory
-        leases = given.copy()
+    def _result(self, node: Node, leases: dict[int, Lease], resident: bool) -> Any:
+        memory = self.device._memory
+        lease = leases.get(node.id) or memory.allocate(0)
+        if resident:
+            return Array(self.device, lease, node.shape, node.dtype)
+        return memory.hand_over(lease, node.shape, node.dtype)
+
+    def _attempt(self, leases: dict[int, Lease], numbers: Sequence[Any], *, full: bool) -> bool:
+        """Adds the outputs to `leases`. False means that they are wrong, and need the full shaders."""
+        memory = self.device._memory
         if self._has_status:
-            status = memory.upload(_CLEAR_STATUS)
-            gl.glBindBufferBase(gl.GL_SHADER_STORAGE_BUFFER, 0, status.buffer.name)
+            leases[_STATUS] = status = memory.upload(_CLEAR_STATUS)
+            self.device._state.block(0, status.buffer, 0, _CLEAR_STATUS.nbytes)
         for step in self._steps:
             step.run(leases, numbers, full)
-        if self._has_status:
-            rerun, loops_cut, failed, _ = memory.read(
-                status, _CLEAR_STATUS.shape, _CLEAR_STATUS.dtype
-            ).tolist()
-            if rerun:
-                return None
-            if loops_cut:
-                raise LimitError(
-                    f"the driver ends a shader's loops after {self.device._limits.loop_passes:,} passes, "
-                    "and those of a GLSL snippet need more. Split the loop over several calls."
-                )
-            if failed != _NO_FAILURE:
-                error, message = self._checks[failed].attr
-                raise error(f"{message}\n  at {self._checks[failed].line}")
-        return leases
+        if not self._has_status:
+            return True
+        rerun, loops_cut, failed, _ = memory.read(status, _CLEAR_STATUS.shape, _CLEAR_STATUS.dtype).tolist()
+        if rerun:
+            return False
+        if loops_cut:
+            raise LimitError(
+                f"the driver ends a shader's loops after {self.device._limits.loop_passes:,} passes, "
+                "and those of a GLSL snippet need more. Split the loop over several calls."
+            )
+        if failed != _NO_FAILURE:
+            error, message = self._checks[failed].attr
+            raise error(f"{message}\n  at {self._checks[failed].line}")
+        return True
 
 
 class _Step:
@@ -104,10 +102,10 @@ class _Step:
 
     def run(self, leases: dict[int, Lease], numbers: Sequence[Any], full: bool) -> None:
         kernel, device = self._kernel, self._device
-        gl, storage = device._gl, device._gl.GL_SHADER_STORAGE_BUFFER
+        gl, state = device._gl, device._state
         if full not in self._programs:
             self._programs[full] = device._programs.get(kernel._full_source)
-        gl.glUseProgram(self._programs[full].name)
+        state.use(self._programs[full])
         if kernel._uniforms:
             words = b"".join([numbers[node.attr].tobytes().ljust(8, b"\0") for node in kernel._uniforms])
             gl.glUniform2uiv(1, len(kernel._uniforms), ctypes.c_char_p(words))
@@ -118,17 +116,9 @@ class _Step:
             for binding, (node, offset, size, _) in enumerate(
                 writes if textures else writes + reads, start=1
             ):
-                buffer = leases[node].buffer
-                gl.glBindBufferRange(
-                    storage, binding, buffer.name, offset, min(size, buffer.capacity - offset)
-                )
+                state.block(binding, leases[node].buffer, offset, size)
             for unit, (node, offset, size, width) in enumerate(reads if textures else ()):
-                buffer = leases[node].buffer
-                texel = gl.GL_RGBA32UI if width == 4 else gl.GL_R32UI
-                gl.glActiveTexture(gl.GL_TEXTURE0 + unit)
-                gl.glTexBufferRange(
-                    gl.GL_TEXTURE_BUFFER, texel, buffer.name, offset, min(size, buffer.capacity - offset)
-                )
+                state.texture(unit, leases[node].buffer, offset, size, width)
             gl.glUniform4ui(0, first_tile, elements, self._first_check, 0)
             gl.glDispatchCompute(groups, 1, 1)
         # What was written is next fetched, read or overwritten as a block, or copied.

@@ -6,9 +6,11 @@ checks are switched for the whole process, so we leave both alone and call `chec
 """
 
 import ctypes
+from collections import deque
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from itertools import count
 from typing import Any
 
 from fusegl.errors import DeviceError, LimitError
@@ -29,6 +31,19 @@ def _declaration(name: str) -> Any:
 def _plain(ctype: Any) -> Any:
     """PyOpenGL's array types convert their arguments slowly; a bare pointer needs no conversion."""
     return ctype if ctype is None or isinstance(getattr(ctype, "_type_", None), str) else ctypes.c_void_p
+
+
+class GLObject:
+    """It may be dropped on any thread, with any context current, so its name is only queued for deletion."""
+
+    _serials = count()
+
+    def __init__(self, name: int, garbage: deque[int]) -> None:
+        self.name, self.serial = name, next(self._serials)
+        self._garbage = garbage
+
+    def __del__(self) -> None:
+        self._garbage.append(self.name)
 
 
 class GL:
@@ -66,8 +81,8 @@ class GL:
         return ctypes.string_at(self.glGetString(name)).decode()
 
     def extensions(self) -> set[str]:
-        count = self.integer(self.GL_NUM_EXTENSIONS)
-        return {ctypes.string_at(self.glGetStringi(self.GL_EXTENSIONS, i)).decode() for i in range(count)}
+        total = self.integer(self.GL_NUM_EXTENSIONS)
+        return {ctypes.string_at(self.glGetStringi(self.GL_EXTENSIONS, i)).decode() for i in range(total)}
 
     def generate(self, generator: Callable[..., None]) -> int:
         name = ctypes.c_uint()

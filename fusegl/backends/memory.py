@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.backends.gl import GL
+from fusegl.backends.gl import GL, GLObject
 from fusegl.codegen.plan import SLACK
 from fusegl.errors import LimitError
 from fusegl.ir import dtypes
@@ -17,15 +17,10 @@ POOL_COUNT = 512
 _COPIED_BYTES = 64 << 10  # up to here, copying an array is as quick as sharing it
 
 
-class Buffer:
-    """A GL buffer. It may be dropped on any thread: only its name is queued for deletion."""
-
-    def __init__(self, name: int, capacity: int, garbage: deque[int], host: np.ndarray | None = None) -> None:
-        self.name, self.capacity, self.host = name, capacity, host
-        self._garbage = garbage
-
-    def __del__(self) -> None:
-        self._garbage.append(self.name)
+class Buffer(GLObject):
+    def __init__(self, name: int, capacity: int, garbage: deque[int], host: np.ndarray | None) -> None:
+        super().__init__(name, garbage)
+        self.capacity, self.host = capacity, host
 
 
 class Lease:

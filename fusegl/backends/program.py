@@ -5,7 +5,7 @@ import re
 from collections import deque
 from weakref import WeakValueDictionary
 
-from fusegl.backends.gl import GL
+from fusegl.backends.gl import GL, GLObject
 from fusegl.codegen.compute import snippet_function
 from fusegl.errors import DeviceError, TraceError
 from fusegl.ir.ops import Snippet
@@ -14,13 +14,7 @@ from fusegl.ir.ops import Snippet
 _POSITION = re.compile(r"\b\d+[:(](\d+)(?:\(\d+)?\)? ?: ?")
 
 
-class Program:
-    def __init__(self, name: int, garbage: deque[int]) -> None:
-        self.name = name
-        self._garbage = garbage
-
-    def __del__(self) -> None:
-        self._garbage.append(self.name)
+Program = GLObject
 
 
 class Programs:

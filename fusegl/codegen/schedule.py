@@ -8,7 +8,7 @@ from fusegl.fusion.group import Group
 from fusegl.limits import Limits
 
 _MAX_TILE = 32
-_UNROLLED_COST = 2400  # per invocation; past it, compiling takes longer than the tile ever saves
+_UNROLLED_COST = 4800  # per invocation; past it, compiling takes longer than the tile ever saves
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ def schedule(group: Group, limits: Limits) -> Schedule:
     # A GPU wants neighbouring invocations to touch neighbouring texels. On the CPU, starting an
     # invocation costs as much as a fetch, so it should do more.
     narrowest = min([*sizes, *(node.dtype.itemsize for node in group.reads if node.size == total)], default=4)
-    tile = max(16 // narrowest, 8 if limits.software else 1)
+    tile = max(16 // narrowest, (16 if work <= 100 else 8) if limits.software else 1)
     while tile > smallest and not fits(tile):
         tile //= 2
     # When tiles start at whole periods of a short broadcast operand, its indices become constants.
     period = math.lcm(*(size for node in group.reads if (size := node.size) <= 8 and size < total))
     candidates = (math.lcm(tile >> halvings, period, smallest) for halvings in range(tile.bit_length()))
     tile = next(filter(fits, candidates), tile)
-    group_size = min(limits.group_size, 256)
+    group_size = min(limits.group_size, 128 if limits.software else 256)
     return Schedule(tile, group_size, paired_stores=limits.software and limits.float64)
