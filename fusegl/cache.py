@@ -8,8 +8,8 @@ from collections.abc import Hashable
 from typing import Any
 
 from fusegl.compiled import Compiled
-from fusegl.trace import guards
 from fusegl.trace.arguments import Arguments
+from fusegl.trace.outside import guards
 
 _KEYS = 256
 _VARIANTS = 32  # for one key: they differ in the floats whose values the trace needed

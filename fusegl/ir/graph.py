@@ -1,17 +1,21 @@
 """The DAG of primitives.
 
-| `op`            | `attr`                 | Value                                                      |
-|-----------------|------------------------|------------------------------------------------------------|
-| `input`         | its position           | an array argument                                          |
-| `array`         | an ndarray             | an array that the function captured or built on the host   |
-| `scalar`        | its slot on the host   | a number worked out in Python at each call                 |
-| `const`         | a NumPy scalar         | the same number everywhere                                 |
-| `cast`          |                        | its argument in another dtype, or a copy of it             |
-| `check`         | (error type, message)  | none: the call fails if its argument is true anywhere      |
-| `snippet`       | an `Op`                | a user's GLSL of its arguments                             |
-| an `Op`'s name  | the `Op`               | that op of its arguments                                   |
-
-Arguments broadcast to the shape of the node that reads them.
+| `op`           | `attr`                | Value                                                        |
+|----------------|-----------------------|--------------------------------------------------------------|
+| `input`        | its position          | an array argument                                            |
+| `array`        | an ndarray            | an array that the function captured or built on the host     |
+| `scalar`       | its slot on the tape  | a number worked out in Python at each call                   |
+| `const`        | a NumPy scalar        | the same number everywhere                                   |
+| `index`        | an `Index`            | that expression of the coordinates                           |
+| an `Op`'s name | the `Op`              | that op of its arguments, which broadcast                    |
+| `snippet`      | an `Op`               | the same for a user's GLSL                                   |
+| `cast`         |                       | its argument, broadcast, in this node's dtype                |
+| `view`         | an `Index` an axis    | its argument at those coordinates                            |
+| `gather`       |                       | the first argument at the coordinates that the others hold   |
+| `reduce`       | (`Op`, its identity)  | its argument, combined along the last axis                   |
+| `update`       | a `range` an axis     | the first argument, with the second in that box              |
+| `scatter`      | "set", "add" or "max" | the first, with the third put at the second's flat positions |
+| `check`        | (error type, message) | none: the call fails if its argument is true anywhere        |
 """
 
 import linecache
@@ -54,6 +58,7 @@ class Node:
     dtype: np.dtype
     attr: Any
     line: Line | None
+    varies: bool  # it depends on an array argument
 
     @property
     def size(self) -> int:
@@ -88,7 +93,8 @@ class Graph:
     def add(
         self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, attr: Any, line: Line | None
     ) -> Node:
-        node = Node(len(self.nodes), op, args, shape, dtype, attr, line)
+        varies = op == "input" or any(arg.varies for arg in args)
+        node = Node(len(self.nodes), op, args, shape, dtype, attr, line, varies)
         self.nodes.append(node)
         self.dag.add_node(
             node.id, op=node.label, shape=shape, dtype=dtype, args=tuple(arg.id for arg in args)

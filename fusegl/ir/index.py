@@ -6,27 +6,27 @@ elements differ only in their constants.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from functools import lru_cache
+from typing import Any, Self
 
 from fusegl.ir.graph import Shape
 
 
 @dataclass(frozen=True, order=True, slots=True)
 class Atom:
-    """A variable, or the quotient or remainder of a non-negative index."""
+    """A variable; the quotient or remainder of a non-negative index; or the lesser or greater of two."""
 
-    text: str  # valid GLSL, and unique to the atom
+    text: str  # valid GLSL
     low: int
     high: int
     op: str = field(default="variable", compare=False)
-    operand: "Index | None" = field(default=None, compare=False)
-    divisor: int = field(default=1, compare=False)
+    operands: "tuple[Index, ...]" = field(default=(), compare=False)
 
 
 class Index:
-    __slots__ = ("_hash", "constant", "high", "low", "terms")
+    __slots__ = ("_hash", "_variables", "constant", "high", "low", "terms")
 
     def __init__(self, constant: int = 0, terms: Iterable[tuple[Atom, int]] = ()) -> None:
         self.constant = self.low = self.high = constant
@@ -35,11 +35,52 @@ class Index:
             self.low += factor * (atom.low if factor > 0 else atom.high)
             self.high += factor * (atom.high if factor > 0 else atom.low)
         self._hash = hash((constant, self.terms))
+        self._variables: frozenset[str] | None = None
 
     @classmethod
     def variable(cls, name: str, extent: int) -> Self:
         """A variable that runs over `range(extent)`."""
         return cls(0, [(Atom(name, 0, extent - 1), 1)] if extent > 1 else [])
+
+    @property
+    def variables(self) -> frozenset[str]:
+        if self._variables is None:
+            inner = (operand.variables for atom, _ in self.terms for operand in atom.operands)
+            self._variables = frozenset(atom.text for atom, _ in self.terms if not atom.operands).union(
+                *inner
+            )
+        return self._variables
+
+    def substitute(self, values: Mapping[str, Any], minimum: Any = None, maximum: Any = None) -> Any:
+        """With other indices for some variables; or with arrays, given their `minimum` and `maximum`."""
+        total: Any = self.constant if minimum else Index(self.constant)
+        for atom, factor in self.terms:
+            if not atom.operands:
+                value = values[atom.text] if atom.text in values else Index(0, [(atom, 1)])
+            else:
+                first, second = (operand.substitute(values, minimum, maximum) for operand in atom.operands)
+                if atom.op in "/%":
+                    value = divmod(first, atom.operands[1].constant)[atom.op == "%"]
+                else:
+                    value = ((minimum or Index.min) if atom.op == "min" else (maximum or Index.max))(
+                        first, second
+                    )
+            total = total + value * factor
+        return total
+
+    def min(self, other: "Index | int") -> "Index":
+        other = Index() + other
+        if (gap := self - other).high <= 0 or gap.low >= 0:
+            return self if gap.high <= 0 else other
+        low, high = min(self.low, other.low), min(self.high, other.high)
+        return Index(0, [(Atom(f"min({self}, {other})", low, high, "min", (self, other)), 1)])
+
+    def max(self, other: "Index | int") -> "Index":
+        other = Index() + other
+        if (gap := self - other).high <= 0 or gap.low >= 0:
+            return other if gap.high <= 0 else self
+        low, high = max(self.low, other.low), max(self.high, other.high)
+        return Index(0, [(Atom(f"max({self}, {other})", low, high, "max", (self, other)), 1)])
 
     @property
     def varying(self) -> "Index":
@@ -101,20 +142,22 @@ class Index:
         return None
 
     def _quotient(self, divisor: int) -> "Index":
-        if (inner := self._only("/")) and inner.operand:
-            return inner.operand // (inner.divisor * divisor)
+        if inner := self._only("/"):
+            return inner.operands[0] // (inner.operands[1].constant * divisor)
         text = f"({self.factor_text} / {divisor})"
         if divisor.bit_count() == 1:
             text = f"({self.factor_text} >> {divisor.bit_length() - 1})"
-        return Index(0, [(Atom(text, self.low // divisor, self.high // divisor, "/", self, divisor), 1)])
+        return Index(
+            0, [(Atom(text, self.low // divisor, self.high // divisor, "/", (self, Index(divisor))), 1)]
+        )
 
     def _remainder(self, divisor: int) -> "Index":
-        if (inner := self._only("%")) and inner.operand and inner.divisor % divisor == 0:
-            return inner.operand % divisor
+        if (inner := self._only("%")) and inner.operands[1].constant % divisor == 0:
+            return inner.operands[0] % divisor
         text = f"({self.factor_text} % {divisor})"
         if divisor.bit_count() == 1:
             text = f"({self.factor_text} & {divisor - 1})"
-        return Index(0, [(Atom(text, 0, divisor - 1, "%", self, divisor), 1)])
+        return Index(0, [(Atom(text, 0, divisor - 1, "%", (self, Index(divisor))), 1)])
 
     def _rejoined(self) -> "Index":
         """Turns `x // n * n + x % n` back into `x`."""
@@ -122,11 +165,12 @@ class Index:
             return self
         terms = dict(self.terms)
         for atom, factor in self.terms:
-            if atom.op == "%" and atom.operand:
-                quotient = atom.operand // atom.divisor * (atom.divisor * factor)
+            if atom.op == "%":
+                operand, divisor = atom.operands[0], atom.operands[1].constant
+                quotient = operand // divisor * (divisor * factor)
                 if quotient.terms and all(terms.get(part) == times for part, times in quotient.terms):
                     others = (term for term in self.terms if term[0] != atom and term not in quotient.terms)
-                    return Index(self.constant - quotient.constant, others) + atom.operand * factor
+                    return Index(self.constant - quotient.constant, others) + operand * factor
         return self
 
     @property
@@ -145,6 +189,19 @@ class Index:
 
 
 Coords = tuple[Index, ...]
+
+
+@lru_cache(maxsize=1024)
+def axes(shape: Shape) -> Coords:
+    """The coordinates of any element, as variables. A node's index expressions are written in these."""
+    return tuple(Index.variable(f"i{axis}", extent) for axis, extent in enumerate(shape))
+
+
+@lru_cache(maxsize=1 << 14)
+def at(expressions: Coords, coords: Coords) -> Coords:
+    """Expressions over `axes`, for the element at `coords`."""
+    values = {f"i{axis}": coord for axis, coord in enumerate(coords)}
+    return tuple(expression.substitute(values) for expression in expressions)
 
 
 def flatten(coords: Sequence[Index], shape: Shape) -> Index:

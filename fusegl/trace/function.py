@@ -11,10 +11,10 @@ from fusegl.ir.graph import Graph, Line
 from fusegl.ir.spec import Shaped
 from fusegl.trace import floats, recording, tracer, trees
 from fusegl.trace.arguments import CODE, VALUES, Arguments
-from fusegl.trace.captured import Captured
 from fusegl.trace.floats import HostNumber
-from fusegl.trace.guards import Guard
 from fusegl.trace.operands import as_node
+from fusegl.trace.outside.captured import Captured
+from fusegl.trace.outside.guards import Guard
 from fusegl.trace.recording import Recording, refuse
 from fusegl.trace.tape import Slot, Tape
 from fusegl.trace.tracer import Tracer

@@ -29,6 +29,7 @@ class Recording:
         self.start = start  # the function's first line
         self.refusal: TraceError | None = None
         self.errstate = np.geterr()
+        self.values: dict[Node, np.ndarray] = {}  # of the nodes that Python has needed
         self.arrays: dict[Hashable, Node] = {}
 
 

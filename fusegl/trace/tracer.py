@@ -16,6 +16,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # by the NumPy function or ufunc
 METHODS: dict[str, Any] = {}  # by the name of ndarray's method or property
+UFUNC_METHODS: dict[str, Callable[..., Any]] = {}  # "reduce" and so on; they take the ufunc first
 
 MOVE_OUT = "Compute that part outside the jitted function, and pass in the result."
 
@@ -44,9 +45,11 @@ def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    if method != "__call__":
+    if method == "__call__":
+        return call_function(ufunc, args, kwargs)
+    if ufunc not in FUNCTIONS or method not in UFUNC_METHODS:
         raise unsupported(f"np.{ufunc.__name__}.{method}")
-    return call_function(ufunc, args, kwargs)
+    return UFUNC_METHODS[method](ufunc, *args, **kwargs)
 
 
 class Tracer(Shaped, NDArrayOperatorsMixin):

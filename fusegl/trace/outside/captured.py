@@ -27,11 +27,11 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.graph import Line
-from fusegl.trace import bytecode
 from fusegl.trace.arguments import VALUES
-from fusegl.trace.bytecode import Path, Step
-from fusegl.trace.guards import Guard
-from fusegl.trace.hazards import Hazards
+from fusegl.trace.outside import bytecode
+from fusegl.trace.outside.bytecode import Path, Step
+from fusegl.trace.outside.guards import Guard
+from fusegl.trace.outside.hazards import Hazards
 
 _MISSING: Any = object()
 _SEQUENCES = (tuple, list, set, frozenset, deque)

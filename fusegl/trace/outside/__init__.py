@@ -1,0 +1,1 @@
+"""What a function reaches besides its arguments: globals, closures, objects and modules."""
