@@ -1,0 +1,65 @@
+"""Traced values that depend on no array argument, which Python and NumPy can therefore be given."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir import dtypes
+from fusegl.ir.evaluate import evaluate
+from fusegl.ir.graph import Node
+from fusegl.trace import recording, tracer, trees
+from fusegl.trace.tape import Slot
+
+
+def value(array: Any) -> np.ndarray | None:
+    """A Tracer's values, read-only; None if only the device can work them out."""
+    node = tracer.read(array)
+    if not _is_computable(node):
+        return None
+    current = recording.active()
+    return evaluate(node, current.values, lambda scalar: current.tape.pin(Slot(scalar.attr)))
+
+
+def _is_computable(node: Node) -> bool:
+    if node.varies:
+        return False
+    done = recording.active().values
+    seen, pending = set(), [node]
+    while pending:
+        if (each := pending.pop()) not in done and each not in seen:
+            if each.op == "snippet":
+                return False
+            seen.add(each)
+            pending += each.args
+    return True
+
+
+def call(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """Runs `function` on the host, or returns NotImplemented if it needs values that aren't known."""
+    leaves = trees.leaves((tuple(args), kwargs))
+    traced = {id(leaf): leaf for leaf in leaves if type(leaf) is tracer.Tracer}
+    if not all(_is_computable(tracer.read(each)) for each in traced.values()):
+        return NotImplemented
+    before: dict[int, Any] = {key: value(each) for key, each in traced.items()}
+    copies = {key: np.array(before[key], each.dtype, order="C") for key, each in traced.items()}
+
+    def on_host(leaf: Any) -> Any:
+        if id(leaf) not in traced:
+            return leaf
+        return copies[id(leaf)][()] if tracer.is_scalar(leaf) else copies[id(leaf)]
+
+    args, kwargs = trees.rebuild((tuple(args), kwargs), on_host)
+    result = function(*args, **kwargs)
+    for key, each in traced.items():
+        if copies[key].astype(before[key].dtype, copy=False).tobytes() != before[key].tobytes():
+            tracer.write(each, recording.constant(copies[key], before[key].dtype))
+    given = {id(leaf): leaf for leaf in leaves} | {id(copies[key]): each for key, each in traced.items()}
+    return trees.rebuild(result, lambda leaf: given[id(leaf)] if id(leaf) in given else wrap(leaf))
+
+
+def wrap(result: Any) -> Any:
+    """A new Tracer for a plain array of a supported dtype. Anything else stays as it is."""
+    if type(result) is not np.ndarray or not dtypes.is_supported(result.dtype):
+        return result
+    return tracer.Tracer(recording.constant(result, dtypes.native(result.dtype)), dtype=result.dtype)
