@@ -1,0 +1,120 @@
+"""Reductions over any axes, running reductions and sums of products, on nodes."""
+
+import math
+from collections.abc import Collection, Hashable, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32
+from fusegl.ir.graph import Node, Shape
+from fusegl.ir.index import Index, axes
+from fusegl.trace import primitives
+from fusegl.trace.recording import apply, cast, constant
+
+Labels = Sequence[Hashable]
+Term = tuple[Node, Labels]  # an operand, and a label for each of its axes
+
+_BLOCK = 8  # a running reduction does this many steps an element, and shrinks by this much a kernel
+
+
+def identity(name: str, dtype: np.dtype) -> Any:
+    """The value that the op of this name combines with any other to no effect."""
+    if name in ("fmax", "fmin"):
+        return np.nan
+    if name in ("maximum", "minimum"):
+        return _limits(dtype)[name == "minimum"]
+    return ~dtype.type(0) if name == "bitwise_and" else getattr(np, name).identity
+
+
+def _limits(dtype: np.dtype) -> tuple[Any, Any]:
+    if dtype.kind == "f":
+        return -np.inf, np.inf
+    return (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def widened(name: str, node: Node, dtype: np.dtype, count: int) -> Node:
+    """`node` in the dtype that is best for combining `count` of its elements into a `dtype`."""
+    if name == "add" and node.dtype.kind != "f" and dtype.itemsize == 8:
+        low, high = _limits(node.dtype)
+        if count * max(-low, high) < 1 << 31:
+            return cast(node, INT32)
+    return cast(cast(node, dtype), FLOAT32 if dtype == FLOAT16 else dtype)
+
+
+def masked(name: str, node: Node, mask: Node) -> Node:
+    """`node` with the op's identity where `mask` is false."""
+    return apply("where", mask, node, constant(identity(name, node.dtype), node.dtype))
+
+
+def kept(shape: Shape, over: Collection[int]) -> Shape:
+    """The shape that `keepdims` gives."""
+    return tuple(1 if axis in over else extent for axis, extent in enumerate(shape))
+
+
+def to_end(node: Node, over: Collection[int]) -> Node:
+    return primitives.transpose(node, sorted(range(len(node.shape)), key=lambda axis: axis in over))
+
+
+def fold(name: str, node: Node, over: Collection[int]) -> Node:
+    """Combines the axes in `over`. Neighbours share a loop, since their flat index needs no division."""
+    shape = tuple(extent for axis, extent in enumerate(node.shape) if axis not in over)
+    long = [axis for axis, extent in enumerate(node.shape) if extent != 1]
+    runs = groupby(long, key=lambda axis: axis in over)
+    loops = [math.prod(node.shape[axis] for axis in run) for is_over, run in runs if is_over]
+    node = primitives.reshape(to_end(node, over), (*shape, *loops))
+    for _ in loops:
+        node = primitives.reduce(name, node, identity(name, node.dtype))
+    return node
+
+
+def running(name: str, node: Node) -> Node:
+    """Each element of the last axis combined with all before it: those in its block, and the blocks before."""
+    *outer, extent = node.shape
+    if extent <= 1 or not node.size:
+        return node
+    width = min(extent, _BLOCK)
+    shape = (*node.shape, width)
+    *rows, position, step = axes(shape)
+    block, place = divmod(position, width)
+    neighbours = primitives.view(node, shape, [*rows, (block * width + step).min(extent - 1)])
+    within = fold(name, masked(name, neighbours, _not_negative(shape, place - step)), [len(outer) + 1])
+    if extent == width:
+        return within
+    count = (extent - 1) // width  # no element comes after the last block
+    blocks = primitives.part(node, [*map(range, outer), range(count * width)])
+    totals = fold(name, primitives.reshape(blocks, (*outer, count, width)), [len(outer) + 1])
+    before = primitives.view(running(name, totals), node.shape, [*rows, (block - 1).max(0)])
+    combined = apply(name, before, within)
+    return apply("where", _not_negative(node.shape, position - width), combined, within)
+
+
+def _not_negative(shape: Shape, expression: Index) -> Node:
+    return apply("greater_equal", primitives.index(shape, expression), constant(0, INT32), dtype=BOOL)
+
+
+def contract(terms: Sequence[Term], result: Labels, dtype: np.dtype) -> Node:
+    """The product of the terms, summed over the labels that `result` lacks. Extents of 1 broadcast."""
+    extents: dict[Hashable, int] = {}
+    for node, labels in terms:
+        for label, extent in zip(labels, node.shape, strict=True):
+            if extents.get(label, 1) == 1:
+                extents[label] = extent
+    summed = sorted((label for label in extents if label not in result), key=lambda label: -extents[label])
+    order = [*result, *summed]
+    product, *others = (
+        _aligned(widened("multiply", node, dtype, 0), labels, order) for node, labels in terms
+    )
+    for other in others:
+        product = apply("multiply", product, other)
+    for _ in summed:
+        product = primitives.reduce("add", product, 0)
+    return cast(product, dtype)
+
+
+def _aligned(node: Node, labels: Labels, order: list[Hashable]) -> Node:
+    """With an axis for each label in `order`. A label that is repeated takes the diagonal."""
+    extents = dict(zip(labels, node.shape, strict=True))
+    shape = tuple(extents.get(label, 1) for label in order)
+    return primitives.view(node, shape, [axes(shape)[order.index(label)] for label in labels])

@@ -1,0 +1,220 @@
+"""`ufunc.reduce`, `accumulate` and `outer`, and the functions that are one of them by another name."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from fusegl.ir.dtypes import BOOL, INT32, INT64
+from fusegl.ir.graph import Node
+from fusegl.ir.index import axes
+from fusegl.trace import folds, primitives, tracer
+from fusegl.trace.operands import as_node
+from fusegl.trace.recording import apply, cast, constant, supported
+from fusegl.trace.samples import UNSET, fill, only, tiny, traced
+from fusegl.trace.tracer import UFUNC_METHODS, Tracer, implements
+
+# The ufuncs that may combine in any order, and their primitives.
+_ANY_ORDER: dict[np.ufunc, str] = {
+    **{ufunc: ufunc.__name__ for ufunc in (np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin)},
+    **{ufunc: ufunc.__name__ for ufunc in (np.logaddexp, np.logaddexp2, np.hypot, np.gcd)},
+    **dict.fromkeys((np.bitwise_and, np.logical_and), "bitwise_and"),
+    **dict.fromkeys((np.bitwise_or, np.logical_or), "bitwise_or"),
+    **dict.fromkeys((np.bitwise_xor, np.logical_xor), "bitwise_xor"),
+}
+_MOST_STEPS = 64  # the other ufuncs take a step for each element
+
+
+def reduced_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    """For an `axis` that NumPy has accepted: it lets a 0-d array have an axis 0."""
+    return tuple(range(ndim)) if axis is None or not ndim else normalize_axis_tuple(axis, ndim)
+
+
+def _loop_dtype(ufunc: np.ufunc, node: Node, dtype: Any, out: Any) -> np.dtype:
+    fixed: Any = {} if dtype is None else {"signature": (np.dtype(dtype), None, None)}
+    given = None if out is None else out.dtype, node.dtype, None
+    return supported(ufunc.resolve_dtypes(given, casting="unsafe", reduction=True, **fixed)[0])
+
+
+def _primitive(ufunc: np.ufunc, dtype: np.dtype) -> str:
+    if ufunc in (np.fmax, np.fmin) and dtype.kind != "f":
+        return "maximum" if ufunc is np.fmax else "minimum"
+    return _ANY_ORDER[ufunc]
+
+
+def reduce(
+    ufunc: np.ufunc,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = UNSET,
+    where: Any = True,
+) -> Any:
+    node, out = as_node(array), only(out)
+    keepdims, where = keepdims is not UNSET and bool(keepdims), True if where is UNSET else where
+    ufunc.reduce(tiny(node), axis, dtype, tiny(out), keepdims, tiny(initial), tiny(where))
+    over, dtype = reduced_axes(axis, len(node.shape)), _loop_dtype(ufunc, node, dtype, out)
+    start = None if initial is UNSET or initial is None else as_node(initial, dtype)
+    mask = None if where is True else as_node(where, BOOL)
+    if mask and np.broadcast_shapes(mask.shape, node.shape) != node.shape:
+        raise ValueError(f"where= of shape {mask.shape} can't be broadcast to the shape {node.shape}")
+    how = _in_any_order if ufunc in _ANY_ORDER else _in_order
+    result = cast(how(ufunc, node, over, dtype, start, mask), dtype)
+    return fill(primitives.reshape(result, folds.kept(node.shape, over)) if keepdims else result, out)
+
+
+def _in_any_order(
+    ufunc: np.ufunc, node: Node, over: tuple[int, ...], dtype: np.dtype, start: Node | None, mask: Node | None
+) -> Node:
+    name = _primitive(ufunc, dtype)
+    node = folds.widened(name, node, dtype, math.prod(node.shape[axis] for axis in over))
+    if name in ("hypot", "gcd"):  # a lone element loses its sign too
+        node = apply("absolute", node)
+    result = folds.fold(name, folds.masked(name, node, mask) if mask else node, over)
+    return apply(name, start, cast(result, dtype)) if start else result
+
+
+def _in_order(
+    ufunc: np.ufunc, node: Node, over: tuple[int, ...], dtype: np.dtype, start: Node | None, mask: Node | None
+) -> Node:
+    if mask:
+        raise tracer.unsupported(f"np.{ufunc.__name__}.reduce with where=")
+    node = folds.to_end(cast(node, dtype), over) if over else primitives.reshape(node, (*node.shape, 1))
+    if ufunc is not np.subtract:
+        return _steps(ufunc, cast(node, dtype), start)[-1]
+    terms = cast(node, dtype) if start else _all_but_first_negated(cast(node, dtype))
+    total = _in_any_order(np.add, terms, (len(node.shape) - 1,), dtype, None, None)
+    return apply("subtract", start, cast(total, dtype)) if start else total
+
+
+def _is_first(node: Node) -> Node:
+    shape = node.shape[-1:]
+    return apply("equal", primitives.index(shape, axes(shape)[0]), constant(0, INT32), dtype=BOOL)
+
+
+def _all_but_first_negated(node: Node) -> Node:
+    return apply("where", _is_first(node), node, apply("negative", node))
+
+
+def _steps(ufunc: np.ufunc, node: Node, start: Node | None = None) -> list[Node]:
+    """The result after each element of the last axis."""
+    *outer, extent = node.shape
+    if extent > _MOST_STEPS:
+        raise tracer.unsupported(
+            f"np.{ufunc.__name__} along more than {_MOST_STEPS} elements, which it takes one by one,"
+        )
+    shape = tuple(outer)
+    results = [cast(start, node.dtype, shape)] if start else []
+    for position in range(extent):
+        element = primitives.part(node, [*map(range, shape), range(position, position + 1)])
+        element = primitives.reshape(element, shape)
+        results.append(as_node(ufunc(Tracer(results[-1]), Tracer(element))) if results else element)
+    return results
+
+
+def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+    node, out = as_node(array), only(out)
+    ufunc.accumulate(tiny(node), axis, dtype, tiny(out))
+    (axis,), dtype = reduced_axes(axis, len(node.shape)), _loop_dtype(ufunc, node, dtype, out)
+    node = folds.to_end(node, [axis])
+    if ufunc is np.subtract:
+        ufunc, node = np.add, _all_but_first_negated(cast(node, dtype))
+    if ufunc in _ANY_ORDER:
+        name = _primitive(ufunc, dtype)
+        node = folds.widened(name, node, dtype, node.shape[-1])
+        result = folds.running(name, node)
+        if name in ("hypot", "gcd"):  # the first element keeps its sign
+            result = apply("where", _is_first(node), node, result)
+    else:
+        result = cast(node, dtype)
+        for position, step in enumerate(_steps(ufunc, result)):
+            box = [*map(range, step.shape), range(position, position + 1)]
+            result = primitives.update(result, box, primitives.reshape(step, (*step.shape, 1)))
+    order = list(range(len(node.shape) - 1))
+    order.insert(axis, len(order))
+    return fill(primitives.transpose(cast(result, dtype), order), out)
+
+
+def outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
+    a, b = as_node(a), as_node(b)
+    return ufunc(Tracer(primitives.reshape(a, a.shape + (1,) * len(b.shape))), Tracer(b), **options)
+
+
+UFUNC_METHODS.update(reduce=reduce, accumulate=accumulate, outer=outer)
+
+
+def _arithmetic(function: Any, ufunc: np.ufunc) -> None:
+    @implements(function, method=function.__name__)
+    def total(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = UNSET,
+        where: Any = True,
+    ) -> Any:
+        return reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
+
+
+def _extreme(function: Any, alias: Any, ufunc: np.ufunc) -> None:
+    @implements(function, alias, method=function.__name__)
+    def extreme(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = UNSET,
+        where: Any = True,
+    ) -> Any:
+        return reduce(ufunc, a, axis, None, out, keepdims, initial, where)
+
+
+def _logical(function: Any, ufunc: np.ufunc) -> None:
+    @implements(function, method=function.__name__)
+    def truth(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+        return reduce(ufunc, a, axis, bool, out, keepdims, UNSET, where)
+
+
+def _position(function: Any, name: str, reaches: str) -> None:
+    @implements(function, method=function.__name__)
+    def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+        node = as_node(a)
+        function(tiny(node), axis, tiny(out), keepdims=keepdims)
+        over = reduced_axes(axis, len(node.shape))
+        shape = tuple(extent for axis, extent in enumerate(node.shape) if axis not in over)
+        extent = math.prod(node.shape[axis] for axis in over)
+        rows = primitives.reshape(folds.to_end(node, over), (*shape, extent))
+        best = primitives.reshape(folds.fold(name, rows, [len(shape)]), (*shape, 1))
+        found = apply(reaches, rows, best, dtype=BOOL)
+        if node.dtype.kind == "f":  # then `best` is NaN, which nothing reaches
+            found = apply("bitwise_or", found, apply("isnan", rows, dtype=BOOL))
+        places = primitives.index((extent,), axes((extent,))[0])
+        candidates = apply("where", found, places, constant(extent - 1, INT32))
+        first = cast(folds.fold("minimum", candidates, [len(shape)]), INT64)
+        keep = keepdims is not UNSET and keepdims
+        return fill(primitives.reshape(first, folds.kept(node.shape, over)) if keep else first, out)
+
+
+_arithmetic(np.sum, np.add)
+_arithmetic(np.prod, np.multiply)
+_extreme(np.max, np.amax, np.maximum)
+_extreme(np.min, np.amin, np.minimum)
+_logical(np.any, np.logical_or)
+_logical(np.all, np.logical_and)
+_position(np.argmax, "maximum", "greater_equal")
+_position(np.argmin, "minimum", "less_equal")
+
+
+@implements(np.ptp)
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    highest = reduce(np.maximum, a, axis, None, out, keepdims)
+    return np.subtract(highest, reduce(np.minimum, a, axis, None, None, keepdims), out=out)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return reduce(np.add, traced(a, bool), axis, keepdims=keepdims)
