@@ -6,7 +6,7 @@ import numpy as np
 
 from fusegl.ir.graph import Node
 from fusegl.ir.spec import loses_meaning
-from fusegl.trace import floats, recording, tracer
+from fusegl.trace import floats, primitives, recording, tracer
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.recording import refuse
 from fusegl.trace.tracer import Tracer
@@ -16,11 +16,69 @@ def operand(value: Any) -> Any:
     """A stand-in, a Python number, which NumPy types weakly, or an ndarray."""
     if type(value) in (Tracer, HostNumber, int, float):
         return value
+    if isinstance(value, tracer.Lazy):
+        raise tracer.shaped_by_data("This use of x[mask] or np.nonzero(mask)")
+    if _holds_stand_ins(value):
+        return _stacked(value)
     if reason := loses_meaning(type(value)):
         raise refuse(reason)
     array = np.asarray(value)
     recording.supported(array.dtype)
     return array
+
+
+def _holds_stand_ins(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_stand_ins, value))
+    return type(value) in (Tracer, HostNumber) or isinstance(value, tracer.Lazy)
+
+
+def _stacked(items: Any) -> Tracer:
+    """`np.array(items)`, in which Python's numbers aren't weak."""
+    nodes = [as_node(item) for item in items]
+    if len({node.shape for node in nodes}) > 1:
+        raise ValueError(
+            "setting an array element with a sequence. The requested array has an inhomogeneous shape."
+        )
+    dtype = np.result_type(*{node.dtype for node in nodes})
+    rows = [primitives.reshape(recording.cast(node, dtype), (1, *node.shape)) for node in nodes]
+    return Tracer(join(rows, 0))
+
+
+def join(nodes: list[Node], axis: int) -> Node:
+    """Concatenates nodes of one dtype."""
+    shape = list(nodes[0].shape)
+    shape[axis] = sum(node.shape[axis] for node in nodes)
+    result, box = primitives.full(tuple(shape), 0, nodes[0].dtype), [range(extent) for extent in shape]
+    start = 0
+    for node in nodes:
+        box[axis] = range(start, start := start + node.shape[axis])
+        result = primitives.update(result, box, node)
+    return result
+
+
+def as_array(value: Any) -> Tracer:
+    """The tracer itself, or a new one. An ndarray is the function's own, so it can't be written."""
+    if type(value) is np.ndarray:
+        return tracer.captured(operand(value).copy("K"))
+    value = operand(value)
+    return value if type(value) is Tracer else Tracer(as_node(value))
+
+
+def hollow(array: Any) -> np.ndarray:
+    """An ndarray of that shape and dtype that takes no memory, on which NumPy can check a call."""
+    return np.ndarray(array.shape, array.dtype, bytes(array.dtype.itemsize), 0, (0,) * len(array.shape))
+
+
+def assigned(value: Any, dtype: np.dtype) -> Node:
+    """`value` as an assignment converts it, which refuses numbers that the dtype can't hold."""
+    if _holds_stand_ins(value):
+        if isinstance(value, list | tuple):
+            value = [Tracer(assigned(item, dtype)) for item in value]
+        return as_node(value, dtype)
+    converted = np.empty(np.shape(operand(value)), dtype)
+    converted[...] = value
+    return as_node(converted)
 
 
 def sample(value: Any) -> Any:

@@ -1,33 +1,49 @@
 """The stand-in for an array."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from fusegl.ir.graph import Node
 from fusegl.ir.spec import Shaped
-from fusegl.trace import recording
+from fusegl.trace import recording, storage, trees
+from fusegl.trace.layout import Layout
 from fusegl.trace.recording import refuse
+from fusegl.trace.storage import Storage
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # by the NumPy function or ufunc
 METHODS: dict[str, Any] = {}  # by the name of ndarray's method or property
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {}  # "reduce" and so on; they take the ufunc first
+_OWN_LAYOUT: set[Callable[..., Any]] = set()
 
 MOVE_OUT = "Compute that part outside the jitted function, and pass in the result."
 
+_SHAPED_BY_DATA = frozenset(
+    "nonzero flatnonzero argwhere unique unique_all unique_counts unique_inverse unique_values compress "
+    "extract trim_zeros union1d intersect1d setdiff1d setxor1d".split()
+)
 
-def implements(*functions: Any, method: str = "") -> Callable[[_Function], _Function]:
-    """Registers how NumPy functions, and the ndarray method of the same meaning, are traced."""
+
+def implements(
+    *functions: Any, method: str = "", own_layout: bool = False
+) -> Callable[[_Function], _Function]:
+    """Registers how NumPy functions, and the ndarray method of the same meaning, are traced.
+
+    With `own_layout`, the results lie in memory as NumPy's do. Otherwise see `_run`.
+    """
 
     def register(implementation: _Function) -> _Function:
         FUNCTIONS.update(dict.fromkeys(functions, implementation))
         if method:
             METHODS[method] = implementation
+        if own_layout:
+            _OWN_LAYOUT.add(implementation)
         return implementation
 
     return register
@@ -37,30 +53,121 @@ def unsupported(what: str) -> Exception:
     return refuse(f"{what} can't be traced. {MOVE_OUT}")
 
 
+def shaped_by_data(what: str) -> Exception:
+    return refuse(
+        f"{what} can't be traced, as its shape depends on the data. Keep the full shape, with "
+        "np.where(mask, a, b) or where=mask, or do that part outside the jitted function."
+    )
+
+
+class Lazy:
+    """An array whose shape depends on the data. It takes over every call that it is an argument of."""
+
+    def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
 def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if function is np.where and len(args) == 1:
+        function = np.nonzero
     if function not in FUNCTIONS:
         module = getattr(function, "__module__", None) or "the ufunc "
-        raise unsupported(f"{module.replace('numpy', 'np')}.{function.__name__}".replace(" .", " "))
-    return FUNCTIONS[function](*args, **kwargs)
+        name = f"{module.replace('numpy', 'np')}.{function.__name__}".replace(" .", " ")
+        return on_host(name, function, args, kwargs)
+    leaves = trees.leaves((args, kwargs))
+    for leaf in leaves:
+        if isinstance(leaf, Lazy):
+            return leaf.call(function, args, kwargs)
+    # np.einsum returns whichever order suits its loops.
+    return _run(
+        FUNCTIONS[function], args, kwargs, function is not np.einsum and all(map(keeps_c_order, leaves))
+    )
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
     if method == "__call__":
         return call_function(ufunc, args, kwargs)
     if ufunc not in FUNCTIONS or method not in UFUNC_METHODS:
-        raise unsupported(f"np.{ufunc.__name__}.{method}")
-    return UFUNC_METHODS[method](ufunc, *args, **kwargs)
+        return on_host(f"np.{ufunc.__name__}.{method}", getattr(ufunc, method), args, kwargs)
+    return _run(
+        UFUNC_METHODS[method], (ufunc, *args), kwargs, all(map(keeps_c_order, trees.leaves((args, kwargs))))
+    )
+
+
+def call_method(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if name not in METHODS:
+        return on_host(
+            f"ndarray.{name}", lambda a, *rest, **named: getattr(a, name)(*rest, **named), args, kwargs
+        )
+    leaves = trees.leaves((args, kwargs))
+    is_c_copy = name == "copy" and all(order in ("C", "c") for order in leaves[1:])
+    return _run(METHODS[name], args, kwargs, is_c_copy or all(map(keeps_c_order, leaves)))
+
+
+def on_host(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A call that can't be traced. NumPy makes it now if it depends on no array argument."""
+    from fusegl.trace import known  # which is built on this module
+
+    is_lazy = any(isinstance(leaf, Lazy) for leaf in trees.leaves((args, kwargs)))
+    if not is_lazy and (result := known.call(function, args, kwargs)) is not NotImplemented:
+        return result
+    if name.rpartition(".")[2] in _SHAPED_BY_DATA:
+        raise shaped_by_data(name)
+    if name.startswith(("np.linalg.", "np.fft.")):
+        raise refuse(f"{name} can't be traced yet. {MOVE_OUT}")
+    raise unsupported(name)
+
+
+def known_value(tracer: "Tracer") -> Any:
+    """Its values, if they depend on no array argument; else None."""
+    if read(tracer).varies:
+        return None
+    from fusegl.trace import known
+
+    return known.value(tracer)
+
+
+def _run(implementation: Callable[..., Any], args: Any, kwargs: dict[str, Any], in_c_order: bool) -> Any:
+    """However they were built, new arrays are C-contiguous if the operands are in C order; else unknown."""
+    start = next(storage.clock)
+    result = implementation(*args, **kwargs)
+    if implementation not in _OWN_LAYOUT:
+        for leaf in result if isinstance(result, tuple | list) else [result]:
+            if type(leaf) is Tracer and leaf._storage.made > start and not leaf._storage.is_captured:
+                contiguous = in_c_order or sum(extent > 1 for extent in leaf.shape) <= 1
+                leaf._hold(Storage(read(leaf), contiguous))
+    return result
+
+
+def keeps_c_order(argument: Any) -> bool:
+    if type(argument) is Tracer:
+        has_order = sum(extent > 1 for extent in argument.shape) > 1
+        return not has_order or (is_laid_out(argument) and (not argument._view or argument._view.is_ordered))
+    if type(argument) is np.ndarray:
+        return Layout(argument.shape, argument.strides).is_ordered
+    return not (type(argument) is str and argument in ("F", "f"))
+
+
+def _on_values(function: Callable[..., Any]) -> Any:
+    """A method that Python answers from the values."""
+    return lambda self, *args: function(self._values(), *args)
 
 
 class Tracer(Shaped, NDArrayOperatorsMixin):
-    """Like an ndarray it is mutable: a write makes it stand for another node."""
+    """Like an ndarray it is mutable: a write makes its storage, which its views share, hold another node."""
 
-    def __init__(self, node: Node, *, scalar: bool = False, dtype: np.dtype | None = None) -> None:
+    def __init__(
+        self, node: Node, *, scalar: bool = False, dtype: np.dtype | None = None, contiguous: bool = True
+    ) -> None:
         # `dtype` differs from the node's only in byte order.
         vars(self).update(shape=node.shape, dtype=node.dtype if dtype is None else dtype)
-        self._node = node
-        self._recording = recording.active()
+        self._hold(Storage(node, contiguous))
         self._scalar = scalar and not node.shape
+
+    def _hold(self, memory: Storage, view: Layout | None = None, writable: bool = True) -> None:
+        self._storage, self._view, self._writable = memory, view, writable
+        self._recording = recording.active()
+        self._last_read: tuple[Node, Node] | None = None  # the base, and this view of it
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -75,10 +182,11 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.__class__, name):
             raise AttributeError(f"'numpy.{self.__class__.__name__}' object has no attribute {name!r}")
+        if callable(getattr(self.__class__, name)):
+            return partial(call_method, name, self)
         if name not in METHODS:
             raise unsupported(f"ndarray.{name}")
-        is_method = callable(getattr(np.ndarray, name))
-        return partial(METHODS[name], self) if is_method else METHODS[name](self)
+        return call_method(name, self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):
@@ -86,21 +194,23 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
         super().__setattr__(name, value)
 
     def __pow__(self, exponent: Any) -> Any:
-        return METHODS["__pow__"](self, exponent)
+        return (
+            np.power(self, exponent) if isinstance(exponent, Lazy) else call_method("__pow__", self, exponent)
+        )
 
     def __ipow__(self, exponent: Any) -> Any:
-        return METHODS["__pow__"](self, exponent, out=(self,))
+        return call_method("__pow__", self, exponent, out=(self,))
 
     def __round__(self, decimals: int | None = None) -> Any:
         if not self._scalar:
             raise TypeError("type numpy.ndarray doesn't define __round__ method")
-        return self._needs_value() if decimals is None else self.round(decimals)
+        return round(self._values()) if decimals is None else self.round(decimals)
 
     def __copy__(self) -> Any:
-        return self.copy()
+        return self.copy("K")
 
     def __deepcopy__(self, memo: Any) -> Any:
-        return self.copy()
+        return self.copy("K")
 
     def __len__(self) -> int:
         if not self.shape:
@@ -108,49 +218,121 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
         return self.shape[0]
 
     def __iter__(self) -> Any:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        raise unsupported("Indexing")
+        return METHODS["__getitem__"](self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        raise unsupported("Assigning to an index")
+        METHODS["__setitem__"](self, key, value)
 
-    def __bool__(self) -> NoReturn:
+    def __bool__(self) -> bool:
+        if (values := known_value(self)) is not None:
+            return bool(values)
         raise refuse(
             "Python can't branch on a traced array, as its values aren't known until the shader runs. "
             "Use np.where(condition, a, b), and & | ~ for and, or and not; or list a scalar argument "
             "in static_argnames."
         )
 
-    def _needs_value(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _values(self) -> Any:
+        if (values := known_value(self)) is not None:
+            return values[()] if self._scalar else values
         raise refuse(
             "This needs the values of a traced array, which aren't known until the shader runs. Use "
             "NumPy's functions on it (np.exp, not math.exp; x.astype(int), not int(x)), return it, "
             "or list a scalar argument in static_argnames."
         )
 
-    __int__ = __float__ = __complex__ = __index__ = __array__ = __reduce_ex__ = __contains__ = _needs_value
+    __int__, __float__, __complex__ = _on_values(int), _on_values(float), _on_values(complex)
+    __index__, __contains__ = _on_values(operator.index), _on_values(operator.contains)
+    __reduce_ex__ = _on_values(lambda values, protocol: values.copy().__reduce_ex__(protocol))
+    item = _on_values(lambda values, *position: values.item(*position))
+    tolist = _on_values(lambda values: values.tolist())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._values(), dtype, copy=copy)
+
+    def __hash__(self) -> int:
+        if not self._scalar:
+            raise TypeError("unhashable type: 'numpy.ndarray'")
+        return hash(self._values())
 
     def __format__(self, spec: str) -> str:
-        return repr(self)
+        is_known = self._recording is recording.thread.recording and not read(self).varies
+        return format(self._values(), spec) if is_known else repr(self)
+
+    def __str__(self) -> str:
+        return format(self)
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype}[{','.join(map(str, self.shape))}]>"
 
 
-def read(tracer: Tracer) -> Node:
+def _over(memory: Storage, like: Any, view: Layout, writable: bool = True) -> Tracer:
+    tracer = Tracer.__new__(Tracer)
+    vars(tracer).update(shape=view.shape, dtype=like.dtype, _scalar=False)
+    tracer._hold(memory, view, writable)
+    return tracer
+
+
+def captured(array: np.ndarray) -> Tracer:
+    """The stand-in for a captured array, which can't be written."""
+    return _over(Storage(array, array.flags.c_contiguous), array, Layout.whole(array.shape))
+
+
+def layout(tracer: Tracer) -> Layout:
+    return tracer._view or Layout.whole(tracer.shape)
+
+
+def is_laid_out(tracer: Tracer) -> bool:
+    """Whether its `layout` is the one that NumPy's array has in memory."""
+    return tracer._storage.contiguous
+
+
+def view(tracer: Tracer, new: Layout, writable: bool = True) -> Tracer:
+    """A view of the same storage; `new` comes from `layout(tracer)`."""
+    memory = Storage(read(tracer), True) if tracer._scalar else _storage(tracer)
+    return _over(memory, tracer, new, writable and tracer._writable)
+
+
+def view_or_copy(tracer: Tracer, node: Node) -> Tracer:
+    """The tracer's elements, rearranged, where only the layout in memory would tell if NumPy copies them."""
+    return _over(_storage(tracer).view_or_copy(node), tracer, Layout.whole(node.shape), tracer._writable)
+
+
+def is_same_view(a: Tracer, b: Any) -> bool:
+    return type(b) is Tracer and a._storage is b._storage and a._writable and layout(a) == layout(b)
+
+
+def _storage(tracer: Tracer) -> Storage:
     if tracer._recording is not recording.thread.recording:
         raise recording.escaped()
-    return tracer._node
+    return tracer._storage
+
+
+def read(tracer: Tracer) -> Node:
+    base = _storage(tracer).node
+    if tracer._view is None:
+        return base
+    if tracer._last_read is None or tracer._last_read[0] is not base:
+        tracer._last_read = base, tracer._view.read(base)
+    return tracer._last_read[1]
 
 
 def write(tracer: Tracer, node: Node) -> None:
     """Replaces all of the array's values, casting and broadcasting the new ones."""
-    old = read(tracer)
-    if recording.broadcast_shape(node.shape, old.shape) != old.shape:
-        raise ValueError(f"could not broadcast input array from shape {node.shape} into shape {old.shape}")
-    tracer._node = recording.cast(node, old.dtype, old.shape)
+    memory, shape = _storage(tracer), tracer.shape
+    if not tracer._writable:
+        raise ValueError("assignment destination is read-only")
+    if recording.broadcast_shape(node.shape, shape) != shape:
+        raise ValueError(f"could not broadcast input array from shape {node.shape} into shape {shape}")
+    base = memory.node
+    node = recording.cast(node, base.dtype, shape)
+    memory.replace(tracer._view.write(base, node) if tracer._view else node)
+    tracer._last_read = memory.node, node
 
 
 def is_scalar(value: Any) -> bool:

@@ -1,0 +1,88 @@
+"""`a[key]` and `a[key] = value`."""
+
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir.dtypes import INT32
+from fusegl.ir.graph import Node, Shape
+from fusegl.trace import keys, primitives, recording, tracer
+from fusegl.trace.functions import masks
+from fusegl.trace.operands import assigned, hollow
+from fusegl.trace.recording import apply, constant
+from fusegl.trace.tracer import Tracer, implements, read
+
+
+@implements(method="__getitem__")
+def getitem(a: Tracer, key: Any) -> Any:
+    if masks.is_lazy(key):
+        return masks.select(a, key)
+    items = keys.parse(a.shape, key)
+    if keys.is_basic(items):
+        part = tracer.view(a, keys.sliced(tracer.layout(a), items))
+        return Tracer(read(part), scalar=True) if _is_element(part.shape, items) else part
+    shape, coords, leads = keys.coordinates(a.shape, items)
+    node = primitives.gather(read(a), coords) if coords else read(a)
+    # NumPy lays the result out with the index arrays' axes first, and the others in the order they had.
+    in_c_order = leads and all(map(tracer.keeps_c_order, [a, *keys.as_tuple(key)]))
+    return Tracer(
+        primitives.broadcast_to(node, shape),
+        scalar=_is_element(shape, items),
+        dtype=a.dtype if shape else None,
+        contiguous=in_c_order or sum(extent > 1 for extent in shape) <= 1,
+    )
+
+
+@implements(method="__setitem__")
+def setitem(a: Tracer, key: Any, value: Any) -> None:
+    if tracer.is_scalar(a):
+        raise TypeError(f"'numpy.{a.dtype.type.__name__}' object does not support item assignment")
+    if masks.assign(a, key, value):
+        return
+    items = keys.parse(a.shape, key)
+    if keys.is_basic(items):
+        part = tracer.view(a, keys.sliced(tracer.layout(a), items))
+        if not tracer.is_same_view(part, value):  # as after `a[key] += 1`, which has been written already
+            node = assigned(value, a.dtype)
+            if node.shape and _is_element(part.shape, items):
+                np.empty(1, a.dtype)[0] = hollow(node)
+            tracer.write(part, fitted(node, part.shape))
+        return
+    targets = _flat(a.shape, items)
+    put(a, targets, fitted(assigned(value, a.dtype), targets.shape))
+
+
+def positions(a: Tracer, key: Any) -> Node:
+    """The flat int32 positions of `a[key]`, in its shape. Those out of range make the call raise."""
+    return _flat(a.shape, keys.parse(a.shape, key))
+
+
+def put(a: Tracer, targets: Node, values: Node) -> None:
+    """Writes at flat positions. Of the values for one position, the last wins."""
+    from fusegl.trace.functions.scatter import assign  # which is built on this module
+
+    fixed = None if values.size == 1 else keys.fixed_values(targets)
+    never_race = values.size == 1 or (fixed is not None and np.unique(fixed).size == fixed.size)
+    tracer.write(a, (primitives.scatter if never_race else assign)(read(a), targets, values))
+
+
+def fitted(value: Node, shape: Shape) -> Node:
+    """Without the leading axes of length 1 that an assignment may drop."""
+    extra = max(len(value.shape) - len(shape), 0)
+    kept = value.shape[extra:]
+    fits = all(own in (1, extent) for own, extent in zip(kept[::-1], shape[::-1], strict=False))
+    if not fits or value.shape[:extra] != (1,) * extra:
+        raise ValueError(f"could not broadcast input array from shape {value.shape} into shape {shape}")
+    return primitives.reshape(value, kept)
+
+
+def _is_element(shape: Shape, items: list[Any]) -> bool:
+    return not shape and not any(item is Ellipsis for item in items)
+
+
+def _flat(source: Shape, items: list[Any]) -> Node:
+    shape, coords, _ = keys.coordinates(source, items)
+    flat = coords[0] if coords else recording.constant(0, INT32)
+    for coord, extent in zip(coords[1:], source[1:], strict=True):
+        flat = apply("add", apply("multiply", flat, constant(extent, INT32)), coord)
+    return primitives.broadcast_to(flat, shape)

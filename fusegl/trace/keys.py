@@ -1,0 +1,209 @@
+"""What goes between the brackets of `a[key]`.
+
+A parsed key is a list of items. A `range`, an `int` and an integer array, traced or not, each stand for an
+axis of `a`. `None` and a `bool` add an axis. `Ellipsis` has been spelled out, and stays as a separator.
+"""
+
+import math
+import operator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir.dtypes import BOOL, INT32
+from fusegl.ir.graph import Node, Shape
+from fusegl.ir.index import Index, axes
+from fusegl.trace import floats, primitives, recording, tracer
+from fusegl.trace.layout import Layout
+from fusegl.trace.operands import as_node, operand
+from fusegl.trace.recording import apply, cast, constant
+from fusegl.trace.tracer import Tracer
+
+
+def as_tuple(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def is_mask(item: Any) -> bool:
+    return type(item) in (Tracer, np.ndarray) and item.dtype == BOOL
+
+
+def converted(item: Any) -> Any:
+    """`None`, `Ellipsis`, a slice, an int, or an array of integers or booleans."""
+    item = floats.pin(item)
+    if item is None or item is Ellipsis or type(item) in (slice, int):
+        return item
+    if not isinstance(item, np.ndarray | np.generic | bool) and hasattr(item, "__index__"):
+        return operator.index(item)
+    if not isinstance(item, str | float):
+        array = operand(item)
+        if not isinstance(item, np.ndarray) and not array.size:
+            return array.astype(int)
+        if array.dtype.kind in "iu" and tracer.is_scalar(item):
+            is_known = type(array) is not Tracer or not tracer.read(array).varies
+            return int(array) if is_known else array
+        if array.dtype.kind in "biu":
+            return array
+    raise IndexError(
+        "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean "
+        "arrays are valid indices"
+    )
+
+
+def spelled_out(shape: Shape, key: Any) -> list[tuple[Any, int]]:
+    """Each converted item with the first axis that it stands for, and slices for the axes left out."""
+    items = [converted(item) for item in as_tuple(key)]
+    widths = [0 if item is None or item is Ellipsis else item.ndim if is_mask(item) else 1 for item in items]
+    if sum(item is Ellipsis for item in items) > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    if sum(widths) > len(shape):
+        raise IndexError(
+            f"too many indices for array: array is {len(shape)}-dimensional, but {sum(widths)} were indexed"
+        )
+    placed, axis = [], 0
+    for item, width in zip(items, widths, strict=True):
+        if is_mask(item) and item.shape != shape[axis : axis + width]:
+            raise IndexError(
+                f"boolean index did not match indexed array: its shape is {item.shape}, "
+                f"and that of the axes is {shape[axis : axis + width]}"
+            )
+        placed.append((item, axis))
+        if item is Ellipsis:
+            width = len(shape) - sum(widths)
+            placed += [(slice(None), axis + each) for each in range(width)]
+        axis += width
+    return placed + [(slice(None), each) for each in range(axis, len(shape))]
+
+
+def parse(shape: Shape, key: Any) -> list[Any]:
+    items: list[Any] = []
+    for item, axis in spelled_out(shape, key):
+        if type(item) is slice:
+            items.append(range(shape[axis])[item])
+        elif type(item) is int:
+            _require_inside(item, item, shape[axis], axis)
+            items.append(item % shape[axis])
+        elif is_mask(item):
+            mask = tracer.known_value(item) if type(item) is Tracer else item
+            if mask is None:
+                raise tracer.shaped_by_data("This use of x[mask]")
+            items += mask.nonzero() if mask.ndim else [bool(mask)]
+        else:
+            items.append(item)
+    return items
+
+
+def is_basic(items: list[Any]) -> bool:
+    """Whether the key gives a view."""
+    return not any(type(item) is bool or isinstance(item, np.ndarray) for item in items)
+
+
+def sliced(layout: Layout, items: list[Any]) -> Layout:
+    pairs, offset, shift = [], layout.offset, layout.shift
+    unused = enumerate(layout.pairs)
+    for item in items:
+        if item is None:
+            pairs.append((1, 0))
+        elif item is not Ellipsis:
+            axis, (extent, stride) = next(unused)
+            if type(item) is range:
+                pairs.append((len(item), stride * item.step))
+                offset += stride * item.start
+            elif type(item) is int:
+                offset += stride * item
+            else:
+                step = apply("multiply", checked(item, extent, axis), constant(stride, INT32))
+                shift = step if shift is None else apply("add", shift, step)
+    return replace(layout.with_axes(pairs), offset=offset, shift=shift)
+
+
+def is_pick(item: Any) -> bool:
+    """Whether, in a key with an index array, the item counts as one."""
+    return item is not None and item is not Ellipsis and type(item) not in (range, slice)
+
+
+def picks_axis(items: list[Any]) -> int:
+    """Where the index arrays' axes go: in their place if they stand together, else first."""
+    picks = [i for i, item in enumerate(items) if is_pick(item)]
+    together = picks and picks[-1] - picks[0] == len(picks) - 1
+    return sum(item is not Ellipsis for item in items[: picks[0]]) if together else 0
+
+
+def coordinates(source: Shape, items: list[Any]) -> tuple[Shape, list[Node], bool]:
+    """The result's shape; the int32 coordinates, which broadcast to it; whether the picked axes come first."""
+    shapes = [(int(item),) if type(item) is bool else np.shape(item) for item in items if is_pick(item)]
+    try:
+        picked = recording.broadcast_shape(*shapes)
+    except ValueError:
+        listed = " ".join(map(str, shapes))
+        raise IndexError(
+            f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed}"
+        ) from None
+    others = [1 if item is None else len(item) for item in items if item is None or type(item) is range]
+    place = picks_axis(items)
+    shape = (*others[:place], *picked, *others[place:])
+    free = iter([*range(place), *range(place + len(picked), len(shape))])
+    coords: list[Node] = []
+    for item in items:
+        if item is None:
+            next(free)
+        elif type(item) is range:
+            own = (len(item),) + (1,) * (len(shape) - 1 - next(free))
+            coords.append(primitives.index(own, axes(own)[0] * item.step + item.start))
+        elif type(item) is int:
+            coords.append(primitives.index((), Index(item)))
+        elif item is not Ellipsis and type(item) is not bool:
+            axis = len(coords)
+            node = checked(item, source[axis], axis) if math.prod(picked) else as_node(item, INT32)
+            coords.append(primitives.reshape(node, node.shape + (1,) * (len(others) - place)))
+    return shape, coords, place == 0
+
+
+def checked(indices: Any, extent: int, axis: int = 0) -> Node:
+    """Integers as int32 coordinates, with the negative ones counted from the end."""
+    if not indices.size:
+        return primitives.full(indices.shape, 0, INT32)
+    values = fixed_values(tracer.read(indices)) if type(indices) is Tracer else indices
+    if values is not None:
+        _require_inside(int(values.min()), int(values.max()), extent, axis)
+        if type(indices) is not Tracer:
+            return constant(values.astype(INT32) % extent, INT32)
+    node = tracer.read(indices)
+    if values is None:
+        message = f"an index is out of bounds for axis {axis} with size {extent}"
+        require_between(node, -extent, extent, IndexError, message)
+    narrow = cast(node, INT32)
+    if node.dtype.kind == "u" or (values is not None and values.min() >= 0):
+        return narrow
+    is_negative = apply("less", narrow, constant(0, INT32), dtype=BOOL)
+    return apply("where", is_negative, apply("add", narrow, constant(extent, INT32)), narrow)
+
+
+def require_between(node: Node, low: int, stop: int, error: type[Exception], message: str) -> None:
+    """Compares in the node's own dtype, as narrowing could bring a bad index into range."""
+    limits, bad = np.iinfo(node.dtype), []
+    if low > limits.min:
+        bad.append(apply("less", node, constant(low, node.dtype), dtype=BOOL))
+    if stop <= limits.max:
+        bad.append(apply("greater_equal", node, constant(stop, node.dtype), dtype=BOOL))
+    if bad:
+        recording.require_none(apply("bitwise_or", *bad) if bad[1:] else bad[0], error, message)
+
+
+def fixed_values(node: Node) -> Any:
+    """Its values if they depend on no argument at all, else None. Asking pins no float."""
+    seen, pending = set(), [node]
+    while pending:
+        if (each := pending.pop()).varies or each.op == "scalar":
+            return None
+        if each not in seen:
+            seen.add(each)
+            pending += each.args
+    return tracer.known_value(Tracer(node))
+
+
+def _require_inside(low: int, high: int, extent: int, axis: int) -> None:
+    if low < -extent or high >= extent:
+        index = high if high >= extent else low
+        raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")

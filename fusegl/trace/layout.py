@@ -1,0 +1,153 @@
+"""Where a view's elements lie in its base: an offset and strides, as in NumPy, but counted in elements.
+
+A view of a view is one more `Layout` over the same base, so a chain of any length costs what one view does.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from fusegl.ir.dtypes import INT32
+from fusegl.ir.graph import Node, Shape
+from fusegl.ir.index import Coords, Index, axes, unflatten
+from fusegl.trace import primitives
+from fusegl.trace.recording import apply, constant
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    shape: Shape
+    strides: tuple[int, ...]
+    offset: int = 0
+    shift: Node | None = None  # an int32 that traced indices add to the offset
+
+    @classmethod
+    def whole(cls, shape: Shape) -> "Layout":
+        return cls(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+
+    def with_axes(self, pairs: Sequence[tuple[int, int]]) -> "Layout":
+        """From the same first element, with an extent and a stride for each axis."""
+        return replace(self, shape=tuple(n for n, _ in pairs), strides=tuple(stride for _, stride in pairs))
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        return list(zip(self.shape, self.strides, strict=True))
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether NumPy's order "K" is "C" for it."""
+        return all(a >= b for a, b in pairwise(abs(stride) for n, stride in self.pairs if n > 1 and stride))
+
+    @property
+    def is_contiguous(self) -> bool:
+        return not all(self.shape) or self.merged().strides in ((), (1,))
+
+    @property
+    def memory_order(self) -> list[int]:
+        return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
+
+    def transposed(self, order: Sequence[int]) -> "Layout":
+        pairs = self.pairs
+        return self.with_axes([pairs[axis] for axis in order])
+
+    def merged(self) -> "Layout":
+        """The same elements in the same order, on as few axes as can be."""
+        runs: list[tuple[int, int]] = []
+        for extent, stride in self.pairs:
+            if extent != 1:
+                continues = runs and runs[-1][1] == extent * stride
+                runs.append((extent * runs.pop()[0] if continues else extent, stride))
+        return self.with_axes(runs)
+
+    def split(self, shape: Shape) -> "Layout | None":
+        """Reshaped, if that only takes splitting axes, and adding or dropping those of length 1."""
+        if not all(shape):
+            return Layout.whole(shape)
+        unused = [pair for pair in reversed(self.pairs) if pair[0] != 1]
+        pairs, left, stride = [], 1, 0
+        for extent in shape:
+            if left == 1 and extent != 1:
+                left, stride = unused.pop()
+            if left % extent:
+                return None
+            left //= extent
+            pairs.append((extent, left * stride))
+        return self.with_axes(pairs)
+
+    def positions(self) -> Node:
+        """The flat position of each element."""
+        fixed = primitives.index(self.shape, self._flat())
+        return fixed if self.shift is None else apply("add", fixed, self.shift)
+
+    def read(self, base: Node) -> Node:
+        if not all(self.shape):
+            return primitives.full(self.shape, 0, base.dtype)
+        if self.shift is None:
+            coords = self._linear(base.shape) or unflatten(self._flat(), base.shape)
+            return primitives.view(base, self.shape, coords)
+        return primitives.gather(base, unravel(self.positions(), base.shape))
+
+    def write(self, base: Node, value: Node) -> Node:
+        """`base` with `value`, which has this shape, in these elements. No two of them may be one."""
+        if not value.size:
+            return base
+        if not self.is_ordered:
+            order = self.memory_order
+            return self.transposed(order).write(base, primitives.transpose(value, order))
+        if box := self._box(base.shape):
+            return _update(base, box, value)
+        # A slice of a reshaped array is a box in some other shape of the base.
+        merged = self.merged()
+        sizes = [*accumulate(merged.strides[:-1], math.gcd, initial=base.size), 1]
+        for shape in (base.shape, tuple(outer // inner for outer, inner in pairwise(sizes))):
+            if box := merged._box(shape):
+                return primitives.reshape(_update(primitives.reshape(base, shape), box, value), base.shape)
+        return primitives.scatter(base, self.positions(), value)
+
+    def _flat(self) -> Index:
+        steps = (coord * stride for coord, stride in zip(axes(self.shape), self.strides, strict=True))
+        return sum(steps, Index(self.offset))
+
+    def _linear(self, base: Shape) -> Coords | None:
+        """The coordinates in the base, if they need no division: no axis runs on past the end of a row."""
+        first = _unravel(self.offset, base)
+        coords = [Index(start) for start in first]
+        for own, stride in zip(axes(self.shape), self.strides, strict=True):
+            if own.terms:
+                second = _unravel(self.offset + stride, base)
+                coords = [
+                    c + own * (b - a) if a != b else c for c, a, b in zip(coords, first, second, strict=True)
+                ]
+        inside = all(coord.low >= 0 and coord.high < n for coord, n in zip(coords, base, strict=True))
+        return tuple(coords) if inside else None
+
+    def _box(self, base: Shape) -> list[range] | None:
+        coords = None if self.shift else self._linear(base)
+        if coords is None or any(len(coord.terms) > 1 for coord in coords):
+            return None
+        box = []
+        for coord in coords:
+            count, step = (coord.terms[0][0].high + 1, coord.terms[0][1]) if coord.terms else (1, 1)
+            box.append(range(coord.constant, coord.constant + count * step, step))
+        return box if math.prod(map(len, box)) == math.prod(self.shape) else None
+
+
+def unravel(positions: Node, shape: Shape) -> list[Node]:
+    """The coordinates of flat int32 positions."""
+    inner = []
+    for extent in reversed(shape[1:]):
+        divisor = constant(extent, INT32)
+        inner.append(apply("remainder", positions, divisor))
+        positions = apply("floor_divide", positions, divisor)
+    return [positions, *reversed(inner)]
+
+
+def _unravel(position: int, shape: Shape) -> list[int]:
+    return [int(coord) for coord in np.unravel_index(position, shape)]
+
+
+def _update(base: Node, box: list[range], value: Node) -> Node:
+    return primitives.update(base, box, primitives.reshape(value, tuple(map(len, box))))

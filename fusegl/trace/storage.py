@@ -1,0 +1,61 @@
+"""The memory that an array and its views share."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusegl.ir.graph import Line, Node
+from fusegl.trace import recording
+from fusegl.trace.recording import refuse
+
+clock = itertools.count()  # tells which storage a call has made
+
+
+@dataclass
+class _Doubt:
+    """Shared by storages that are one in NumPy for some memory layouts, and separate for others."""
+
+    writes: int = 0
+    line: Line | None = None  # of the last one
+
+
+class Storage:
+    def __init__(self, contents: Node | np.ndarray, contiguous: bool) -> None:
+        self._contents = contents  # a captured array stays out of the graph until it is read
+        self.contiguous = contiguous  # whether NumPy's array is known to be in C order, with no gaps
+        self.is_captured = isinstance(contents, np.ndarray)
+        self.made = next(clock)
+        self._doubt: _Doubt | None = None
+        self._writes_seen = 0
+
+    @property
+    def node(self) -> Node:
+        if self._doubt and self._doubt.writes != self._writes_seen:
+            raise refuse(
+                "Whether this write shows in another array depends on whether reshape or ravel made a "
+                "view or a copy, and so on a memory layout that isn't known. Call .copy() before "
+                "reshaping, or pass C-contiguous arguments.",
+                self._doubt.line,
+            )
+        if isinstance(self._contents, np.ndarray):
+            self._contents = recording.constant(self._contents, recording.supported(self._contents.dtype))
+        return self._contents
+
+    def replace(self, node: Node) -> None:
+        if self.is_captured:
+            raise refuse(
+                "The function writes to a captured array, which only the first call would do. "
+                "Pass the array as an argument, or copy it."
+            )
+        self._contents = node
+        if self._doubt:
+            self._doubt.line = recording.user_line()
+            self._writes_seen = self._doubt.writes = self._doubt.writes + 1
+
+    def view_or_copy(self, node: Node) -> "Storage":
+        """Storage for what NumPy may or may not have copied. After a write to either, the other is unknown."""
+        other = Storage(node, contiguous=False)
+        other._doubt = self._doubt = self._doubt or _Doubt()
+        other._writes_seen, other.is_captured = self._writes_seen, self.is_captured
+        return other
