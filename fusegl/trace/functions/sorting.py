@@ -1,0 +1,99 @@
+"""Sorting and partitioning. Every kind of sort is the stable one, and a partition is a whole sort."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from fusegl.ir.dtypes import INT64
+from fusegl.ir.graph import Node
+from fusegl.trace import order as ordering
+from fusegl.trace import primitives, tracer
+from fusegl.trace.operands import as_node, sample
+from fusegl.trace.recording import apply, cast, constant, require_none
+from fusegl.trace.tracer import Tracer, implements
+
+
+def _along(axis: int | None, function: Callable[..., Node], *nodes: Node) -> Node:
+    """Applies, along any axis or to the flattened arrays, a function that works along the last."""
+    if axis is None:
+        return function(*(primitives.reshape(node, (node.size,)) for node in nodes))
+    swap = list(range(len(nodes[0].shape)))
+    axis = normalize_axis_index(axis, len(swap))
+    swap[axis], swap[-1] = swap[-1], swap[axis]
+    return primitives.transpose(function(*(primitives.transpose(node, swap) for node in nodes)), swap)
+
+
+@implements(np.sort)
+def sort(a: Any, axis: int | None = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Tracer:
+    np.sort(sample(a), -1, kind, order, stable=stable)
+    return Tracer(_along(axis, lambda keys: ordering.sort(keys)[0], as_node(a)), dtype=a.dtype)
+
+
+@implements(method="sort")
+def _sort_in_place(a: Tracer, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+    tracer.write(a, as_node(sort(a, normalize_axis_index(axis, a.ndim), *args, **kwargs)))
+
+
+@implements(np.argsort, method="argsort")
+def argsort(
+    a: Any, axis: int | None = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> Tracer:
+    np.argsort(sample(a), -1, kind, order, stable=stable)
+    node = as_node(a)
+    return Tracer(cast(_along(axis, ordering.argsort, primitives.reshape(node, node.shape or (1,))), INT64))
+
+
+@implements(np.lexsort)
+def lexsort(keys: Any, axis: int = -1) -> Tracer:
+    nodes = [as_node(key) for key in keys]
+    if not nodes:
+        raise TypeError("need sequence of keys with len > 0 in lexsort")
+    if len({node.shape for node in nodes}) > 1:
+        raise ValueError("all keys need to be the same shape")
+    if not nodes[0].shape:
+        return Tracer(constant(0, INT64), scalar=True)
+
+    def by_each(first: Node, *rest: Node) -> Node:
+        places = ordering.argsort(first)
+        for key in rest:
+            places = ordering.sort(ordering.take(key, places), places)[1]
+        return places
+
+    return Tracer(cast(_along(normalize_axis_index(axis, len(nodes[0].shape)), by_each, *nodes), INT64))
+
+
+def _check_partition(a: Any, kth: Any, axis: int | None, kind: Any, order: Any) -> None:
+    length = a.size if axis is None else a.shape[normalize_axis_index(axis, a.ndim)]
+    if type(kth) is not Tracer:
+        np.partition(np.zeros(length if a.size else 0, bool), kth, -1, kind, order)
+        return
+    np.partition(np.zeros(1), np.zeros(kth.shape, kth.dtype), -1, kind, order)
+    if a.size:
+        outside = apply("bitwise_or", as_node(kth < -length), as_node(kth >= length))
+        require_none(outside, ValueError, f"kth out of bounds ({length})")
+
+
+@implements(np.partition)
+def partition(
+    a: Any, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None
+) -> Tracer:
+    _check_partition(a, kth, axis, kind, order)
+    return sort(a, axis)
+
+
+@implements(method="partition")
+def _partition_in_place(
+    a: Tracer, kth: Any, axis: int = -1, kind: Any = "introselect", order: Any = None
+) -> None:
+    _check_partition(a, kth, axis, kind, order)
+    _sort_in_place(a, axis)
+
+
+@implements(np.argpartition, method="argpartition")
+def argpartition(
+    a: Any, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None
+) -> Tracer:
+    _check_partition(a, kth, axis if a.ndim else None, kind, order)
+    return argsort(a, axis)
