@@ -1,0 +1,160 @@
+"""Medians, percentiles and quantiles, read from the sorted values."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from fusegl.ir.dtypes import FLOAT32, INT32
+from fusegl.ir.graph import Node, Shape
+from fusegl.trace import known, order, primitives, tracer
+from fusegl.trace.floats import HostNumber
+from fusegl.trace.operands import as_node, deliver, operand, sample
+from fusegl.trace.recording import apply, cast, require_none
+from fusegl.trace.samples import UNSET
+from fusegl.trace.tracer import FUNCTIONS, Tracer
+
+# The place, among n sorted values, of the one that a method picks.
+_PICKS: dict[str, Callable[[Any, Any], Any]] = {
+    "lower": lambda n, q: np.floor((n - 1) * q),
+    "higher": lambda n, q: np.ceil((n - 1) * q),
+    "nearest": lambda n, q: np.rint((n - 1) * q),
+    "inverted_cdf": lambda n, q: np.ceil(n * q - 1),
+    "closest_observation": lambda n, q: np.rint(n * q) - 1,
+}
+# Hyndman and Fan's alpha and beta.
+_PLOTTING_POSITIONS = {
+    "interpolated_inverted_cdf": (0, 1),
+    "hazen": (0.5, 0.5),
+    "weibull": (0, 0),
+    "median_unbiased": (1 / 3, 1 / 3),
+    "normal_unbiased": (3 / 8, 3 / 8),
+}
+
+
+class _Sorted:
+    """The values of each result in a sorted row, of which the first `count` take part."""
+
+    def __init__(self, a: Any, axis: Any, keepdims: Any, skip_nan: bool) -> None:
+        node = as_node(a)
+        every = range(len(node.shape))
+        reduced = every if axis is None else normalize_axis_tuple(axis, len(every))
+        kept = [each for each in every if each not in reduced]
+        self.shape: Shape = tuple(node.shape[each] for each in kept)
+        if keepdims and keepdims is not UNSET:
+            self.shape = tuple(node.shape[each] if each in kept else 1 for each in every)
+        self._length = math.prod(node.shape[each] for each in reduced)
+        rows = primitives.transpose(node, [*kept, *reduced])
+        rows = primitives.reshape(rows, (math.prod(self.shape), self._length))
+        [self._rows] = order.sort(rows)
+        self._skips = skip_nan and node.dtype.kind == "f"
+        self.count: Any = self._length
+        if self._skips:
+            is_number = apply("invert", order.compare("isnan", rows))
+            self.count = Tracer(primitives.reduce("add", cast(is_number, INT32), 0))
+
+    def at(self, place: Any) -> Tracer:
+        """Each row's value at a whole-numbered place, or at the nearest end."""
+        column = np.maximum(np.minimum(Tracer(as_node(place, INT32)), self.count - 1), 0)
+        row = order.places(self._rows.shape[:1])
+        return Tracer(primitives.gather(self._rows, [row, as_node(column, INT32)]))
+
+    def result(self, values: Any, leading: Shape, out: Any) -> Tracer:
+        if values.dtype.kind == "f" and not self._skips:
+            values = np.where(np.isnan(self.at(self._length - 1)), np.nan, values)
+        return _deliver(primitives.reshape(as_node(values), leading + self.shape), out)
+
+
+def _deliver(node: Node, out: Any) -> Tracer:
+    if out is not None and (out.shape != node.shape or not np.can_cast(node.dtype, out.dtype, "same_kind")):
+        raise tracer.unsupported("A median or quantile whose `out` has another shape or kind than the result")
+    return deliver(node, out)
+
+
+def _median(
+    function: Any,
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: Any = False,
+    keepdims: Any = False,
+) -> Tracer:
+    a = operand(a)
+    if not np.size(a):
+        return _deliver(as_node(function(np.empty(a.shape, a.dtype), axis, keepdims=keepdims)), out)
+    rows = _Sorted(a, axis, keepdims, function is np.nanmedian)
+    low, high = rows.at((rows.count - 1) >> 1), rows.at(rows.count >> 1)
+    dtype = np.mean(np.zeros(1, low.dtype)).dtype
+    low, high = (each.astype(np.promote_types(dtype, FLOAT32)) for each in (low, high))
+    middle = np.where(rows.count & 1, low, (low + high) / 2)
+    return rows.result(middle.astype(dtype), (), out)
+
+
+def _quantile(
+    function: Any,
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: Any = False,
+    method: str = "linear",
+    keepdims: Any = False,
+    *,
+    weights: Any = None,
+) -> Tracer:
+    if weights is not None:
+        raise tracer.unsupported(f"np.{function.__name__} with weights")
+    a, q = Tracer(as_node(a)), operand(q)
+    if type(q) is Tracer and (host := known.value(q)) is not None:
+        q = host
+    is_traced = type(q) in (Tracer, HostNumber)
+    example = np.zeros(q.shape, q.dtype) if type(q) is Tracer else sample(q) if is_traced else q
+    hollow = np.zeros(a.shape if not a.size else 1, a.dtype)
+    answer = function(hollow, example, None if a.size else axis, method=method, keepdims=keepdims)
+    if not a.size:
+        return _deliver(as_node(answer), out)
+
+    whole = 100 if function in (np.percentile, np.nanpercentile) else 1
+    q = q / whole if whole == 100 else q
+    if is_traced:
+        q = Tracer(as_node(q))
+        message = f"{'Percentiles' if whole == 100 else 'Quantiles'} must be in the range [0, {whole}]"
+        require_none(as_node(~((q >= 0) & (q <= 1))), ValueError, message)
+    rows = _Sorted(a, axis, keepdims, function in (np.nanquantile, np.nanpercentile))
+    leading = np.shape(q)
+    q = Tracer(primitives.reshape(as_node(q), (*leading, 1))) if is_traced else np.asarray(q)[..., None]
+    n = rows.count.astype(np.result_type(q.dtype, 1.0)) if type(rows.count) is Tracer else rows.count
+    if method == "linear" and q.dtype.kind != "f":
+        method = "lower"
+    if method in _PICKS:
+        return rows.result(rows.at(_PICKS[method](n, q)), leading, out)
+    below, share = _between(method, n, q)
+    low, high = rows.at(below), rows.at(below + 1)
+    # From the nearer end, so that both ends are exact.
+    rise, dtype = (high - low).astype(answer.dtype), answer.dtype
+    from_low, from_high = low + rise * share.astype(dtype), high - rise * (1 - share).astype(dtype)
+    return rows.result(np.where(share < 0.5, from_low, from_high), leading, out)
+
+
+def _between(method: str, n: Any, q: Any) -> tuple[Any, Any]:
+    """The place below an interpolated quantile, and how far it is from there to the next."""
+    if method in _PLOTTING_POSITIONS:
+        alpha, beta = _PLOTTING_POSITIONS[method]
+        place = n * q + (alpha + q * (1 - alpha - beta)) - 1
+    else:
+        place = n * q - 1 if method == "averaged_inverted_cdf" else (n - 1) * q
+    below = np.floor(place)
+    if method == "midpoint":
+        return below, np.where(place == below, 0.0, 0.5)
+    if method == "averaged_inverted_cdf":
+        return below, np.where(place == below, 0.5, 1.0)
+    return below, place - below
+
+
+for _function in (np.median, np.nanmedian):
+    FUNCTIONS[_function] = partial(_median, _function)
+for _each in (np.quantile, np.nanquantile, np.percentile, np.nanpercentile):
+    FUNCTIONS[_each] = partial(_quantile, _each)

@@ -1,0 +1,121 @@
+"""Looking values up in a sorted table."""
+
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir.dtypes import BOOL, FLOAT64, INT32, INT64
+from fusegl.ir.graph import Node
+from fusegl.trace import order, primitives
+from fusegl.trace.operands import as_node, deliver
+from fusegl.trace.order import compare, integer, take
+from fusegl.trace.recording import apply, cast, require_none
+from fusegl.trace.tracer import Tracer, implements
+
+_FEW = 32  # comparing with this many values is quicker than sorting and searching them
+
+
+def promoted(*nodes: Node) -> list[Node]:
+    dtype = np.result_type(*(node.dtype for node in nodes))
+    return [cast(node, dtype) for node in nodes]
+
+
+def neighbours(name: str, vector: Node) -> Node:
+    """Compares each element with the next."""
+    pairs = range(vector.size - 1), range(1, vector.size)
+    return compare(name, *(primitives.part(vector, [each]) for each in pairs))
+
+
+def _hollow(node: Node) -> np.ndarray:
+    return np.broadcast_to(np.zeros((), node.dtype), node.shape)
+
+
+@implements(np.searchsorted, method="searchsorted")
+def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Tracer:
+    table, values = as_node(a), as_node(v)
+    sorter = None if sorter is None else as_node(sorter)
+    np.searchsorted(_hollow(table), np.empty(0, table.dtype), side, sorter and _hollow(sorter))
+    if sorter is not None:
+        places = Tracer(sorter)
+        require_none(as_node((places < 0) | (places >= table.size)), ValueError, "Sorter index out of range.")
+        table = take(table, cast(sorter, INT32))
+    table, values = promoted(table, values)
+    return deliver(cast(order.search(table, values, side == "right"), INT64))
+
+
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: bool = False) -> Tracer:
+    table, values = promoted(as_node(bins), as_node(x))
+    np.digitize(0, _hollow(table))
+    rises, falls = (
+        primitives.reduce("bitwise_or", neighbours(name, table), False) for name in ("less", "greater")
+    )
+    message = "bins must be monotonically increasing or decreasing"
+    require_none(apply("bitwise_and", rises, falls), ValueError, message)
+    rising = apply("where", falls, primitives.part(table, [range(table.size)[::-1]]), table)
+    found = order.search(rising, values, not right)
+    return deliver(cast(apply("where", falls, apply("subtract", integer(table.size), found), found), INT64))
+
+
+@implements(np.isin)
+def isin(
+    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
+) -> Tracer:
+    values, table = as_node(element), as_node(test_elements)
+    np.isin(np.zeros(1, values.dtype), np.zeros(1, table.dtype), kind=kind)
+    table = primitives.reshape(table, (table.size,))
+    if {values.dtype.kind, table.dtype.kind} == {"i", "u"} and np.result_type(
+        values.dtype, table.dtype
+    ) == FLOAT64:
+        # As int64, what only one of the two dtypes holds is negative.
+        values = cast(values, INT64)
+        shared = compare("greater_equal", values, primitives.full((), 0, INT64))
+        found = apply("bitwise_and", _contains(cast(table, INT64), values), shared)
+    else:
+        found = _contains(*promoted(table, values))
+    return Tracer(apply("invert", found) if invert else found)
+
+
+def _contains(table: Node, values: Node) -> Node:
+    if min(table.size, values.size) <= _FEW:
+        pairs = compare("equal", primitives.reshape(values, (*values.shape, 1)), table)
+        return primitives.reduce("bitwise_or", pairs, False)
+    [table] = order.sort(table)
+    found = apply("minimum", order.search(table, values, right=False), integer(table.size - 1))
+    return apply("equal", take(table, found), values, dtype=BOOL)
+
+
+@implements(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Tracer:
+    x, xp, fp = (Tracer(as_node(each, FLOAT64)) for each in (x, xp, fp))
+    np.interp(np.zeros(min(x.size, 1)), _hollow(as_node(xp)), _hollow(as_node(fp)))
+    if period is not None and xp.size:
+        period = abs(Tracer(as_node(period, FLOAT64)))
+        require_none(as_node(period == 0), ValueError, "period must be a non-zero value")
+        x, left, right = x % period, None, None
+        xp, fp = _one_period(xp % period, fp, period)
+    if any(as_node(each).shape for each in (left, right) if each is not None):
+        raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+
+    def point(place: Node) -> list[Tracer]:
+        inside = apply("minimum", apply("maximum", place, integer(0)), integer(xp.size - 1))
+        return [Tracer(take(as_node(each), inside)) for each in (xp, fp)]
+
+    above = order.search(as_node(xp), as_node(x), right=True)
+    (x0, y0), (x1, y1) = point(apply("subtract", above, integer(1))), point(above)
+    slope = (y1 - y0) / (x1 - x0)
+    # Next to an infinity one end gives NaN, and the other may not.
+    y = slope * (x - x0) + y0
+    y = np.where(np.isnan(y), slope * (x - x1) + y1, y)
+    y = np.where((x == x0) | np.isnan(y) & (y0 == y1), y0, y)
+    y = np.where(x < x0, y0 if left is None else Tracer(as_node(left, FLOAT64)), y)
+    y = np.where(x > x1, y1 if right is None else Tracer(as_node(right, FLOAT64)), y)
+    return deliver(as_node(np.where(np.isnan(x), x if xp.size > 1 else y0, y)))
+
+
+def _one_period(xp: Any, fp: Tracer, period: Any) -> list[Tracer]:
+    """The points in order, with one more from the next period at each end."""
+    place = Tracer(order.places((xp.size + 2,))) - 1
+    around = as_node(place % xp.size)
+    xs, ys = (Tracer(take(each, around)) for each in order.sort(as_node(xp), as_node(fp)))
+    return [xs + place // xp.size * period, ys]
