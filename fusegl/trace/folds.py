@@ -70,7 +70,7 @@ def fold(name: str, node: Node, over: Collection[int]) -> Node:
 
 
 def running(name: str, node: Node) -> Node:
-    """Each element of the last axis combined with all before it: those in its block, and the blocks before."""
+    """Each element of the last axis combined with those before it in its block, and with earlier blocks."""
     *outer, extent = node.shape
     if extent <= 1 or not node.size:
         return node

@@ -5,25 +5,31 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.graph import Node
+from fusegl.trace import primitives
 from fusegl.trace.operands import as_node, deliver, operand, sample
 from fusegl.trace.tracer import Tracer
 
-UNSET: Any = np._NoValue  # type: ignore[attr-defined]
+UNSET: Any = np._NoValue
 
 
-def tiny(value: Any) -> Any:
-    """Like `value`, with at most one element along each axis. Python numbers stay weakly typed."""
+def tiny(value: Any, most: int = 1) -> Any:
+    """Like `value`, but no longer than `most` along any axis. Python numbers stay weakly typed."""
     if value is None or value is UNSET or type(value) is bool:
         return value
     value = value if type(value) is Node else operand(value)
     if not hasattr(value, "shape"):
         return sample(value)
-    return np.ones([min(extent, 1) for extent in value.shape], value.dtype)
+    return np.ones([min(extent, most) for extent in value.shape], value.dtype)
 
 
 def traced(value: Any, dtype: Any = None) -> Any:
     """The values of any operand, as an array of its own."""
     return Tracer(as_node(value, None if dtype is None else np.dtype(dtype)))
+
+
+def flat(value: Any) -> Any:
+    node = as_node(value)
+    return Tracer(primitives.reshape(node, (node.size,)))
 
 
 def fill(node: Node, out: Any) -> Any:

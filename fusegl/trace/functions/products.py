@@ -10,7 +10,7 @@ from fusegl.ir.graph import Node
 from fusegl.trace import folds, primitives, tracer
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import broadcast_shape, supported
-from fusegl.trace.samples import fill, only, tiny, traced
+from fusegl.trace.samples import fill, flat, only, tiny, traced
 from fusegl.trace.tracer import FUNCTIONS, Tracer, implements
 
 
@@ -92,19 +92,14 @@ def inner(a: Any, b: Any, /) -> Any:
     return fill(_along_last(a, b, len(b.shape) - 1), None)
 
 
-def _flat(value: Any) -> Tracer:
-    node = as_node(value)
-    return Tracer(primitives.reshape(node, (node.size,)))
-
-
 @implements(np.vdot)
 def vdot(a: Any, b: Any, /) -> Any:
-    return dot(_flat(a), _flat(b))
+    return dot(flat(a), flat(b))
 
 
 @implements(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
-    return np.multiply.outer(_flat(a), _flat(b), out=out)
+    return np.multiply.outer(flat(a), flat(b), out=out)
 
 
 @implements(np.linalg.outer)

@@ -55,7 +55,9 @@ def reduce(
 ) -> Any:
     node, out = as_node(array), only(out)
     keepdims, where = keepdims is not UNSET and bool(keepdims), True if where is UNSET else where
-    ufunc.reduce(tiny(node), axis, dtype, tiny(out), keepdims, tiny(initial), tiny(where))
+    ufunc.reduce(
+        tiny(node), axis, dtype, tiny(out), keepdims=keepdims, initial=tiny(initial), where=tiny(where)
+    )
     over, dtype = reduced_axes(axis, len(node.shape)), _loop_dtype(ufunc, node, dtype, out)
     start = None if initial is UNSET or initial is None else as_node(initial, dtype)
     mask = None if where is True else as_node(where, BOOL)
@@ -82,10 +84,11 @@ def _in_order(
 ) -> Node:
     if mask:
         raise tracer.unsupported(f"np.{ufunc.__name__}.reduce with where=")
-    node = folds.to_end(cast(node, dtype), over) if over else primitives.reshape(node, (*node.shape, 1))
+    node = cast(node, dtype)
+    node = folds.to_end(node, over) if over else primitives.reshape(node, (*node.shape, 1))
     if ufunc is not np.subtract:
-        return _steps(ufunc, cast(node, dtype), start)[-1]
-    terms = cast(node, dtype) if start else _all_but_first_negated(cast(node, dtype))
+        return _steps(ufunc, node, start)[-1]
+    terms = node if start else _all_but_first_negated(node)
     total = _in_any_order(np.add, terms, (len(node.shape) - 1,), dtype, None, None)
     return apply("subtract", start, cast(total, dtype)) if start else total
 
