@@ -100,6 +100,7 @@ HISTOGRAMS = {
     "integers": lambda x, w: np.histogram((x[3:] * 100).astype(np.int8), 8),
     "edges": lambda x, w: np.histogram(x, [-np.inf, -0.5, 0, 0, 0.1, 1]),
     "traced edges": lambda x, w: np.histogram(x, x[3::4]),
+    "a list of traced edges": lambda x, w: np.histogram(x, [x[4], 0, x[-4]]),
     "weights": lambda x, w: np.histogram(x, 7, (-1, 1), weights=w),
     "density": lambda x, w: np.histogram(x, [-1, 0, 0.25, 0.5], density=True),
     "only edges": lambda x, w: np.histogram_bin_edges(w, 4),
@@ -139,3 +140,7 @@ def test_a_range_of_python_floats():
 def test_errors(function, error, message):
     with pytest.raises(error, match=message):
         fusegl.jit(function)(np.array([1, 3, 1], np.int32))
+
+
+def test_counting_in_uint64():
+    check(lambda x, i: np.add.at(x, i, 1), np.zeros(5, np.uint64), repeating(5, 13))

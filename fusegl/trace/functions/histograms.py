@@ -48,7 +48,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     _weights(weights, a)
     if isinstance(bins, str):
         raise tracer.unsupported(f"bins={bins!r}, where the number of bins depends on the data,")
-    if np.ndim(bins):
+    if _is_sequence(bins):
         return _given_edges(bins)
     if (range is not None or not a.size) and not _is_traced(range):
         return Tracer(as_node(np.histogram_bin_edges(sample(a), operator.index(bins), range)))
@@ -77,13 +77,13 @@ def histogramdd(
     columns = [Tracer(node) for node in promoted(*map(as_node, sample))]
     if any(column.shape != (columns[0].size,) for column in columns):
         raise ValueError("the coordinates must be 1-D and of the same length")
-    if not isinstance(bins, list | tuple) and not np.ndim(bins):
+    if not _is_sequence(bins):
         bins = [bins] * len(columns)
     ranges = [None] * len(columns) if range is None else range
     if not len(bins) == len(ranges) == len(columns):
         raise ValueError("bins and range must have one entry per dimension")
     edges = [
-        _given_edges(each) if np.ndim(each) else _even_edges(*_range(column, span), each)
+        _given_edges(each) if _is_sequence(each) else _even_edges(*_range(column, span), each)
         for column, each, span in zip(columns, bins, ranges, strict=True)
     ]
     shape = tuple(each.size - 1 for each in edges)
@@ -105,10 +105,14 @@ def histogramdd(
 def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
-    if (isinstance(bins, list | tuple) or np.ndim(bins)) and len(bins) > 2:
+    if _is_sequence(bins) and len(bins) > 2:
         bins = [bins, bins]
     counts, edges = histogramdd([x, y], bins, range, density, weights)
     return counts, *edges
+
+
+def _is_sequence(bins: Any) -> bool:
+    return isinstance(bins, list | tuple) or np.ndim(bins) > 0
 
 
 def _is_traced(tree: Any) -> bool:

@@ -44,7 +44,8 @@ class _Sorted:
         reduced = every if axis is None else normalize_axis_tuple(axis, len(every))
         kept = [each for each in every if each not in reduced]
         self.shape: Shape = tuple(node.shape[each] for each in kept)
-        if keepdims and keepdims is not UNSET:
+        self._keeps_dims = keepdims is not UNSET and keepdims
+        if self._keeps_dims:
             self.shape = tuple(node.shape[each] if each in kept else 1 for each in every)
         self._length = math.prod(node.shape[each] for each in reduced)
         rows = primitives.transpose(node, [*kept, *reduced])
@@ -65,7 +66,8 @@ class _Sorted:
     def result(self, values: Any, leading: Shape, out: Any) -> Tracer:
         if values.dtype.kind == "f" and not self._skips:
             values = np.where(np.isnan(self.at(self._length - 1)), np.nan, values)
-        return _deliver(primitives.reshape(as_node(values), leading + self.shape), out)
+        node = primitives.reshape(as_node(values), leading + self.shape)
+        return Tracer(node) if self._keeps_dims and out is None else _deliver(node, out)
 
 
 def _deliver(node: Node, out: Any) -> Tracer:
@@ -123,8 +125,10 @@ def _quantile(
         q = Tracer(as_node(q))
         message = f"{'Percentiles' if whole == 100 else 'Quantiles'} must be in the range [0, {whole}]"
         require_none(as_node(~((q >= 0) & (q <= 1))), ValueError, message)
-    rows = _Sorted(a, axis, keepdims, function in (np.nanquantile, np.nanpercentile))
-    leading = np.shape(q)
+    leading, skip_nan = np.shape(q), function in (np.nanquantile, np.nanpercentile)
+    if skip_nan and len(leading) > 1:  # where NumPy puts its axes depends on how `axis` is spelled
+        raise tracer.unsupported(f"np.{function.__name__} with a q of two dimensions")
+    rows = _Sorted(a, axis, keepdims, skip_nan)
     q = Tracer(primitives.reshape(as_node(q), (*leading, 1))) if is_traced else np.asarray(q)[..., None]
     n = rows.count.astype(np.result_type(q.dtype, 1.0)) if type(rows.count) is Tracer else rows.count
     if method == "linear" and q.dtype.kind != "f":

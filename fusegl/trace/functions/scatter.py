@@ -111,6 +111,8 @@ def _settle(
     """Rows and operands for which applying `ufunc` once does what applying it for each in turn would."""
     name = _COMBINERS.get(ufunc, "")
     loop = ufunc.resolve_dtypes((dtype, *(each.dtype for each in operands), None))[-1]
+    if name == "add" and dtype.kind == "u" and operands[0].dtype.kind == "i":
+        loop = dtype  # for uint64 NumPy goes through float64, which gives the same below 2**53
     # NumPy casts to the array's dtype after each update, which is harmless only within a kind.
     if not name or not (loop == BOOL or dtype.kind == "f" or {dtype.kind, loop.kind} <= set("iu")):
         if (last := _is_last(rows, size)) is not None:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.ir.dtypes import BOOL, FLOAT64, INT32, INT64
+from fusegl.ir.dtypes import FLOAT64, INT32, INT64
 from fusegl.ir.graph import Node
 from fusegl.trace import order, primitives
-from fusegl.trace.operands import as_node, deliver
+from fusegl.trace.operands import as_node, deliver, hollow
 from fusegl.trace.order import compare, integer, take
 from fusegl.trace.recording import apply, cast, require_none
 from fusegl.trace.tracer import Tracer, implements
@@ -26,15 +26,11 @@ def neighbours(name: str, vector: Node) -> Node:
     return compare(name, *(primitives.part(vector, [each]) for each in pairs))
 
 
-def _hollow(node: Node) -> np.ndarray:
-    return np.broadcast_to(np.zeros((), node.dtype), node.shape)
-
-
 @implements(np.searchsorted, method="searchsorted")
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Tracer:
     table, values = as_node(a), as_node(v)
     sorter = None if sorter is None else as_node(sorter)
-    np.searchsorted(_hollow(table), np.empty(0, table.dtype), side, sorter and _hollow(sorter))
+    np.searchsorted(hollow(table), np.empty(0, table.dtype), side, sorter and hollow(sorter))
     if sorter is not None:
         places = Tracer(sorter)
         require_none(as_node((places < 0) | (places >= table.size)), ValueError, "Sorter index out of range.")
@@ -46,7 +42,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Trac
 @implements(np.digitize)
 def digitize(x: Any, bins: Any, right: bool = False) -> Tracer:
     table, values = promoted(as_node(bins), as_node(x))
-    np.digitize(0, _hollow(table))
+    np.digitize(0, hollow(table))
     rises, falls = (
         primitives.reduce("bitwise_or", neighbours(name, table), False) for name in ("less", "greater")
     )
@@ -82,13 +78,13 @@ def _contains(table: Node, values: Node) -> Node:
         return primitives.reduce("bitwise_or", pairs, False)
     [table] = order.sort(table)
     found = apply("minimum", order.search(table, values, right=False), integer(table.size - 1))
-    return apply("equal", take(table, found), values, dtype=BOOL)
+    return compare("equal", take(table, found), values)
 
 
 @implements(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Tracer:
     x, xp, fp = (Tracer(as_node(each, FLOAT64)) for each in (x, xp, fp))
-    np.interp(np.zeros(min(x.size, 1)), _hollow(as_node(xp)), _hollow(as_node(fp)))
+    np.interp(np.zeros(min(x.size, 1)), hollow(xp), hollow(fp))
     if period is not None and xp.size:
         period = abs(Tracer(as_node(period, FLOAT64)))
         require_none(as_node(period == 0), ValueError, "period must be a non-zero value")
