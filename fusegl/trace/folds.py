@@ -24,7 +24,7 @@ def identity(name: str, dtype: np.dtype) -> Any:
     if name in ("fmax", "fmin"):
         return np.nan
     if name in ("maximum", "minimum"):
-        return _limits(dtype)[name == "minimum"]
+        return dtype.type(_limits(dtype)[name == "minimum"])
     return ~dtype.type(0) if name == "bitwise_and" else getattr(np, name).identity
 
 

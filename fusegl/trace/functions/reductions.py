@@ -63,6 +63,9 @@ def reduce(
     mask = None if where is True else as_node(where, BOOL)
     if mask and np.broadcast_shapes(mask.shape, node.shape) != node.shape:
         raise ValueError(f"where= of shape {mask.shape} can't be broadcast to the shape {node.shape}")
+    if ufunc not in _ANY_ORDER and out is not None and out.dtype.kind != dtype.kind:
+        # NumPy would round the first element to that dtype before it goes on.
+        raise tracer.unsupported(f"np.{ufunc.__name__}.reduce into an `out` of another kind")
     how = _in_any_order if ufunc in _ANY_ORDER else _in_order
     result = cast(how(ufunc, node, over, dtype, start, mask), dtype)
     return fill(primitives.reshape(result, folds.kept(node.shape, over)) if keepdims else result, out)
