@@ -131,7 +131,7 @@ def picks_axis(items: list[Any]) -> int:
 
 
 def coordinates(source: Shape, items: list[Any]) -> tuple[Shape, list[Node], bool]:
-    """The result's shape; the int32 coordinates, which broadcast to it; whether the picked axes come first."""
+    """The result's shape; int32 coordinates that broadcast to it; whether the picked axes come first."""
     shapes = [(int(item),) if type(item) is bool else np.shape(item) for item in items if is_pick(item)]
     try:
         picked = recording.broadcast_shape(*shapes)
@@ -158,6 +158,15 @@ def coordinates(source: Shape, items: list[Any]) -> tuple[Shape, list[Node], boo
             node = checked(item, source[axis], axis) if math.prod(picked) else as_node(item, INT32)
             coords.append(primitives.reshape(node, node.shape + (1,) * (len(others) - place)))
     return shape, coords, place == 0
+
+
+def positions(source: Shape, items: list[Any]) -> Node:
+    """The flat int32 positions of the elements."""
+    shape, coords, _ = coordinates(source, items)
+    flat = coords[0] if coords else constant(0, INT32)
+    for coord, extent in zip(coords[1:], source[1:], strict=True):
+        flat = apply("add", apply("multiply", flat, constant(extent, INT32)), coord)
+    return primitives.broadcast_to(flat, shape)
 
 
 def checked(indices: Any, extent: int, axis: int = 0) -> Node:

@@ -85,7 +85,7 @@ class Layout:
     def read(self, base: Node) -> Node:
         if not all(self.shape):
             return primitives.full(self.shape, 0, base.dtype)
-        if self.shift is None:
+        if self.shift is None or not base.shape:
             coords = self._linear(base.shape) or unflatten(self._flat(), base.shape)
             return primitives.view(base, self.shape, coords)
         return primitives.gather(base, unravel(self.positions(), base.shape))

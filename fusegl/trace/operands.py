@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.ir.graph import Node
+from fusegl.ir.graph import Node, Shape
 from fusegl.ir.spec import loses_meaning
 from fusegl.trace import floats, primitives, recording, tracer
 from fusegl.trace.floats import HostNumber
@@ -18,7 +18,7 @@ def operand(value: Any) -> Any:
         return value
     if isinstance(value, tracer.Lazy):
         raise tracer.shaped_by_data("This use of x[mask] or np.nonzero(mask)")
-    if _holds_stand_ins(value):
+    if holds_stand_ins(value):
         return _stacked(value)
     if reason := loses_meaning(type(value)):
         raise refuse(reason)
@@ -27,9 +27,9 @@ def operand(value: Any) -> Any:
     return array
 
 
-def _holds_stand_ins(value: Any) -> bool:
+def holds_stand_ins(value: Any) -> bool:
     if isinstance(value, list | tuple):
-        return any(map(_holds_stand_ins, value))
+        return any(map(holds_stand_ins, value))
     return type(value) in (Tracer, HostNumber) or isinstance(value, tracer.Lazy)
 
 
@@ -72,13 +72,23 @@ def hollow(array: Any) -> np.ndarray:
 
 def assigned(value: Any, dtype: np.dtype) -> Node:
     """`value` as an assignment converts it, which refuses numbers that the dtype can't hold."""
-    if _holds_stand_ins(value):
+    if holds_stand_ins(value):
         if isinstance(value, list | tuple):
             value = [Tracer(assigned(item, dtype)) for item in value]
         return as_node(value, dtype)
     converted = np.empty(np.shape(operand(value)), dtype)
     converted[...] = value
     return as_node(converted)
+
+
+def fitted(value: Node, shape: Shape) -> Node:
+    """Without the leading axes of length 1 that an assignment may drop."""
+    extra = max(len(value.shape) - len(shape), 0)
+    kept = value.shape[extra:]
+    fits = all(own in (1, extent) for own, extent in zip(kept[::-1], shape[::-1], strict=False))
+    if not fits or value.shape[:extra] != (1,) * extra:
+        raise ValueError(f"could not broadcast input array from shape {value.shape} into shape {shape}")
+    return primitives.reshape(value, kept)
 
 
 def sample(value: Any) -> Any:

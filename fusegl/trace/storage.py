@@ -54,7 +54,7 @@ class Storage:
             self._writes_seen = self._doubt.writes = self._doubt.writes + 1
 
     def view_or_copy(self, node: Node) -> "Storage":
-        """Storage for what NumPy may or may not have copied. After a write to either, the other is unknown."""
+        """For what NumPy may or may not have copied. After a write to either, the other is unknown."""
         other = Storage(node, contiguous=False)
         other._doubt = self._doubt = self._doubt or _Doubt()
         other._writes_seen, other.is_captured = self._writes_seen, self.is_captured

@@ -1,6 +1,7 @@
 """The stand-in for an array."""
 
 import operator
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -24,10 +25,7 @@ _OWN_LAYOUT: set[Callable[..., Any]] = set()
 
 MOVE_OUT = "Compute that part outside the jitted function, and pass in the result."
 
-_SHAPED_BY_DATA = frozenset(
-    "nonzero flatnonzero argwhere unique unique_all unique_counts unique_inverse unique_values compress "
-    "extract trim_zeros union1d intersect1d setdiff1d setxor1d".split()
-)
+_SHAPED_BY_DATA = re.compile(r"\.(nonzero|argwhere|unique.*|extract|trim_zeros|(union|intersect|set.*)1d)$")
 
 
 def implements(
@@ -111,8 +109,8 @@ def on_host(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     is_lazy = any(isinstance(leaf, Lazy) for leaf in trees.leaves((args, kwargs)))
     if not is_lazy and (result := known.call(function, args, kwargs)) is not NotImplemented:
         return result
-    if name.rpartition(".")[2] in _SHAPED_BY_DATA:
-        raise shaped_by_data(name)
+    if is_lazy or _SHAPED_BY_DATA.search(name):
+        raise shaped_by_data(f"{name} of x[mask]" if is_lazy else name)
     if name.startswith(("np.linalg.", "np.fft.")):
         raise refuse(f"{name} can't be traced yet. {MOVE_OUT}")
     raise unsupported(name)
@@ -195,7 +193,9 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
 
     def __pow__(self, exponent: Any) -> Any:
         return (
-            np.power(self, exponent) if isinstance(exponent, Lazy) else call_method("__pow__", self, exponent)
+            call_function(np.power, (self, exponent), {})
+            if isinstance(exponent, Lazy)
+            else call_method("__pow__", self, exponent)
         )
 
     def __ipow__(self, exponent: Any) -> Any:
@@ -260,12 +260,15 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
             raise TypeError("unhashable type: 'numpy.ndarray'")
         return hash(self._values())
 
+    def _shown(self) -> Any:
+        values = known_value(self) if self._recording is recording.thread.recording else None
+        return None if values is None else self._values()
+
     def __format__(self, spec: str) -> str:
-        is_known = self._recording is recording.thread.recording and not read(self).varies
-        return format(self._values(), spec) if is_known else repr(self)
+        return repr(self) if (values := self._shown()) is None else format(values, spec)
 
     def __str__(self) -> str:
-        return format(self)
+        return repr(self) if (values := self._shown()) is None else str(values)
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype}[{','.join(map(str, self.shape))}]>"

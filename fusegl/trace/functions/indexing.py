@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.ir.dtypes import INT32
 from fusegl.ir.graph import Node, Shape
-from fusegl.trace import keys, primitives, recording, tracer
+from fusegl.trace import keys, primitives, tracer
 from fusegl.trace.functions import masks
-from fusegl.trace.operands import assigned, hollow
-from fusegl.trace.recording import apply, constant
+from fusegl.trace.operands import assigned, fitted, hollow
 from fusegl.trace.tracer import Tracer, implements, read
 
 
@@ -48,13 +46,13 @@ def setitem(a: Tracer, key: Any, value: Any) -> None:
                 np.empty(1, a.dtype)[0] = hollow(node)
             tracer.write(part, fitted(node, part.shape))
         return
-    targets = _flat(a.shape, items)
+    targets = keys.positions(a.shape, items)
     put(a, targets, fitted(assigned(value, a.dtype), targets.shape))
 
 
 def positions(a: Tracer, key: Any) -> Node:
     """The flat int32 positions of `a[key]`, in its shape. Those out of range make the call raise."""
-    return _flat(a.shape, keys.parse(a.shape, key))
+    return keys.positions(a.shape, keys.parse(a.shape, key))
 
 
 def put(a: Tracer, targets: Node, values: Node) -> None:
@@ -66,23 +64,5 @@ def put(a: Tracer, targets: Node, values: Node) -> None:
     tracer.write(a, (primitives.scatter if never_race else assign)(read(a), targets, values))
 
 
-def fitted(value: Node, shape: Shape) -> Node:
-    """Without the leading axes of length 1 that an assignment may drop."""
-    extra = max(len(value.shape) - len(shape), 0)
-    kept = value.shape[extra:]
-    fits = all(own in (1, extent) for own, extent in zip(kept[::-1], shape[::-1], strict=False))
-    if not fits or value.shape[:extra] != (1,) * extra:
-        raise ValueError(f"could not broadcast input array from shape {value.shape} into shape {shape}")
-    return primitives.reshape(value, kept)
-
-
 def _is_element(shape: Shape, items: list[Any]) -> bool:
     return not shape and not any(item is Ellipsis for item in items)
-
-
-def _flat(source: Shape, items: list[Any]) -> Node:
-    shape, coords, _ = keys.coordinates(source, items)
-    flat = coords[0] if coords else recording.constant(0, INT32)
-    for coord, extent in zip(coords[1:], source[1:], strict=True):
-        flat = apply("add", apply("multiply", flat, constant(extent, INT32)), coord)
-    return primitives.broadcast_to(flat, shape)

@@ -1,12 +1,267 @@
-"""Boolean masks."""
+"""`x[mask]` with a traced mask, whose length isn't known.
 
-from typing import Any
+It is computed as if every element were selected. The mask is applied when the result is assigned or reduced.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from fusegl.ir.dtypes import BOOL, INT32, INT64
+from fusegl.ir.graph import Node
+from fusegl.ir.index import axes
+from fusegl.trace import keys, primitives, recording, tracer, trees
+from fusegl.trace.operands import as_node, assigned, fitted, operand
+from fusegl.trace.recording import apply
+from fusegl.trace.tracer import Lazy, Tracer, implements, read
+
+_ELEMENTWISE = {
+    *(np.where, np.clip, np.round, np.around, np.nan_to_num, np.isclose, np.astype, np.copy, np.real),
+    *(np.fix, np.isposinf, np.isneginf, np.zeros_like, np.ones_like, np.full_like, np.empty_like),
+    *(operator.pow, operator.ipow),
+}
+_TAKE_WHERE = {np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all}
+_TAKE_WHERE |= {np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd}
+_LEAST, _GREATEST = {np.min, np.amin, np.nanmin}, {np.max, np.amax, np.nanmax}
+_REDUCTIONS = {*_TAKE_WHERE, *_LEAST, *_GREATEST, np.count_nonzero}
+
+
+def _refuse(*args: Any, **kwargs: Any) -> NoReturn:
+    raise tracer.shaped_by_data("This use of x[mask] or np.nonzero(mask)")
+
+
+class Selection(Lazy, NDArrayOperatorsMixin):
+    """Along `axis`, `values` has an element for each of the mask's, of which only the true ones count."""
+
+    def __init__(self, mask: Node, values: Tracer, axis: int) -> None:
+        self._mask, self._values, self._axis = mask, values, axis
+        self.dtype, self.ndim = values.dtype, values.ndim
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ndarray
+
+    @property
+    def _after(self) -> int:
+        """How many axes follow the mask's."""
+        return self.ndim - 1 - self._axis
+
+    @property
+    def _kept(self) -> Any:
+        """The mask, as it broadcasts with the values."""
+        return Tracer(primitives.reshape(self._mask, (self._mask.size,) + (1,) * self._after))
+
+    def _or(self, filler: Any) -> Any:
+        return np.where(self._kept, self._values, self.dtype.type(filler))
+
+    def _lines_up(self, other: Any) -> bool:
+        """Whether they broadcast however many elements are selected."""
+        if type(other) is Selection:
+            return other._after == self._after and _is_same(other._mask, self._mask)
+        shape = operand(other).shape if isinstance(other, np.ndarray | list | tuple) else ()
+        return len(shape) <= self._after or shape[-1 - self._after] == 1
+
+    def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if function in _ELEMENTWISE or (isinstance(function, np.ufunc) and not function.signature):
+            return self._elementwise(function, args, kwargs)
+        if args and args[0] is self and function in _REDUCTIONS and len(args) <= 2:
+            return self._reduced(function, *args[1:], **kwargs)
+        if function is np.linalg.norm and len(args) <= 2 and kwargs.get("axis") is not None:
+            return self._reduced(lambda x, **options: function(x, *args[1:], **options), **kwargs)
+        is_product = function in (np.matmul, np.dot) and len(args) == 2 and args[0] is self and not kwargs
+        if is_product and self._after and np.ndim(operand(args[1])) <= 2:
+            return Selection(self._mask, function(self._values, args[1]), self._axis)
+        return _refuse()
+
+    def _elementwise(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        outs = [out for out in trees.leaves(kwargs.get("out")) if out is not None]
+        others = [value for name, value in kwargs.items() if name != "out"]
+        if not all(map(self._lines_up, [*args, *others, *outs])) or "shape" in kwargs:
+            _refuse()
+        if any(type(out) is not Selection for out in outs):
+            _refuse()
+        plain, options = trees.rebuild((list(args), kwargs), _all_values)
+        is_power = function in (np.power, operator.pow, operator.ipow)
+        if is_power and type(args[1]) is Selection and args[1].dtype.kind == "i":
+            plain[1] = args[1]._or(0)  # a negative one that isn't selected must not raise
+        results = function(*plain, **options)
+        return trees.rebuild(results, lambda each: Selection(self._mask, each, each.ndim - 1 - self._after))
+
+    def _reduced(self, function: Callable[..., Any], axis: Any = None, **options: Any) -> Any:
+        if options.keys() & {"where", "out", "mean"}:
+            _refuse()
+        reduced = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
+        if self._axis not in reduced:
+            gone = 0 if options.get("keepdims") else sum(each < self._axis for each in reduced)
+            return Selection(self._mask, function(self._values, axis=axis, **options), self._axis - gone)
+        if function in _TAKE_WHERE:
+            return function(self._values, axis=axis, where=self._kept, **options)
+        if function is np.count_nonzero:
+            return function(self._or(0), axis=axis, **options)
+        if function not in _REDUCTIONS:
+            _refuse()
+        if "initial" not in options:
+            message = f"zero-size array to reduction operation {function.__name__} which has no identity"
+            recording.require_none(as_node(~self._kept.any()), ValueError, message)
+        return function(self._or(_never_chosen(function, self.dtype)), axis=axis, **options)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return tracer.call_ufunc(ufunc, method, args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        return tracer.call_function(function, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
+        if name in ("astype", "copy"):
+            return lambda *args, **kwargs: Selection(
+                self._mask, getattr(self._values, name)(*args, **kwargs), self._axis
+            )
+        if name == "dot" or getattr(np, name, None) in _REDUCTIONS | {np.clip, np.round}:
+            return partial(getattr(np, name), self)
+        return _refuse()
+
+    def __pow__(self, exponent: Any) -> Any:
+        return self._elementwise(operator.pow, (self, exponent), {})
+
+    def __ipow__(self, exponent: Any) -> Any:
+        return self._elementwise(operator.ipow, (self, exponent), {})
+
+    def __getitem__(self, key: Any) -> "Selection":
+        axis = 0
+        placed = keys.spelled_out(self._values.shape, key)
+        for item, first in placed:
+            if isinstance(item, np.ndarray):
+                _refuse()
+            if item is not None and item is not Ellipsis and first == self._axis:
+                lazy_axis = axis if type(item) is slice and item == slice(None) else _refuse()
+            axis += item is None or type(item) is slice
+        return Selection(self._mask, self._values[key], lazy_axis)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        part = self[key]
+        part._values[...] = _all_values(value) if part._lines_up(value) else _refuse()
+
+    __len__ = __iter__ = __bool__ = __int__ = __float__ = __index__ = __array__ = __reduce_ex__ = _refuse
+
+    def __repr__(self) -> str:
+        return f"<traced selection of {self.dtype}>"
+
+
+def _all_values(value: Any) -> Any:
+    return value._values if type(value) is Selection else value
+
+
+def _never_chosen(extreme: Any, dtype: np.dtype) -> Any:
+    is_least = extreme in _LEAST
+    if dtype.kind == "f":
+        return np.nan if extreme in (np.nanmin, np.nanmax) else np.inf if is_least else -np.inf
+    return is_least if dtype == BOOL else np.iinfo(dtype).max if is_least else np.iinfo(dtype).min
+
+
+def _is_same(first: Node, second: Node) -> bool:
+    """Whether they were computed in the same way from the same values."""
+    seen, pending = set(), [(first, second)]
+    while pending:
+        a, b = pair = pending.pop()
+        if a is b or pair in seen:
+            continue
+        if (a.op, a.shape, a.dtype, len(a.args)) != (b.op, b.shape, b.dtype, len(b.args)) or a.is_given:
+            return False
+        if a.attr.tobytes() != b.attr.tobytes() if a.op == "const" else a.attr != b.attr:
+            return False
+        seen.add(pair)
+        pending += zip(a.args, b.args, strict=True)
+    return True
+
+
+@implements(np.nonzero, method="nonzero")
+def nonzero(a: Tracer) -> Any:
+    if not a.ndim or tracer.known_value(a) is not None:
+        return tracer.on_host("np.nonzero", np.nonzero, (a,), {})
+    mask, coords = as_node(a, BOOL), (primitives.index(a.shape, coord) for coord in axes(a.shape))
+    return tuple(Selection(mask, Tracer(recording.cast(each, INT64)).flatten(), 0) for each in coords)
+
+
+@implements(np.flatnonzero)
+def flatnonzero(a: Tracer) -> Any:
+    return nonzero(a.flatten())[0]
 
 
 def is_lazy(key: Any) -> bool:
-    return False
+    return any(
+        type(item) is Selection
+        or (type(item) is Tracer and keys.is_mask(item) and tracer.known_value(item) is None)
+        for item in keys.as_tuple(key)
+    )
 
 
-def select(a: Any, key: Any) -> Any: ...
-def assign(a: Any, key: Any, value: Any) -> bool:
-    return False
+def select(a: Tracer, key: Any) -> Selection:
+    if found := _by_selections(a, key):
+        first, key, axis = found
+        return Selection(first._mask, a[key], axis)
+    return (_by_mask(a, key) or _refuse())[1]
+
+
+def assign(a: Tracer, key: Any, value: Any) -> bool:
+    """Carries out `a[key] = value` if that can be done without counting what a mask selects."""
+    if found := _by_selections(a, key):
+        _scatter(a, *found, value)
+        return True
+    if not any(map(keys.is_mask, keys.as_tuple(key))) or not (masked := _by_mask(a, key)):
+        return False
+    part, old = masked
+    if not old._lines_up(value):
+        return False
+    new = assigned(_all_values(value), a.dtype)
+    if len(new.shape) > 1 and old.ndim == 1 and len(keys.as_tuple(key)) == 1:
+        raise TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input")
+    new = primitives.broadcast_to(fitted(new, old._values.shape), old._values.shape)
+    kept = primitives.reshape(old._mask, old._mask.shape + (1,) * old._after)
+    tracer.write(part, apply("where", kept, primitives.reshape(new, part.shape), read(part)))
+    return True
+
+
+def _by_mask(a: Tracer, key: Any) -> tuple[Tracer, Selection] | None:
+    """For a key whose only array is a mask: the view that it selects from, and the selection."""
+    items = [item for item, _ in keys.spelled_out(a.shape, key)]
+    arrays = [i for i, item in enumerate(items) if isinstance(item, np.ndarray) or keys.is_mask(item)]
+    if len(arrays) != 1:
+        return None
+    before, mask, after = items[: arrays[0]], items[arrays[0]], items[arrays[0] + 1 :]
+    ellipsis = [] if any(item is Ellipsis for item in items) else [...]
+    part = a[(*before, *[slice(None)] * mask.ndim, *after, *ellipsis)]
+    start, axis = sum(item is None or type(item) is slice for item in before), keys.picks_axis(items)
+    part = np.moveaxis(part, range(start, start + mask.ndim), range(axis, axis + mask.ndim))
+    shape = (*part.shape[:axis], mask.size, *part.shape[axis + mask.ndim :])
+    return part, Selection(as_node(mask), Tracer(primitives.reshape(read(part), shape)), axis)
+
+
+def _by_selections(a: Tracer, key: Any) -> tuple[Selection, tuple[Any, ...], int] | None:
+    """For a key with selected integers: one of them, the key for all elements, and the mask's axis."""
+    key = keys.as_tuple(key)
+    first = next((item for item in key if type(item) is Selection), None)
+    if first is None:
+        return None
+    if not all(map(first._lines_up, key)) or any(getattr(item, "dtype", None) == BOOL for item in key):
+        _refuse()
+    key = tuple(item._or(0) if type(item) is Selection else item for item in key)
+    items = keys.parse(a.shape, key)
+    width = max(np.ndim(item) for item in items if keys.is_pick(item))
+    return first, key, keys.picks_axis(items) + width - 1 - first._after
+
+
+def _scatter(a: Tracer, first: Selection, key: Any, axis: int, value: Any) -> None:
+    from fusegl.trace.functions.scatter import assign  # which is built on indexing
+
+    targets = Selection(first._mask, Tracer(keys.positions(a.shape, keys.parse(a.shape, key))), axis)
+    if not targets._lines_up(value):
+        _refuse()
+    new = fitted(assigned(_all_values(value), a.dtype), targets._values.shape)
+    tracer.write(a, assign(read(a), as_node(targets._or(-1), INT32), new))

@@ -247,5 +247,5 @@ def _splitting(function: Any, usual_axis: int) -> None:
         return [ary[(*before, slice(*pair))] for pair in zip([0, *ends], [*ends, None], strict=True)]
 
 
-for _function, _axis in {np.split: 0, np.array_split: 0, np.vsplit: 0, np.hsplit: 1, np.dsplit: 2}.items():
-    _splitting(_function, _axis)
+for _split, _axis in {np.split: 0, np.array_split: 0, np.vsplit: 0, np.hsplit: 1, np.dsplit: 2}.items():
+    _splitting(_split, _axis)
