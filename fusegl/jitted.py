@@ -15,6 +15,7 @@ from fusegl.errors import DeviceError, PrecisionWarning
 from fusegl.ir.spec import Spec
 from fusegl.trace import recording
 from fusegl.trace.arguments import Arguments, Parameters
+from fusegl.trace.outside.rebind import rebound
 
 
 class Jitted:
@@ -44,7 +45,7 @@ class Jitted:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if recording.thread.recording:
-            return self.__wrapped__(*args, **kwargs)  # part of the caller's trace
+            return rebound(self.__wrapped__)(*args, **kwargs)  # part of the caller's trace
         arguments = Arguments(self._parameters, args, kwargs)
         kinds = set(map(type, arguments.arrays))
         if Spec in kinds:

@@ -15,6 +15,7 @@ from fusegl.trace.floats import HostNumber
 from fusegl.trace.operands import as_node
 from fusegl.trace.outside.captured import Captured
 from fusegl.trace.outside.guards import Guard
+from fusegl.trace.outside.rebind import Rebinder
 from fusegl.trace.recording import Recording, refuse
 from fusegl.trace.tape import Slot, Tape
 from fusegl.trace.tracer import Tracer
@@ -58,9 +59,11 @@ def trace(function: Callable[..., Any], arguments: Arguments) -> Trace:
         inputs = [_input(position, array) for position, array in enumerate(arguments.arrays)]
         numbers = [HostNumber(Slot(position)) for position in range(len(arguments.floats))]
         args, kwargs = arguments.replaced(inputs, numbers)
+        rebinder = Rebinder(captured)
+        args, kwargs = trees.rebuild((args, kwargs), rebinder.wrap)
         before = trees.describe((args, kwargs), id)
-        with captured.hazards.watched():
-            returned = function(*args, **kwargs)
+        with captured.hazards.watched(), rebinder.active():
+            returned = trees.rebuild(rebinder.wrap(function)(*args, **kwargs), rebinder.returned)
         if current.refusal:
             raise current.refusal
         if trees.describe((args, kwargs), id) != before:

@@ -55,11 +55,33 @@ def call(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any
         if copies[key].astype(before[key].dtype, copy=False).tobytes() != before[key].tobytes():
             tracer.write(each, recording.constant(copies[key], before[key].dtype))
     given = {id(leaf): leaf for leaf in leaves} | {id(copies[key]): each for key, each in traced.items()}
-    return trees.rebuild(result, lambda leaf: given[id(leaf)] if id(leaf) in given else wrap(leaf))
+
+    def stand_in(leaf: Any) -> Any:
+        if id(leaf) in given or not _is_traceable(leaf):
+            return given.get(id(leaf), leaf)
+        for key, each in traced.items():
+            if np.may_share_memory(leaf, copies[key]):
+                return _view_of(each, leaf)
+        is_borrowed = any(type(each) is np.ndarray and np.may_share_memory(leaf, each) for each in leaves)
+        return leaf if is_borrowed else wrap(leaf, all(map(tracer.keeps_c_order, leaves)))
+
+    return trees.rebuild(result, stand_in)
 
 
-def wrap(result: Any) -> Any:
+def _view_of(base: Any, result: np.ndarray) -> Any:
+    """A write to either can't be followed into the other, so after one the other can't be read."""
+    view = tracer.view_or_copy(base, recording.constant(result, dtypes.native(result.dtype)))
+    vars(view).update(dtype=result.dtype)
+    return view
+
+
+def _is_traceable(result: Any) -> bool:
+    return type(result) is np.ndarray and dtypes.is_supported(result.dtype)
+
+
+def wrap(result: Any, trust_order: bool = True) -> Any:
     """A new Tracer for a plain array of a supported dtype. Anything else stays as it is."""
-    if type(result) is not np.ndarray or not dtypes.is_supported(result.dtype):
+    if not _is_traceable(result):
         return result
-    return tracer.Tracer(recording.constant(result, dtypes.native(result.dtype)), dtype=result.dtype)
+    node = recording.constant(result, dtypes.native(result.dtype))
+    return tracer.Tracer(node, dtype=result.dtype, contiguous=trust_order and result.flags.c_contiguous)

@@ -1,0 +1,118 @@
+"""The tracing `np`: what stands in for NumPy's functions where its dispatch would never reach a Tracer."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache, partial, wraps
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir import dtypes
+from fusegl.trace import known, recording, tracer, trees
+from fusegl.trace.functions import creation, ranges
+from fusegl.trace.functions.creation import holds_stand_in
+from fusegl.trace.tracer import Tracer
+
+_SUBMODULES = ("linalg", "fft", "lib", "lib.stride_tricks", "polynomial", "polynomial.polynomial")
+_MODULES = {"numpy", *(f"numpy.{name}" for name in _SUBMODULES)}
+_SCALARS = {kind for kind in np.sctypeDict.values() if dtypes.is_supported(np.dtype(kind))}
+_CREATORS = [
+    function
+    for function, traced in tracer.FUNCTIONS.items()
+    if traced.__module__ in (creation.__name__, ranges.__name__)
+]
+# The parameters that take one array, where others, such as `arrays`, take a list of them.
+_ARRAYS = {"a", "b", "x", "y", "m", "v", "A", "x1", "x2", "arr", "ary", "array", "prototype", "val"}
+
+
+class _Indexed:
+    """Stands for `np.mgrid` or one of its kin."""
+
+    def __init__(self, real: Any, implementation: Callable[[Any, Any], Any]) -> None:
+        self._real, self._implementation = real, implementation
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._implementation(self._real, key) if recording.thread.recording else self._real[key]
+
+
+def _creator(function: Any) -> Callable[..., Any]:
+    @wraps(function)
+    def create(*args: Any, like: Any = None, **kwargs: Any) -> Any:
+        return (tracer.FUNCTIONS[function] if recording.thread.recording else function)(*args, **kwargs)
+
+    return create
+
+
+# These have a stand-in wherever they go. NumPy's other callables have one only where they are called.
+STAND_INS: dict[int, Any] = {
+    **{id(each): _creator(each) for each in _CREATORS if not isinstance(each, type)},
+    **{id(each): _Indexed(each, ranges.grid) for each in (np.mgrid, np.ogrid)},
+    **{id(each): _Indexed(each, ranges.joined) for each in (np.r_, np.c_)},
+}
+
+
+def is_module(value: Any) -> bool:
+    return type(value) is ModuleType and value.__name__ in _MODULES
+
+
+def is_callable(value: Any) -> bool:
+    """Whether it is one of NumPy's functions, ufuncs, ufunc methods or scalar types."""
+    if type(value) is type:
+        return value is np.ndarray or value in _SCALARS
+    if type(value) is BuiltinFunctionType and type(value.__self__) is np.ufunc:
+        return True
+    if type(value) in (np.ufunc, type(np.sum)):
+        return True
+    return type(value) in (FunctionType, BuiltinFunctionType) and value.__module__ in _MODULES
+
+
+def callee(function: Any) -> Callable[..., Any]:
+    if function is np.ndarray:
+        return creation.ndarray
+    return partial(creation.convert if isinstance(function, type) else _call, function)
+
+
+def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
+    if is_ufunc:
+        count = 1 if inspect.isbuiltin(function) and function.__name__ != "outer" else len(args)
+        args = (*map(_from_list, args[:count]), *args[count:])
+    elif function in tracer.FUNCTIONS:
+        names = _parameters(function)
+        args = (*(_from_list(arg) if names.get(i) in _ARRAYS else arg for i, arg in enumerate(args)),)
+        if any(type(leaf) is Tracer for leaf in trees.leaves((args, kwargs))):
+            # NumPy dispatches on only some arguments: not on the indices of np.take, for one.
+            if args and names.get(0) in _ARRAYS and type(args[0]) in (list, tuple):
+                args = creation.asarray(args[0]), *args[1:]
+            return tracer.call_function(function, args, kwargs)
+    result = function(*args, **kwargs)
+    given = [leaf for leaf in trees.leaves((args, kwargs)) if issubclass(type(leaf), np.ndarray)]
+    if type(result) in (tuple, list) and any(type(each) is np.ndarray for each in result):
+        return type(result)(_writable(each, given) for each in result)
+    return _writable(result, given)
+
+
+def _from_list(value: Any) -> Any:
+    return creation.array(value) if type(value) in (list, tuple) and holds_stand_in(value) else value
+
+
+@cache
+def _parameters(function: Any) -> dict[int, str]:
+    try:
+        return dict(enumerate(inspect.signature(function).parameters))
+    except ValueError:
+        return dict(enumerate(inspect.signature(tracer.FUNCTIONS[function]).parameters))
+
+
+def _writable(result: Any, given: list[np.ndarray]) -> Any:
+    """A Tracer in place of an array, unless a write to the array would show somewhere else."""
+    if type(result) is not np.ndarray or not result.flags.writeable:
+        return result
+    owner = result if result.base is None else result.base
+    is_new = type(owner) is np.ndarray and owner.flags.owndata
+    return (
+        known.wrap(result)
+        if is_new and not any(np.may_share_memory(owner, each) for each in given)
+        else result
+    )
