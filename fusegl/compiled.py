@@ -29,7 +29,7 @@ class Compiled:
         self.device = device
         self.trace = trace(function, arguments)
         doubles = precision != 32 and device._limits.float64
-        self.plan = build(name, self.trace.graph, device._limits, doubles=doubles, fuse=fuse)
+        self.plan = build(name, self.trace.graph, device._limits, doubles=doubles, fused=fuse)
         self.loses_precision = (
             precision != 32
             and not doubles
@@ -83,6 +83,6 @@ class Compiled:
 def _write_back(target: Any, result: Any) -> Any:
     if type(target) is Array:
         target._lease = result._lease
-    else:
+    elif result is not target:  # it may have been changed in place
         target[...] = result
     return target

@@ -51,7 +51,7 @@ def test_fuse_false_gives_each_op_its_own_shader():
 def test_a_dear_operand_is_stored_rather_than_recomputed():
     plan = fusegl.jit(lambda x, r: x * np.exp(np.sin(r))).lower(Spec((1 << 20, 48), "float32"), ROW)
     assert list(plan.fused.edges) == [("k0_sin_exp", "k1_multiply")]
-    assert "because it is dear" in str(plan)
+    assert "because it would be computed 1048576 times" in str(plan)
 
 
 def test_graphs_and_text():

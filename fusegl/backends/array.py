@@ -43,7 +43,10 @@ class Array(Shaped):
         )
 
     def __deepcopy__(self, memo: Any) -> "Array":
-        return Array(self.device, self._lease, self.shape, self.dtype)  # a write replaces the lease
+        with self.device._use:
+            return Array(
+                self.device, self.device._memory.copy(self._lease, self.nbytes), self.shape, self.dtype
+            )
 
     def __repr__(self) -> str:
         return f"<Array {self.dtype}[{','.join(map(str, self.shape))}] on {self.device.name}>"

@@ -32,6 +32,11 @@ class Lease:
     def __init__(self, buffer: Buffer, pool: "Pool | None") -> None:
         self.buffer, self._pool = buffer, pool
 
+    @property
+    def is_borrowed(self) -> bool:
+        """Whether the buffer is a caller's own array."""
+        return self._pool is None
+
     def __del__(self) -> None:
         if self._pool:
             self._pool.keep(self.buffer)
@@ -97,8 +102,15 @@ class Memory:
         self.write(lease, array)
         return lease
 
+    def copy(self, lease: Lease, nbytes: int) -> Lease:
+        gl, copy = self._gl, self.allocate(nbytes)
+        gl.glBindBuffer(gl.GL_COPY_READ_BUFFER, lease.buffer.name)
+        gl.glBindBuffer(gl.GL_COPY_WRITE_BUFFER, copy.buffer.name)
+        gl.glCopyBufferSubData(gl.GL_COPY_READ_BUFFER, gl.GL_COPY_WRITE_BUFFER, 0, 0, nbytes)
+        return copy
+
     def borrow(self, array: np.ndarray) -> Lease:
-        """For reading, and only until the call ends."""
+        """Only until the call ends. The buffer may be the array's own memory."""
         return self.upload(array)
 
     def write(self, lease: Lease, array: np.ndarray) -> None:

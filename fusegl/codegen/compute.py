@@ -4,74 +4,102 @@ Its interface, which `backends` fills in:
 
 - storage block 0 holds the status words; then come the writes, and then the reads unless they are
   buffer textures, which take the texture units from 0 on;
-- uniform 0, `launch`, is (first tile, elements, number of the first check, 0);
-- uniform 1, `numbers`, holds the Python floats, two words each.
+- the uniform `launch` holds the integers named in `Shader.launch`, which `dispatch.py` works out;
+- the uniform `numbers` holds the Python floats, two words each.
 """
 
 import re
+from typing import NamedTuple
 
 from fusegl.codegen import library
 from fusegl.codegen.lower import Lowered
+from fusegl.codegen.plan import LAUNCH_LOCATION, NO_FAILURE, NUMBERS_LOCATION
 from fusegl.codegen.scalars import ZERO
 from fusegl.codegen.schedule import Schedule
+from fusegl.codegen.tiles import MEMBER, PLACE
 from fusegl.ir.ops import Snippet
 from fusegl.limits import Limits
 
+_LAUNCH = re.compile(
+    r"first_place|end_place|count|first_check|nothing|window_(start|end)|(in|out)\d+_(start|size)"
+)
 # Once llvmpipe's loop budget is spent, a loop runs its body at most once.
-_LOOP_PROBE = """\
-int probes = 0;
-while (probes < 2 + int(launch.w)) probes++;
-if (probes < 2) loops_cut = 1u;""".splitlines()
+_LOOP_PROBE = ["int probes = 0;", "while (probes < 2 + nothing) probes++;", "if (probes < 2) loops_cut = 1;"]
 
 
-def source(lowered: Lowered, schedule: Schedule, limits: Limits, *, quick: bool) -> str:
-    statements = list(lowered.body.lines)
-    helpers = library.link("\n".join(statements), quick=quick)
-    if "hard_case" in helpers:
-        statements.append("if (hard_case) rerun = 1u;")
-    if any(snippet.has_loop for snippet in lowered.snippets):
-        statements += _LOOP_PROBE
-    used = set(re.findall(r"\w+", "\n".join(line for line in statements if not line.startswith("//"))))
-    definitions = {
-        "place": "int place = int(launch.x) + tile;",
-        "first_check": "uint first_check = launch.z;",
-        ZERO: f"float {ZERO} = uintBitsToFloat(launch.w);",
-    }
-    main = [
-        "int tile = int(gl_GlobalInvocationID.x), count = int(launch.y);",
-        f"if (tile * {schedule.tile} >= count) return;",
-        *(definition for name, definition in definitions.items() if name in used),
-        "",
-        *statements,
-    ]
-    sections = [
-        f"#version 430\nlayout(local_size_x = {schedule.group_size}) in;",
-        "\n".join(
-            _declarations(lowered, limits, status=not used.isdisjoint(("rerun", "loops_cut", "failed")))
-        ),
-        *helpers.values(),
-        *(snippet_function(snippet, name) for snippet, name in lowered.snippets.items()),
-        "void main() {\n" + "\n".join(f"    {line}".rstrip() for line in main) + "\n}",
-    ]
-    return re.sub(r"\n{3,}", "\n\n", "\n\n".join(sections)) + "\n"
+class Shader(NamedTuple):
+    source: str
+    full_source: str
+    launch: tuple[str, ...]
 
 
-def _declarations(lowered: Lowered, limits: Limits, status: bool) -> list[str]:
-    lines = ["layout(location = 0) uniform uvec4 launch;"]
+def shader(lowered: Lowered, schedule: Schedule, limits: Limits) -> Shader:
+    statements = _statements(lowered, schedule)
+    launch = tuple(dict.fromkeys(name for name in _names(statements) if _LAUNCH.fullmatch(name)))
+    statements = [f"int {name} = launch[{i}];" for i, name in enumerate(launch)] + statements
+
+    def source(quick: bool) -> str:
+        helpers = library.link("\n".join(statements), quick=quick)
+        main = statements + ["if (hard_case) rerun = 1;"] * ("hard_case" in helpers)
+        has_status = not {"rerun", "loops_cut", "failed"}.isdisjoint(_names(main))
+        sections = [
+            f"#version 430\nlayout(local_size_x = {schedule.group_size}) in;",
+            "\n".join(_declarations(lowered, limits, len(launch), has_status)),
+            *helpers.values(),
+            *(snippet_function(snippet, name) for snippet, name in lowered.snippets.items()),
+            "void main() {\n" + "\n".join(f"    {line}".rstrip() for line in main) + "\n}",
+        ]
+        return re.sub(r"\n{3,}", "\n\n", "\n\n".join(sections)).replace("{\n\n", "{\n") + "\n"
+
+    # A GPU really skips an untaken branch.
+    return Shader(source(quick=limits.software), source(quick=False), launch)
+
+
+def _names(statements: list[str]) -> list[str]:
+    return re.findall(r"\w+", "\n".join(line for line in statements if not line.lstrip().startswith("//")))
+
+
+def _statements(lowered: Lowered, schedule: Schedule) -> list[str]:
+    body = list(lowered.body.root.text())
+    used = set(_names(body))
+    if schedule.team or schedule.staged:
+        start = [
+            f"int {PLACE} = first_place + int(gl_WorkGroupID.x), {MEMBER} = int(gl_LocalInvocationID.x);"
+        ]
+    else:
+        start = [
+            f"int {PLACE} = first_place + int(gl_GlobalInvocationID.x);",
+            f"if ({PLACE} >= end_place) return;",
+        ]
+    if ZERO in used:
+        start.append(f"float {ZERO} = intBitsToFloat(nothing);")
+    if "failure" in used:
+        start.append(f"int failure = {NO_FAILURE};")
+        body.append(f"if (failure != {NO_FAILURE}) atomicMin(failed, failure);")
+    return [*start, "", *body, *_LOOP_PROBE * any(snippet.has_loop for snippet in lowered.snippets)]
+
+
+def _declarations(lowered: Lowered, limits: Limits, launch: int, has_status: bool) -> list[str]:
+    lines = [f"layout(location = {LAUNCH_LOCATION}) uniform int launch[{launch}];"]
     if lowered.uniforms:
-        lines.append(f"layout(location = 1) uniform uvec2 numbers[{len(lowered.uniforms)}];")
-    if status:
-        lines.append("layout(std430, binding = 0) buffer Status { uint rerun, loops_cut, failed; };")
-    blocks = [("writeonly", writer.glsl_type, writer) for writer in lowered.writers.values()]
+        lines.append(f"layout(location = {NUMBERS_LOCATION}) uniform uvec2 numbers[{len(lowered.uniforms)}];")
+    if has_status:
+        lines.append("layout(std430, binding = 0) buffer Status { int rerun, loops_cut, failed; };")
+    blocks = [
+        ("" if each.is_atomic else "writeonly ", each.glsl_type, each.name, each.dtype)
+        for each in lowered.writers
+    ]
     for unit, reader in enumerate(lowered.readers.values()):
         if limits.texture_reads:
             lines.append(f"layout(binding = {unit}) uniform usamplerBuffer {reader.name};  // {reader.dtype}")
         else:
-            blocks.append(("readonly", "uvec4" if reader.words == 4 else "uint", reader))  # type: ignore[arg-type]
-    for binding, (access, glsl_type, array) in enumerate(blocks, start=1):
-        block = f"{array.name.title()} {{ {glsl_type} {array.name}[]; }}"
-        lines.append(f"layout(std430, binding = {binding}) {access} buffer {block};  // {array.dtype}")
-    return lines
+            blocks.append(("readonly ", "uvec4" if reader.words == 4 else "uint", reader.name, reader.dtype))
+    for binding, (access, glsl_type, name, dtype) in enumerate(blocks, start=1):
+        block = f"{name.title()} {{ {glsl_type} {name}[]; }}"
+        lines.append(f"layout(std430, binding = {binding}) {access}buffer {block};  // {dtype}")
+    return lines + [
+        f"shared {glsl_type} {name}[{length}];" for name, (glsl_type, length) in lowered.shared.items()
+    ]
 
 
 def snippet_function(snippet: Snippet, name: str) -> str:

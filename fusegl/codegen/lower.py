@@ -6,39 +6,23 @@ node is needed, and a forward pass computes it there, once for each.
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import cache
 
 from fusegl.codegen import library
+from fusegl.codegen.loads import Reader
+from fusegl.codegen.reductions import Reduction, StagedMatmul
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.schedule import Schedule
-from fusegl.codegen.ssa import Body
-from fusegl.codegen.vectorise import Reader, Writer
+from fusegl.codegen.ssa import Body, Scope
+from fusegl.codegen.stores import Store, Writer
+from fusegl.codegen.tiles import MEMBER, Tiles
+from fusegl.fusion.cost import SHORT, is_loop
 from fusegl.fusion.group import Group
+from fusegl.ir.access import in_box, operands, variables
 from fusegl.ir.graph import Node
-from fusegl.ir.index import Coords, Index, broadcast, flatten, unflatten
-from fusegl.ir.ops import Snippet
+from fusegl.ir.index import Atom, Coords, Index, at, flatten
+from fusegl.ir.ops import Op, Snippet
 from fusegl.limits import Limits
-
-# No range is assumed for these, so that one shader serves every length. `tile` counts from the
-# start of this dispatch, and `place` from the start of the array.
-_TILE = Index.variable("tile", 1 << 31)
-_PLACE = Index.variable("place", 1 << 31)
-
-
-@dataclass
-class Lowered:
-    body: Body
-    readers: dict[Node, Reader]
-    windowed: set[Node]  # reads that go in step with the writes, so a dispatch binds only its own part
-    writers: dict[Node, Writer]
-    uniforms: list[Node]
-    checks: list[Node]
-    snippets: dict[Snippet, str]  # with their names in this shader
-
-
-def lower(group: Group, schedule: Schedule, limits: Limits, scalars: Scalars) -> Lowered:
-    return _Lowering(group, schedule, limits, scalars).result
 
 
 @cache
@@ -46,98 +30,205 @@ def _has_hard_case(expression: str) -> bool:
     return "hard_case" in library.link(expression, quick=True)
 
 
-class _Lowering:
+class Lowered:
+    """`readers` and `writers` are in the order of the group's reads and writes; `uniforms` in that of its nodes."""
+
     def __init__(self, group: Group, schedule: Schedule, limits: Limits, scalars: Scalars) -> None:
-        self._scalars, self._tile, self._body = scalars, schedule.tile, Body()
-        self.result = Lowered(self._body, {}, set(), {}, [], [], {})
+        self.body = Body()
+        self.tiles = Tiles(group.shape, schedule, self.body)
+        self.readers: dict[Node, Reader] = {}
+        self.writers: list[Writer] = []
+        self.uniforms = [node for node in group.nodes if node.op == "scalar"]
+        self.snippets: dict[Snippet, str] = {}  # with their names in this shader
+        self.shared: dict[str, tuple[str, int]] = {}
+        self._group, self._schedule, self._scalars = group, schedule, scalars
         self._values: dict[tuple[Node, Coords], str] = {}
-        lanes = [unflatten(_PLACE * schedule.tile + lane, group.shape) for lane in range(schedule.tile)]
-        needed = _needed(group, lanes)
-        masked = any(
-            _has_hard_case(self._template(node)) for node in group.nodes if node.args and node.op != "check"
-        )
+        self._needed: dict[Node, dict[Coords, None]] = defaultdict(dict)
+        self._reductions: dict[Node, list[Reduction]] = {}
+        self._sources: dict[tuple[Node, Coords], Coords] = {}  # where each gather reads
+
+        self._find_needs()
         for node in group.reads:
-            self._read(node, needed[node], limits, masked)
+            # The tile's own coordinates may rule out a read that the group has; it is bound all the same.
+            indices = [flatten(coords, node.shape) for coords in self._needed[node]] or [Index()]
+            self.readers[node] = Reader(f"in{len(self.readers)}", node, indices, limits)
+        templates = (self._template(node, node.attr) for node in group.nodes if isinstance(node.attr, Op))
+        self._masks_loads = limits.software and any(map(_has_hard_case, templates))
         for node in group.nodes:
-            if node.op != "check":
-                self._body.comment(node.line if node.args else None)
-                self._values.update({(node, coords): self._compute(node, coords) for coords in needed[node]})
-        self._body.lines.append("")
+            if node.args and node.op not in ("view", "check") and node is not group.target:
+                self.body.line = node.line
+                self._compute(node)
+        self.body.line = None
+        self._write()
+
+    # The backward pass
+
+    def _find_needs(self) -> None:
+        group = self._group
         for node in group.writes:
-            if node.op == "check":
-                self._check(node, lanes)
+            for root in node.args[1:] if node is group.target else [node]:
+                self._needed[root].update(dict.fromkeys(lane.coords for lane in self.tiles.lanes))
+        for node in reversed(group.nodes):
+            if node is group.target:
                 continue
-            writer = Writer(
-                f"out{len(self.result.writers)}", node.dtype, schedule.tile, schedule.paired_stores
+            if node.op == "reduce":
+                self._reductions[node] = self._plan_reductions(node)
+                needs = [need for reduction in self._reductions[node] for need in reduction.needs()]
+            else:
+                needs = [need for coords in self._needed[node] for need in self._operands(node, coords)]
+            for arg, coords in needs:
+                self._needed[arg][coords] = None
+
+    def _operands(self, node: Node, coords: Coords) -> list[tuple[Node, Coords]]:
+        needs = operands(node, coords)
+        if node.op == "gather":
+            source = node.args[0]
+            self._sources[node, coords] = tuple(
+                at((arg.attr,), own)[0] if arg.op == "index" else Index.variable(self.body.name("at"), extent)
+                for (arg, own), extent in zip(needs, source.shape, strict=True)
             )
-            writer.store(_TILE, [self._values[node, coords] for coords in lanes], self._body, scalars)
-            self.result.writers[node] = writer
+            needs.append((source, self._sources[node, coords]))
+        return needs
 
-    def _is_inside(self, lane: int) -> str:
-        """The last tile may reach past the end."""
-        return f"{_TILE * self._tile + lane} < count" if lane else "true"
+    def _plan_reductions(self, node: Node) -> list[Reduction]:
+        schedule, places = self._schedule, list(self._needed[node])
+        if node is schedule.staged:
+            return [StagedMatmul(node, places, self.body, self.tiles.corner)]
+        by_scope: dict[tuple[Scope, bool], list[Coords]] = defaultdict(list)
+        for coords in places:
+            names = variables(coords)
+            scope = self.body.scope_of(names)
+            is_shared = schedule.team and scope is self.body.root and MEMBER not in names
+            by_scope[scope, is_shared and node.args[0].shape[-1] > SHORT].append(coords)
+        unroll = 1 if self._has_inner_loop(node) else schedule.unroll
+        return [
+            Reduction(node, each, self.body, scope, unroll, schedule.group_size if is_shared else 1)
+            for (scope, is_shared), each in by_scope.items()
+        ]
 
-    def _read(self, node: Node, needed: list[Coords], limits: Limits, masked: bool) -> None:
-        indices = [flatten(coords, node.shape) for coords in needed]
-        windowed = indices == [_PLACE * self._tile + lane for lane in range(self._tile)]
-        if windowed:
-            self.result.windowed.add(node)
-            indices = [_TILE * self._tile + lane for lane in range(self._tile)]
-        reader = Reader(f"in{len(self.result.readers)}", node.dtype, indices, limits.texture_reads)
-        self.result.readers[node] = reader
-        glsl_type = self._scalars.glsl_type(node.dtype)
-        for lane, (coords, index) in enumerate(zip(needed, indices, strict=True)):
-            value = self._body.assign(glsl_type, reader.name, reader.load(index, self._body, self._scalars))
-            if masked and (lane if windowed else index.high >= node.size):
-                # What lies past the end must not look like a hard case, or every call would run twice.
-                inside = self._is_inside(lane) if windowed else f"{index} < {node.size}"
-                value = self._body.assign(glsl_type, reader.name, f"{inside} ? {value} : {glsl_type}(1)")
-            self._values[node, coords] = value
+    def _has_inner_loop(self, node: Node) -> bool:
+        """Unrolling the loops around a loop would multiply the code."""
+        group = self._group
+        own = {name for coords in group.nodes.get(node.args[0], ()) for name in coords[-1].variables}
+        inner = (
+            coords
+            for each, places in group.nodes.items()
+            if is_loop(each) and each.id < node.id
+            for coords in places
+        )
+        return any(own & group.depends(coords) for coords in inner)
 
-    def _arguments(self, node: Node, coords: Coords) -> list[str]:
-        return [self._values[arg, broadcast(coords, node.shape, arg.shape)] for arg in node.args]
+    # The forward pass
 
-    def _template(self, node: Node) -> str:
-        """The node's GLSL over `{a}`, `{b}` and so on."""
-        first = node.args[0].dtype
-        if node.op == "cast":
-            return self._scalars.cast("{a}", first, node.dtype)
-        if snippet := node.attr.snippet:
-            name = f"user{len(self.result.snippets)}_{re.sub('[^A-Za-z0-9]+', '', snippet.name)[:40]}"
-            name = self.result.snippets.setdefault(snippet, name)
-            return f"{name}({', '.join(f'{{{i}}}' for i in range(len(node.args)))})"
-        expression = node.attr.expression(first).replace("_T(", f"_{self._scalars.suffix(first)}(")
-        return self._scalars.narrowed(expression, node.dtype)
+    def glsl_type(self, node: Node) -> str:
+        return self._scalars.glsl_type(node.dtype)
 
-    def _compute(self, node: Node, coords: Coords) -> str:
+    def identity(self, node: Node) -> str:
+        return self._scalars.literal(node.attr[1])
+
+    def combine(self, node: Node, a: str, b: str) -> str:
+        return self._template(node, node.attr[0]).format(a=a, b=b)
+
+    def value(self, node: Node, coords: Coords) -> str:
+        """Views, loads and numbers are made when first asked for, as a gather's position is known only then."""
+        if (node, coords) not in self._values:
+            self._values[node, coords] = (
+                self._load(node, coords) if node in self.readers else self._leaf(node, coords)
+            )
+        return self._values[node, coords]
+
+    def _leaf(self, node: Node, coords: Coords) -> str:
+        if node.op == "view":
+            return self.value(*operands(node, coords)[0])
         if node.op == "const":
             return self._scalars.literal(node.attr)
-        if node.op == "scalar":
-            self.result.uniforms.append(node)
-            words = [f"numbers[{len(self.result.uniforms) - 1}].{half}" for half in "xy"]
-            hint, expression = "number", self._scalars.unpack(words, 0, node.dtype)
-        else:
-            args = self._arguments(node, coords)
-            hint = node.op
-            expression = self._template(node).format(*args, **dict(zip("abc", args, strict=False)))
-        return self._body.assign(self._scalars.glsl_type(node.dtype), hint, expression)
+        if node.op == "index":
+            return self.body.assign("int", "index", str(at((node.attr,), coords)[0]))
+        words = [f"numbers[{self.uniforms.index(node)}].{half}" for half in "xy"]
+        return self.body.assign(self.glsl_type(node), "number", self._scalars.unpack(words, 0, node.dtype))
 
-    def _check(self, node: Node, lanes: list[Coords]) -> None:
-        bad = [
-            f"{self._arguments(node, coords)[0]} && {self._is_inside(lane)}"
-            for lane, coords in enumerate(lanes)
-        ]
-        self._body.lines.append(
-            f"if ({' || '.join(bad)}) atomicMin(failed, first_check + {len(self.result.checks)}u);"
+    def _load(self, node: Node, coords: Coords) -> str:
+        reader, glsl_type, index = self.readers[node], self.glsl_type(node), flatten(coords, node.shape)
+        value = self.body.assign(glsl_type, reader.name, reader.load(index, self.body, self._scalars))
+        if self._masks_loads and index.high >= node.size:
+            # What lies past the end must not look like a hard case, or every call would run twice.
+            value = self.body.assign(
+                glsl_type, reader.name, f"{index} < {reader.name}_size ? {value} : {glsl_type}(1)"
+            )
+        return value
+
+    def _template(self, node: Node, op: Op | None) -> str:
+        """The GLSL of an op, or of a cast, over `{a}`, `{b}` and so on."""
+        first = node.args[0].dtype
+        if op is None:
+            return self._scalars.cast("{a}", first, node.dtype)
+        if snippet := op.snippet:
+            name = f"user{len(self.snippets)}_{re.sub('[^A-Za-z0-9]+', '', snippet.name)[:40] or 'op'}"
+            return f"{self.snippets.setdefault(snippet, name)}({', '.join(f'{{{i}}}' for i in range(len(node.args)))})"
+        expression = op.expression(first)
+        assert expression, f"{op.name} has no GLSL for {first}"
+        return self._scalars.narrowed(
+            expression.replace("_T(", f"_{self._scalars.suffix(first)}("), node.dtype
         )
-        self.result.checks.append(node)
 
+    def _compute(self, node: Node) -> None:
+        for reduction in self._reductions.get(node, ()):
+            self._values.update({(node, coords): name for coords, name in reduction.emit(self).items()})
+        if node.op == "reduce":
+            return
+        template = "" if node.op in ("update", "gather") else self._template(node, node.attr)
+        for coords in self._needed[node]:
+            args = [self.value(*operand) for operand in operands(node, coords)]
+            if node.op == "gather":
+                expression = self._gather(node, coords, args)
+            elif node.op == "update":
+                tests = in_box(node.attr, node.shape, coords)[0]
+                inside = tests and self.body.assign(
+                    "bool", "inside", " && ".join(self.body.assign("bool", "inside", test) for test in tests)
+                )
+                expression = f"{inside} ? {args[1]} : {args[0]}" if inside else args[0]
+            else:
+                expression = template.format(*args, **dict(zip("abc", args, strict=False)))
+            self._values[node, coords] = self.body.assign(self.glsl_type(node), node.op, expression)
 
-def _needed(group: Group, lanes: list[Coords]) -> dict[Node, list[Coords]]:
-    needed: dict[Node, dict[Coords, None]] = defaultdict(dict)
-    for node in group.writes:
-        needed[node].update(dict.fromkeys(lanes))
-    for node in reversed(group.nodes):
-        for arg in node.args:
-            needed[arg].update((broadcast(coords, node.shape, arg.shape), None) for coords in needed[node])
-    return {node: list(coords) for node, coords in needed.items()}
+    def _gather(self, node: Node, coords: Coords, positions: list[str]) -> str:
+        source, where = node.args[0], self._sources[node, coords]
+        for arg, coord, position, extent in zip(node.args[1:], where, positions, source.shape, strict=True):
+            if arg.op != "index" and coord.terms:
+                self.body.declare("int", str(coord), f"clamp({position}, 0, {extent - 1})")
+        return self.value(source, where)
+
+    def _write(self) -> None:
+        group, lanes = self._group, self.tiles.lanes
+        checks = [node for node in group.writes if node.op == "check"]
+        for number, node in enumerate(checks):
+            for coords, guard in lanes:
+                bad = " && ".join(filter(None, [self.value(node.args[0], coords), guard]))
+                self.body.do(f"failure = {bad} ? min(failure, first_check + {number}) : failure;")
+        for node in (node for node in group.writes if node.op != "check"):
+            combine = node.attr if node.op == "scatter" else "set"
+            stores = [self._store(node, *lane) for lane in lanes]
+            self.writers.append(
+                Writer(f"out{len(self.writers)}", node.dtype, stores, self._schedule.paired_stores, combine)
+            )
+            self.writers[-1].store(self.body, self._scalars)
+        if self.tiles.row:
+            self.body.close(self.tiles.row)
+
+    def _store(self, node: Node, coords: Coords, guard: str) -> Store:
+        if node is not self._group.target:
+            # A flat tile's overhang lands in the buffer's slack.
+            return Store(
+                flatten(coords, node.shape), self.value(node, coords), "" if self._schedule.flat else guard
+            )
+        value = self.value(node.args[-1], coords)
+        if node.op == "update":
+            place = [coord * side.step + side.start for coord, side in zip(coords, node.attr, strict=True)]
+            return Store(flatten(place, node.shape), value, guard)
+        # Declared where this lane is computed, even if the position is the same for the whole row.
+        scope = self.body.scope_of(variables(coords))
+        name = self.body.declare("int", self.body.name("at"), self.value(node.args[1], coords), scope)
+        inside = f"{name} >= window_start && {name} < window_end"
+        return Store(
+            Index(0, [(Atom(name, 0, node.size - 1), 1)]), value, f"{guard} && {inside}" if guard else inside
+        )

@@ -1,49 +1,63 @@
 """The plan: all that a backend needs to run a function, as plain data."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import networkx as nx
 
 from fusegl.fusion.group import RESULT, Group
-from fusegl.ir.graph import Graph, Node
+from fusegl.ir.graph import Graph
 from fusegl.ir.ops import Snippet
 from fusegl.ir.text import node_text, type_text
 
 # A tile may read and write this many bytes past the end of an array.
 SLACK = 512
+LAUNCH_LOCATION, NUMBERS_LOCATION = 0, 256
+NO_FAILURE = (1 << 31) - 1  # in the status word that holds the first check to fail
 
 
 class Binding(NamedTuple):
-    """The bytes of a node's buffer that one dispatch sees."""
+    """The bytes of a buffer that one dispatch sees."""
 
-    node: int
     offset: int
     size: int
     words: int  # in one fetch
 
 
 class Dispatch(NamedTuple):
-    first_tile: int
-    elements: int
+    launch: tuple[int, ...]
     groups: int
-    reads: tuple[Binding, ...]
+    reads: tuple[Binding, ...]  # in the order of the group's
     writes: tuple[Binding, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
-    """One shader. `name` and `source`, its complete GLSL, are public."""
+class Program:
+    """What kernels of the same structure share."""
 
-    name: str
-    source: str = field(repr=False)
+    source: str
     # Run in place of `source` after it has met a case that it leaves out, such as a huge angle.
-    _full_source: str = field(repr=False)
+    full_source: str
+    launch: tuple[str, ...]  # the names of a dispatch's integers
+    dispatches: tuple[Dispatch, ...]
+    snippets: tuple[Snippet, ...]
+
+    @cached_property
+    def has_status(self) -> bool:
+        return "buffer Status {" in self.source
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    name: str
+    _program: Program = field(repr=False)
     _group: Group = field(repr=False)
-    _dispatches: tuple[Dispatch, ...] = field(repr=False)
-    _uniforms: tuple[Node, ...] = field(repr=False)
-    _checks: tuple[Node, ...] = field(repr=False)
-    _snippets: tuple[Snippet, ...] = field(repr=False)
+
+    @property
+    def source(self) -> str:
+        """Its complete GLSL."""
+        return self._program.source
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,40 +1,45 @@
-"""How much one kernel may hold."""
+"""How much one kernel may hold, and where to cut a group that holds more."""
 
+from collections.abc import Iterator
+
+from fusegl.errors import LimitError
+from fusegl.fusion.cost import UNROLL, cost, is_loop, passes
+from fusegl.fusion.group import Group
 from fusegl.ir.graph import Node
-from fusegl.ir.ops import Op
 from fusegl.limits import Limits
 
 _MAX_COST = 2000  # drivers take more than linear time to compile a long shader
-_MAX_SCALARS = 128  # two uniform words each, well within every device's 512
-
-
-def cost(node: Node) -> int:
-    """Roughly, the instructions for one element."""
-    if not node.args:
-        return 0
-    steps = node.attr.cost if isinstance(node.attr, Op) else 1
-    return steps * (2 if node.args[0].dtype.itemsize == 8 else 1)
-
-
-def passes(node: Node) -> int:
-    return node.attr.passes if isinstance(node.attr, Op) else 0
+_MAX_SCALARS = 128  # with the buffers' offsets, within the 256 uniform slots that every device has
 
 
 class Budget:
-    """The running totals of one kernel."""
+    """The running totals of some of a group's nodes."""
 
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
-        self._cost = self._passes = self._scalars = 0
+    def __init__(self, group: Group, limits: Limits) -> None:
+        self._group, self._limits = group, limits
+        self.reads: set[Node] = set()
+        self.cost = self.passes = self._scalars = 0
+        self._spent: set[Node] = set()
+        self._by_rows = has_row_reduction(group)
 
     def spend(self, node: Node) -> None:
-        self._cost += cost(node)
-        self._passes += passes(node)
+        if node in self._spent:
+            return
+        self._spent.add(node)
+        group = self._group
+        self.reads.update(arg for arg in node.args if arg in group.reads)
         self._scalars += node.op == "scalar"
+        for coords in group.nodes[node]:
+            copies = group.copies(node, coords)
+            self.cost += cost(node) * copies
+            if passes(node) or is_loop(node):
+                rounds = group.row // UNROLL + 1 if self._by_rows and not group.is_per_row(coords) else 1
+                # Each element has the library's loops to itself, and a tile can't shrink below four.
+                self.passes += rounds * (group.trips(node, coords) + 1) * (1 + passes(node) * copies * UNROLL)
 
-    def exceeded(self, reads: int, writes: int) -> str:
+    def exceeded(self, writes: int) -> str:
         """What is over its limit, in words; empty if the kernel fits."""
-        limits = self._limits
+        limits, reads = self._limits, len(self.reads)
         blocks = limits.blocks - 1  # one holds the status flags
         if limits.texture_reads and reads > limits.textures:
             return f"a shader can read at most {limits.textures} arrays"
@@ -44,9 +49,92 @@ class Budget:
             return f"a shader can read and write at most {blocks} arrays"
         if self._scalars > _MAX_SCALARS:
             return f"a shader takes at most {_MAX_SCALARS} Python floats"
-        if self._cost > _MAX_COST:
-            return "a longer shader would be slow to compile"
-        # A tile can't shrink below the four bytes of a word.
-        if self._passes * 4 > limits.loop_passes:
+        if self.passes > limits.loop_passes * 3 // 4:
             return f"a shader's loops may make at most {limits.loop_passes} passes"
+        if self.cost > _MAX_COST and len(self._spent) > 1:
+            return "a longer shader would be slow to compile"
         return ""
+
+
+def has_row_reduction(group: Group) -> bool:
+    """If so, one invocation has to compute a whole row."""
+    return any(
+        node.op == "reduce" and any(map(group.is_per_row, places)) for node, places in group.nodes.items()
+    )
+
+
+def total(group: Group, limits: Limits) -> Budget:
+    budget = Budget(group, limits)
+    for node in group.nodes:
+        budget.spend(node)
+    return budget
+
+
+def cuts(group: Group, limits: Limits) -> Iterator[tuple[list[Node], str]]:
+    """Nothing if the group fits; otherwise the nodes that each of several kernels should write, and why."""
+    if not (reason := total(group, limits).exceeded(len(group.writes))):
+        return
+    # Only a node that is needed element by element can be stored by a kernel of this shape.
+    body = [
+        node
+        for node, places in group.nodes.items()
+        if node in group.writes
+        or (node.args and node.op != "view" and (node.shape, places) == (group.shape, [group.own]))
+    ]
+    if len(body) > 1:
+        yield from _runs(group, body, limits)
+        return
+    inner = [arg for node in (*body, *_views(body, group)) for arg in node.args if arg in group.nodes]
+    computed = [arg for arg in inner if arg.args and arg.op != "view"] or [arg for arg in inner if arg.args]
+    if not computed:
+        raise LimitError(f"{body[0].label} does not fit this device: {reason}\n  at {body[0].line}")
+    yield from (([node], reason) for node in dict.fromkeys(computed))
+
+
+def _views(nodes: list[Node], group: Group) -> list[Node]:
+    return [arg for node in nodes for arg in node.args if arg.op == "view" and arg in group.nodes]
+
+
+def _runs(group: Group, body: list[Node], limits: Limits) -> Iterator[tuple[list[Node], str]]:
+    """Cuts the body into the longest runs that fit. Each node brings along what it computes elsewhere."""
+    members = set(body)
+    cones = {node: _cone(node, group, members) for node in body}
+    last_user = {used: position for position, node in enumerate(body) for used in cones[node][1]}
+    start = 0
+    while start < len(body):
+        budget = Budget(group, limits)
+        live: dict[Node, None] = {}
+        end, writes, reason = start, [], ""
+        for position in range(start, len(body)):
+            node = body[position]
+            computed, used = cones[node]
+            for each in computed:
+                budget.spend(each)
+            budget.reads.update(each for each in used if each not in live)
+            live = {
+                each: None for each in (*live, node) if each in group.writes or last_user[each] > position
+            }
+            if position == start or not (excess := budget.exceeded(len(live))):
+                end, writes, reason = position + 1, list(live), ""
+            else:
+                reason = reason or excess
+                # Too many live values may pass as the run goes on; nothing else does.
+                if budget.exceeded(1):
+                    break
+        if (start, end) == (0, len(body)):  # it fits only on paper: cut it anywhere
+            end, writes = 1, body[:1]
+        yield writes, reason
+        start = end
+
+
+def _cone(root: Node, group: Group, body: set[Node]) -> tuple[set[Node], set[Node]]:
+    """The nodes that are computed for `root` short of the rest of the body, and those of the body that it uses."""
+    computed, used, pending = {root}, set(), [root]
+    while pending:
+        for arg in pending.pop().args:
+            if arg in body:
+                used.add(arg)
+            elif arg in group.nodes and arg not in computed:
+                computed.add(arg)
+                pending.append(arg)
+    return computed, used

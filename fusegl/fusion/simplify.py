@@ -3,15 +3,24 @@
 Every rewrite holds for NaN, infinities and signed zeros too: `x * 0` and `x - x` stay.
 """
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from fusegl.ir.access import in_box
+from fusegl.ir.evaluate import compute
 from fusegl.ir.graph import Graph, Line, Node, Shape
-from fusegl.ir.ops import OPS, Op
+from fusegl.ir.index import Coords, Index, at, axes
+from fusegl.ir.ops import OPS
 
 _FOLDED_SIZE = 4096  # larger constant arrays are left to the device
 _MULTIPLIED_POWER = 8  # up to here, repeated multiplication is more accurate than `power` has to be
+# A reduction is done in two steps if it would outrun a shader's loops, or leave most of the device idle.
+_LONGEST, _FEW_ROWS, _MUCH_WORK = 1 << 15, 32, 1 << 17
+_CHUNK = 2048
+_MOVES = ("reduce", "gather", "update", "scatter")
 
 
 def simplify(traced: Graph) -> Graph:
@@ -29,7 +38,9 @@ def simplify(traced: Graph) -> Graph:
         if not node.args or node in graph.outputs:
             node = graph.add("cast", (node,), node.shape, node.dtype, None, output.line)
         graph.outputs.append(node)
-    return _pruned(graph)
+    graph = _pruned(graph)
+    graph.overwrites = traced.overwrites
+    return graph
 
 
 def _live(graph: Graph) -> list[Node]:
@@ -61,7 +72,7 @@ class _Builder:
     def add(self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, attr: Any = None) -> Node:
         if 0 in shape:
             op, args, attr = "const", (), dtype.type(0)
-        elif simpler := self._folded(op, args, shape, dtype, attr) or self._rewritten(op, args, shape, dtype):
+        elif args and (simpler := self._simpler(op, args, shape, dtype, attr)):
             return simpler
         # By bytes, which tell 0.0 from -0.0. The trace has merged equal arrays already.
         identity = attr.tobytes() if op == "const" else id(attr) if op == "array" else attr
@@ -74,24 +85,75 @@ class _Builder:
         shape = np.broadcast_shapes(*(arg.shape for arg in args))
         return self.add(name, args, shape, args[0].dtype, OPS[name])
 
+    def _simpler(
+        self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, attr: Any
+    ) -> Node | None:
+        if op == "view":
+            return self._view(args[0], shape, attr)
+        if op == "reduce" and (split := self._split(args[0], attr)):
+            return split
+        if op == "gather" and args[0].op == "const":
+            return self.add("const", (), shape, dtype, args[0].attr)
+        if op == "check":
+            return args[0] if args[0].op in ("const", "array") and not args[0].attr.any() else None
+        return self._folded(op, args, shape, dtype, attr) or self._rewritten(op, args, shape, dtype)
+
+    def _view(self, node: Node, shape: Shape, coords: Coords) -> Node | None:
+        if (shape, coords) == (node.shape, axes(shape)):
+            return node
+        if node.op == "view":
+            return self.add("view", node.args, shape, node.dtype, at(node.attr, coords))
+        if node.op in ("const", "index"):
+            attr = node.attr if node.op == "const" else at((node.attr,), coords)[0]
+            return self.add(node.op, (), shape, node.dtype, attr)
+        if node.op == "update" and (place := in_box(node.attr, node.shape, coords))[0] == ():
+            return self.add("view", node.args[1:], shape, node.dtype, place[1])  # what was just written
+        if node.op == "array" and math.prod(shape) == 1:
+            return self.add(
+                "const", (), shape, node.dtype, node.attr[tuple(coord.constant for coord in coords)]
+            )
+        return None
+
+    def _split(self, node: Node, attr: Any) -> Node | None:
+        """A long reduction as that of its chunks' results, and of what is left over."""
+        *shape, extent = node.shape
+        if extent <= _LONGEST and (math.prod(shape) >= _FEW_ROWS or node.size <= _MUCH_WORK):
+            return None
+
+        def reduced(extents: Shape, position: Callable[..., Index]) -> Node:
+            whole = (*shape, *extents)
+            coords = (*axes(whole)[: len(shape)], position(*axes(whole)[len(shape) :]))
+            result = self.add("view", (node,), whole, node.dtype, coords)
+            for _ in extents:
+                result = self.add("reduce", (result,), result.shape[:-1], node.dtype, attr)
+            return result
+
+        chunks, rest = divmod(extent, _CHUNK)
+        total = reduced((chunks, _CHUNK), lambda chunk, step: chunk * _CHUNK + step)
+        return (
+            self._apply(attr[0].name, total, reduced((rest,), lambda step: step + (extent - rest)))
+            if rest
+            else total
+        )
+
     def _folded(
         self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, attr: Any
     ) -> Node | None:
-        if op == "check" and args[0].op in ("const", "array") and not args[0].attr.any():
-            return args[0]
-        function: Any = np.asarray if op == "cast" else attr.reference if isinstance(attr, Op) else None
-        if function is None or any(arg.op not in ("const", "array") for arg in args):
+        if op == "snippet" or any(arg.op not in ("const", "array") for arg in args):
             return None
-        if any(arg.op == "array" for arg in args) and np.prod(shape) > _FOLDED_SIZE:
+        if op not in _MOVES and all(arg.op == "const" for arg in args):
+            values, size = [np.asarray(arg.attr) for arg in args], shape[:0]
+        elif max(math.prod(shape), *(arg.size for arg in args)) <= _FOLDED_SIZE:
+            values, size = [np.broadcast_to(arg.attr, arg.shape) for arg in args], shape
+        else:
             return None
         try:
-            with np.errstate(all="ignore"):
-                value = np.asarray(function(*(np.asarray(arg.attr) for arg in args))).astype(dtype)
+            value = compute(op, values, size, dtype, attr)
         except ValueError:
             return None  # a check raises it when the plan runs
         if value.size == 1:
             return self.add("const", (), shape, dtype, value.flat[0])
-        return self.add("array", (), shape, dtype, np.broadcast_to(value, shape).copy())
+        return self.add("array", (), shape, dtype, value.copy())
 
     def _rewritten(self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype) -> Node | None:
         simpler = None

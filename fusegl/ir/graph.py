@@ -71,6 +71,8 @@ class Node:
     @property
     def label(self) -> str:
         """The op as its user knows it."""
+        if self.op == "reduce":
+            return f"reduce_{self.attr[0].name}"
         return str(self.attr.name) if self.op == "snippet" else self.op
 
     @property
@@ -89,6 +91,7 @@ class Graph:
         self.dag: nx.DiGraph = nx.DiGraph()
         self.nodes: list[Node] = []
         self.outputs: list[Node] = []
+        self.overwrites: dict[int, int] = {}  # by position, the outputs that are an input's new contents
 
     def add(
         self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, attr: Any, line: Line | None

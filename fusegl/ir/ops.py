@@ -39,8 +39,14 @@ class Op:
     glsl: dict[str, str]
     ulp: int = 0  # the most that a float result may be off; 0 means NumPy's very bits
     cost: int = 1  # roughly, instructions for float32
-    passes: int = 0  # the most loop passes that it takes
+    loops: str = ""  # the kinds for which the GLSL has a loop
     snippet: Snippet | None = None
+
+    def passes(self, dtype: np.dtype) -> int:
+        """The most loop passes that one element takes. For a user's loop, a guess."""
+        if self.snippet:
+            return 4000 * self.snippet.has_loop
+        return 65 * (dtype.kind in self.loops)
 
     def expression(self, dtype: np.dtype) -> str | None:
         kind = dtypes.kind(dtype)
@@ -55,9 +61,9 @@ OPS: dict[str, Op] = {}
 
 
 def _op(
-    name: str, reference: Any = None, *, ulp: int = 0, cost: int = 1, passes: int = 0, **glsl: str
+    name: str, reference: Any = None, *, ulp: int = 0, cost: int = 1, loops: str = "", **glsl: str
 ) -> None:
-    OPS[name] = Op(name, reference or getattr(np, name), glsl, ulp, cost, passes)
+    OPS[name] = Op(name, reference or getattr(np, name), glsl, ulp, cost, loops)
 
 
 def _function(name: str, glsl: str, reference: Any = None, *, ulp: int = 4, cost: int = 30) -> None:
@@ -82,12 +88,12 @@ _op(
 _op("square", iuf="{a} * {a}", IU="multiply_u64({a}, {a})")
 _op("reciprocal", ulp=3, cost=3, iuIU="reciprocal_T({a})", f="1.0 / {a}")
 _op("sqrt", ulp=3, cost=3, f="sqrt({a})")
-_op("floor_divide", cost=60, passes=45, iuIUf="floor_divide_T({a}, {b})")
-_op("remainder", cost=60, passes=45, iuIUf="remainder_T({a}, {b})")
-_op("fmod", cost=60, passes=45, iuIUf="fmod_T({a}, {b})")
-_op("gcd", cost=100, passes=65, iuIU="gcd_T({a}, {b})")
-_op("lcm", cost=100, passes=65, iuIU="lcm_T({a}, {b})")
-_op("power", ulp=16, cost=100, passes=65, iuIU="power_T({a}, {b})", f="pow_T({a}, {b})")
+_op("floor_divide", cost=60, loops="f", iuIUf="floor_divide_T({a}, {b})")
+_op("remainder", cost=60, loops="f", iuIUf="remainder_T({a}, {b})")
+_op("fmod", cost=60, loops="f", iuIUf="fmod_T({a}, {b})")
+_op("gcd", cost=100, loops="iu", iuIU="gcd_T({a}, {b})")
+_op("lcm", cost=100, loops="iu", iuIU="lcm_T({a}, {b})")
+_op("power", ulp=16, cost=100, loops="iu", iuIU="power_T({a}, {b})", f="pow_T({a}, {b})")
 
 # Comparing and choosing
 _op("equal", biuIUf="{a} == {b}")

@@ -1,13 +1,13 @@
-"""Merges a tile's neighbouring loads into wide fetches, and its results into wide stores."""
+"""Merges a tile's neighbouring loads into wide fetches."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
-import numpy as np
-
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.ssa import Body
-from fusegl.ir.index import Index
+from fusegl.ir.graph import Node
+from fusegl.ir.index import Atom, Index
+from fusegl.limits import Limits
 
 TEXEL = 16  # bytes in a wide fetch
 
@@ -19,17 +19,22 @@ class Reader:
     anywhere in a texel fetches one texel more, and shifts the words into place.
     """
 
-    def __init__(self, name: str, dtype: np.dtype, indices: Iterable[Index], texture: bool) -> None:
-        self.name, self.dtype, self._texture = name, dtype, texture
+    def __init__(self, name: str, node: Node, indices: Iterable[Index], limits: Limits) -> None:
+        self.name, self.dtype, self._texture = name, node.dtype, limits.texture_reads
+        self.offsets = {index * node.dtype.itemsize for index in indices}  # in bytes
+        self._may_stray = any(offset.low < 0 or offset.high + TEXEL > node.nbytes for offset in self.offsets)
         self._origins: dict[Index, Index] = {}  # for each load, the byte at which its run starts
         wide = []
-        for run in _runs({index * dtype.itemsize for index in indices}):
+        for run in runs(self.offsets, TEXEL):
             # Start from the boundary before it, if its distance from one is always the same.
             known = next(size for size in (TEXEL, 4, 1) if run[0].step % size == 0)
             self._origins.update(dict.fromkeys(run, run[0] - run[0].constant % known))
-            span = run[-1].constant - run[0].constant + dtype.itemsize
+            span = run[-1].constant - run[0].constant + node.dtype.itemsize
             wide.append(span > 4 if known == TEXEL else span >= TEXEL)
-        self.words = 4 if any(wide) else 1
+        self.words = 4 if any(wide) or (self._texture and node.nbytes > 4 * limits.texels) else 1
+        self.unit = 4 * self.words
+        # In units. It goes in a uniform, so that kernels which read different rows are one shader.
+        self.start = min(offset.constant for offset in self.offsets) // self.unit
 
     def load(self, index: Index, body: Body, scalars: Scalars) -> str:
         byte = index * self.dtype.itemsize
@@ -72,61 +77,24 @@ class Reader:
         return shifted(position, 2) if lane.terms else word(position + lane.constant)
 
     def _fetch(self, index: Index) -> str:
-        if self._texture:
-            return f"texelFetch({self.name}, {index})" + ".x" * (self.words == 1)
-        return f"{self.name}[{index}]"
+        position = index - self.start + Index(0, [(Atom(f"{self.name}_start", 0, 0), 1)])
+        if self._texture:  # it is safe out of range
+            return f"texelFetch({self.name}, {position})" + ".x" * (self.words == 1)
+        if self._may_stray:
+            return f"{self.name}[min(uint({position}), uint({self.name}.length() - 1))]"
+        return f"{self.name}[{position}]"
 
 
-def _runs(offsets: set[Index]) -> list[list[Index]]:
+def runs(offsets: Iterable[Index], gap: int) -> list[list[Index]]:
+    """Sorts offsets into runs, in which each is at most `gap` past the one before."""
     by_varying = defaultdict(list)
     for offset in offsets:
         by_varying[offset.terms].append(offset)
-    runs: list[list[Index]] = []
+    found: list[list[Index]] = []
     for group in by_varying.values():
         group.sort(key=lambda offset: offset.constant)
         for previous, offset in zip([None, *group], group, strict=False):
-            if previous is None or offset.constant - previous.constant > TEXEL:
-                runs.append([])
-            runs[-1].append(offset)
-    return runs
-
-
-class Writer:
-    """Stores a tile of consecutive elements, which fills whole words."""
-
-    def __init__(self, name: str, dtype: np.dtype, tile: int, pairs: bool) -> None:
-        self.name, self.dtype = name, dtype
-        count = tile * dtype.itemsize // 4
-        self._words = next(width for width in (4, 2, 1) if count % width == 0)
-        self._stores = count // self._words
-        # llvmpipe stores one component at a time, so two words go as one double. The bits stay as they are.
-        self._pairs = pairs and self._words > 1
-        self.glsl_type = ({2: "double", 4: "dvec2"} if self._pairs else {1: "uint", 2: "uvec2", 4: "uvec4"})[
-            self._words
-        ]
-
-    def store(self, tile: Index, values: list[str], body: Body, scalars: Scalars) -> None:
-        words = self._packed([scalars.pack(value, self.dtype) for value in values], body)
-        for i in range(self._stores):
-            parts = words[i * self._words : (i + 1) * self._words]
-            if self._pairs:
-                parts = [
-                    f"packDouble2x32(uvec2({low}, {high}))"
-                    for low, high in zip(parts[::2], parts[1::2], strict=True)
-                ]
-            body.lines.append(
-                f"{self.name}[{tile * self._stores + i}] = {self.glsl_type}({', '.join(parts)});"
-            )
-
-    def _packed(self, elements: list[str], body: Body) -> list[str]:
-        size, hint = self.dtype.itemsize, f"{self.name}_bits"
-        if size == 8:
-            return [f"{body.assign('uvec2', hint, element)}.{half}" for element in elements for half in "xy"]
-        shifted = [
-            f"{element} << {bits}" if (bits := 8 * size * i % 32) else element
-            for i, element in enumerate(elements)
-        ]
-        return [
-            body.assign("uint", hint, " | ".join(shifted[i : i + 4 // size]))
-            for i in range(0, len(shifted), 4 // size)
-        ]
+            if previous is None or offset.constant - previous.constant > gap:
+                found.append([])
+            found[-1].append(offset)
+    return found

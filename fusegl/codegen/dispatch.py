@@ -1,0 +1,117 @@
+"""Covers a kernel with as many dispatches as the device's binding sizes and work group count demand."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fusegl.codegen.loads import TEXEL, Reader
+from fusegl.codegen.lower import Lowered
+from fusegl.codegen.plan import SLACK, Binding, Dispatch
+from fusegl.codegen.schedule import Schedule
+from fusegl.codegen.stores import Writer
+from fusegl.codegen.tiles import PLACE, Tiles
+from fusegl.errors import LimitError
+from fusegl.fusion.group import Group
+from fusegl.ir.graph import Node
+from fusegl.ir.index import Index
+from fusegl.ir.text import type_text
+from fusegl.limits import Limits
+
+
+@dataclass
+class _Array:
+    node: Node
+    access: Reader | Writer
+    room: int  # the most bytes in one binding
+    alignment: int
+
+    def window(self, tiles: Tiles, first: int, count: int) -> range:
+        """The bytes that these places touch; all of them, if they fit."""
+        if self.node.nbytes + SLACK <= self.room:
+            return range(self.node.nbytes + SLACK)
+        values = {PLACE: Index.variable(PLACE, count) + first}
+        values |= {name: definition.substitute(values) for name, definition in tiles.definitions.items()}
+        offsets = [offset.substitute(values) for offset in self.access.offsets]
+        low = min(max(0, min(offset.low for offset in offsets)), self.node.nbytes - 1)
+        high = max(low, min(self.node.nbytes + SLACK - 3 * TEXEL, max(offset.high for offset in offsets)))
+        return range(low - low % self.alignment, high + 3 * TEXEL - high % TEXEL)
+
+
+def dispatches(
+    group: Group, lowered: Lowered, schedule: Schedule, launch: tuple[str, ...], limits: Limits
+) -> Iterator[Dispatch]:
+    alignment = math.lcm(limits.alignment, TEXEL)
+    written = (node for node in group.writes if node.op != "check")
+    writes = [
+        _Array(*each, limits.block_bytes, alignment) for each in zip(written, lowered.writers, strict=True)
+    ]
+    reads = [
+        _Array(
+            node,
+            reader,
+            limits.texels * reader.unit if limits.texture_reads else limits.block_bytes,
+            alignment,
+        )
+        for node, reader in zip(group.reads, lowered.readers.values(), strict=True)
+    ]
+    # A scatter may write anywhere, so it runs once for each part of its array.
+    scatters = bool(group.target and group.target.op == "scatter")
+    per_group = 1 if schedule.team or schedule.staged else schedule.group_size
+    first, total = 0, lowered.tiles.count
+    while first < total:
+        count, windows = _longest(
+            reads if scatters else reads + writes,
+            lowered.tiles,
+            first,
+            min(total - first, limits.groups * per_group),
+        )
+        for target in _parts(writes[0]) if scatters else [None]:
+            known = {
+                "first_place": first,
+                "end_place": first + count,
+                "count": math.prod(group.shape),
+                "first_check": 0,
+                "nothing": 0,
+            }
+            if target:
+                size, node = writes[0].node.dtype.itemsize, writes[0].node
+                known |= {
+                    "window_start": target.start // size,
+                    "window_end": min(node.size, target.stop // size),
+                }
+            bindings = []
+            for array, window in zip(reads + writes, [*windows, target] if target else windows, strict=True):
+                access = array.access
+                known[f"{access.name}_start"] = access.start - window.start // access.unit
+                known[f"{access.name}_size"] = array.node.size
+                bindings.append(Binding(window.start, len(window), access.unit // 4))
+            yield Dispatch(
+                tuple(known[name] for name in launch),
+                -(-count // per_group),
+                tuple(bindings[: len(reads)]),
+                tuple(bindings[len(reads) :]),
+            )
+        first += count
+
+
+def _longest(arrays: list[_Array], tiles: Tiles, first: int, count: int) -> tuple[int, list[range]]:
+    while True:
+        windows = [array.window(tiles, first, count) for array in arrays]
+        over = [array for array, window in zip(arrays, windows, strict=True) if len(window) > array.room]
+        if not over:
+            return count, windows
+        if count == 1:
+            raise too_large(over[0].node, over[0].room, "that a shader can reach at once")
+        count //= 2
+
+
+def _parts(array: _Array) -> list[range]:
+    step, end = array.room - array.room % array.alignment, array.node.nbytes
+    return [range(start, min(start + step, end + SLACK)) for start in range(0, end, step)]
+
+
+def too_large(node: Node, limit: int, what: str) -> LimitError:
+    return LimitError(
+        f"{type_text(node)} takes {node.nbytes:,} bytes, more than the {limit:,} {what} on this device. "
+        "Call the function on parts of the data." + (f"\n  at {node.line}" if node.line else "")
+    )

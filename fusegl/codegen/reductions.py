@@ -1,0 +1,176 @@
+"""Reductions. Each says first where it needs its operands, and then combines their values.
+
+All the elements of a tile share one loop, which is what makes a matmul's register tile.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from fusegl.codegen.schedule import STAGE_DEPTH, STAGE_SIDE, STAGE_TILE
+from fusegl.codegen.ssa import Body, Scope
+from fusegl.codegen.tiles import MEMBER, Span, span
+from fusegl.fusion.cost import SHORT
+from fusegl.ir.graph import Node
+from fusegl.ir.index import Coords, Index, broadcast
+
+_PLAIN_TRIPS = 16  # a float sum of more passes carries its rounding errors along
+
+
+class Emitter(Protocol):
+    body: Body
+    shared: dict[str, tuple[str, int]]  # the work group's arrays, with their types and lengths
+
+    def value(self, node: Node, coords: Coords) -> str: ...
+    def glsl_type(self, node: Node) -> str: ...
+    def combine(self, node: Node, a: str, b: str) -> str: ...
+    def identity(self, node: Node) -> str: ...
+
+
+class Reduction:
+    """One loop for the node at all these `places`. With several `members`, the work group shares it."""
+
+    def __init__(
+        self, node: Node, places: list[Coords], body: Body, parent: Scope, unroll: int, members: int
+    ) -> None:
+        self._node, self._places, self._parent, self._members = node, places, parent, members
+        extent = node.args[0].shape[-1]
+        self._span = span(body, parent, extent, extent if extent <= SHORT else unroll, members)
+        # A matmul has no time for that, and BLAS doesn't do it either.
+        is_long = extent // (unroll * members) > _PLAIN_TRIPS and len(places) <= 16
+        self._compensates = is_long and node.attr[0].name == "add" and node.dtype.kind == "f"
+
+    def needs(self) -> list[tuple[Node, Coords]]:
+        positions = [*self._span.passing, *(position for position, _ in self._span.rest)]
+        return [
+            (self._node.args[0], (*coords, position)) for coords in self._places for position in positions
+        ]
+
+    def emit(self, out: Emitter) -> dict[Coords, str]:
+        node, loop = self._node, self._span.loop
+        totals = {coords: [self._accumulate(out, coords, loop)] if loop else [] for coords in self._places}
+        if loop:
+            out.body.close(loop)
+        results = {}
+        for coords, parts in totals.items():
+            values = [finish() for finish in parts]
+            for position, guard in self._span.rest:
+                value = out.value(node.args[0], (*coords, position))
+                values.append(
+                    self._assign(out, f"{guard} ? {value} : {out.identity(node)}") if guard else value
+                )
+            total = self._tree(out, values)
+            results[coords] = self._across_members(out, total) if self._members > 1 else total
+        return results
+
+    def _assign(self, out: Emitter, expression: str) -> str:
+        return out.body.assign(out.glsl_type(self._node), self._node.attr[0].name, expression)
+
+    def _tree(self, out: Emitter, values: list[str]) -> str:
+        """Pairwise, which is more accurate than in a row, and makes no long chain of dependencies."""
+        if len(values) == 1:
+            return values[0]
+        half = len(values) // 2
+        return self._assign(
+            out, out.combine(self._node, self._tree(out, values[:half]), self._tree(out, values[half:]))
+        )
+
+    def _accumulate(self, out: Emitter, coords: Coords, loop: Scope) -> Callable[[], str]:
+        """Adds a pass to the loop. The function returned gives the result once the loop is closed."""
+        node, body, glsl_type = self._node, out.body, out.glsl_type(self._node)
+        part = self._tree(
+            out, [out.value(node.args[0], (*coords, position)) for position in self._span.passing]
+        )
+        total = body.declare(glsl_type, body.name("total"), out.identity(node), self._parent)
+        if not self._compensates:
+            body.do(f"{total} = {out.combine(node, total, part)};", loop)
+            return lambda: total
+        lost = body.declare(glsl_type, body.name("lost"), out.identity(node), self._parent)
+        rounded = body.declare(glsl_type, body.name("rounded"), f"{total} + {part}", loop)
+        taken = body.declare(glsl_type, body.name("taken"), f"{rounded} - {total}", loop)
+        body.do(f"{lost} += ({total} - ({rounded} - {taken})) + ({part} - {taken});", loop)
+        body.do(f"{total} = {rounded};", loop)
+
+        def finish() -> str:
+            overflowed = body.assign("bool", "overflowed", f"isnan({lost})")
+            return self._assign(out, f"{overflowed} ? {total} : {total} + {lost}")
+
+        return finish
+
+    def _across_members(self, out: Emitter, value: str) -> str:
+        body, glsl_type = out.body, out.glsl_type(self._node)
+        array = f"partial_{glsl_type}"
+        out.shared[array] = glsl_type, self._members
+        body.do(f"{array}[{MEMBER}] = {value};", body.root)
+        for shift in range(1, self._members.bit_length()):
+            half = self._members >> shift
+            combined = out.combine(self._node, f"{array}[{MEMBER}]", f"{array}[{MEMBER} + {half}]")
+            exact = "precise " * (glsl_type in ("float", "double"))
+            body.do(
+                f"barrier(); if ({MEMBER} < {half}) {{ {exact}{glsl_type} both = {combined}; {array}[{MEMBER}] = both; }}",
+                body.root,
+            )
+        body.do("barrier();", body.root)
+        result = body.declare(glsl_type, body.name("total"), f"{array}[0]", body.root)
+        body.do("barrier();", body.root)
+        return result
+
+
+class StagedMatmul(Reduction):
+    """A work group computes a square block. Each pass, it puts a slab of both operands in shared memory."""
+
+    def __init__(self, node: Node, places: list[Coords], body: Body, corner: list[Index]) -> None:
+        super().__init__(node, places, Body(), body.root, STAGE_DEPTH, 1)
+        self._span: Span = span(body, body.root, node.args[0].shape[-1], STAGE_DEPTH)
+        self._member = Index.variable(MEMBER, STAGE_SIDE**2)
+        self._corner = corner
+
+    def _slabs(self) -> list[tuple[str, Index, Node, Coords]]:
+        """What this invocation fetches: four neighbours of each operand, and their places in the slabs."""
+        product, side = self._node.args[0], STAGE_SIDE * STAGE_TILE
+        *batch, top, left = self._corner
+        slabs = []
+        for i in range(STAGE_TILE if self._span.loop else 0):
+            depth, element = self._span.passing[0], self._member * STAGE_TILE + i
+            row, step = divmod(element, STAGE_DEPTH)
+            slabs.append(
+                ("slab_a", step * side + row, product.args[0], (*batch, top + row, Index(), depth + step))
+            )
+            step, column = divmod(element, side)
+            slabs.append(("slab_b", element, product.args[1], (*batch, Index(), left + column, depth + step)))
+        return [
+            (name, at, arg, broadcast(coords, product.shape, arg.shape)) for name, at, arg, coords in slabs
+        ]
+
+    def needs(self) -> list[tuple[Node, Coords]]:
+        rest = [
+            (self._node.args[0], (*coords, position))
+            for coords in self._places
+            for position, _ in self._span.rest
+        ]
+        return rest + [(arg, coords) for *_, arg, coords in self._slabs()]
+
+    def emit(self, out: Emitter) -> dict[Coords, str]:
+        if loop := self._span.loop:
+            out.shared.update(
+                dict.fromkeys(("slab_a", "slab_b"), ("float", STAGE_SIDE * STAGE_TILE * STAGE_DEPTH))
+            )
+            out.body.do("barrier();", loop)  # until all have done with the slabs of the pass before
+            for name, position, arg, coords in self._slabs():
+                out.body.do(f"{name}[{position}] = {out.value(arg, coords)};", loop)
+            out.body.do("barrier();", loop)
+        self._fetched: dict[str, str] = {}
+        return super().emit(out)
+
+    def _accumulate(self, out: Emitter, coords: Coords, loop: Scope) -> Callable[[], str]:
+        body = out.body
+        total = body.declare("float", body.name("total"), out.identity(self._node), body.root)
+        row, column = coords[-2] - self._corner[-2], coords[-1] - self._corner[-1]
+        for offset in range(0, STAGE_DEPTH * STAGE_SIDE * STAGE_TILE, STAGE_SIDE * STAGE_TILE):
+            factors = f"slab_a[{row + offset}]", f"slab_b[{column + offset}]"
+            for each in factors:
+                if each not in self._fetched:
+                    self._fetched[each] = body.declare("float", body.name("factor"), each, loop)
+            body.do(
+                f"{total} = fma({self._fetched[factors[0]]}, {self._fetched[factors[1]]}, {total});", loop
+            )
+        return lambda: total

@@ -1,0 +1,99 @@
+"""The coordinates that one invocation computes, as its schedule lays them out."""
+
+import math
+from itertools import product
+from typing import NamedTuple
+
+from fusegl.codegen.schedule import STAGE_SIDE, Schedule
+from fusegl.codegen.ssa import Body, Scope
+from fusegl.ir.access import last_axis
+from fusegl.ir.graph import Shape
+from fusegl.ir.index import Coords, Index, unflatten
+
+# The number of the invocation, or of its work group if that works together. A flat schedule assumes no
+# range for it, so that one shader serves every length.
+PLACE = "place"
+MEMBER = "member"  # an invocation's number in its work group
+
+
+class Lane(NamedTuple):
+    coords: Coords
+    guard: str = ""  # when it lies inside the array; empty for always
+
+
+class Span(NamedTuple):
+    """A walk along an axis: the positions taken in each pass of a loop, and then those left over."""
+
+    loop: Scope | None
+    passing: list[Index]
+    rest: list[tuple[Index, str]]  # each with its guard
+
+
+def span(body: Body, parent: Scope, extent: int, unroll: int, members: int = 1) -> Span:
+    member = Index.variable(MEMBER, members)
+    trips = extent // (unroll * members)
+    if trips < 2:
+        loop, passing, trips = None, [], 0
+    else:
+        loop, counter = body.open(parent, trips)
+        first = (Index.variable(counter, trips) * members + member) * unroll
+        passing = [first + i for i in range(unroll)]
+    rest = [member + start for start in range(trips * unroll * members, extent, members)]
+    return Span(loop, passing, [(each, f"{each} < {extent}" if each.high >= extent else "") for each in rest])
+
+
+class Tiles:
+    def __init__(self, shape: Shape, schedule: Schedule, body: Body) -> None:
+        self.definitions: dict[str, Index] = {}  # of the variables for a tile's corner, from `place`
+        self.row: Scope | None = None
+        if schedule.flat:
+            self.count = -(-math.prod(shape) // schedule.flat)
+            first = Index.variable(PLACE, 1 << 31) * schedule.flat
+            guards = ["", *(f"{first + i} < count" for i in range(1, schedule.flat))]
+            self.lanes = [Lane(unflatten(first + i, shape), guard) for i, guard in enumerate(guards)]
+            return
+        last = last_axis(shape)
+        sides = list(schedule.tile)
+        if schedule.rows:
+            sides[last] = shape[last]
+        if schedule.staged:
+            sides[-2:] = (side * STAGE_SIDE for side in sides[-2:])
+        counts = tuple(-(-extent // side) for extent, side in zip(shape, sides, strict=True))
+        self.count = math.prod(counts)
+        blocks = unflatten(Index.variable(PLACE, self.count), counts)
+        self.corner = [
+            self._corner(axis, *each) for axis, each in enumerate(zip(blocks, sides, shape, strict=True))
+        ]
+        for name, definition in self.definitions.items():
+            body.declare("int", name, str(definition))
+        starts = list(self.corner)
+        if schedule.staged:
+            inside = divmod(Index.variable(MEMBER, schedule.group_size), STAGE_SIDE)
+            starts[-2:] = (
+                start + each * size
+                for start, each, size in zip(starts[-2:], inside, schedule.tile[-2:], strict=True)
+            )
+        ranges = [
+            [(start + i, "") for i in range(size)] for start, size in zip(starts, schedule.tile, strict=True)
+        ]
+        if schedule.rows:
+            along = span(
+                body, body.root, shape[last], schedule.tile[last], schedule.group_size if schedule.team else 1
+            )
+            self.row, ranges[last] = along.loop, [*((each, "") for each in along.passing), *along.rest]
+        leader = f"{MEMBER} == 0" if schedule.team and not schedule.rows else ""
+        self.lanes = [
+            Lane(tuple(coord for coord, _ in each), leader or "".join(guard for _, guard in each))
+            for each in product(*ranges)
+        ]
+
+    def _corner(self, axis: int, block: Index, side: int, extent: int) -> Index:
+        """The last tile moves back to end with the axis. It computes some elements twice, but tests none."""
+        name = f"axis{axis}"
+        if not block.terms:
+            return block
+        if extent % side:
+            self.definitions[name] = (block * side).min(extent - side)
+            return Index.variable(name, extent - side + 1)
+        self.definitions[name] = block
+        return Index.variable(name, extent // side) * side

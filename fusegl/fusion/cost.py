@@ -1,0 +1,56 @@
+"""Rough costs, in float32 instructions for one element."""
+
+from collections.abc import Callable
+
+from fusegl.ir.graph import Graph, Node
+from fusegl.ir.ops import Op
+
+LOAD = 6  # its share of a wide fetch
+STORE = 100  # writing a value out, and reading it in again
+SHORT = 16  # a reduction up to this long is unrolled; a longer one is a loop
+UNROLL = 4  # the fewest elements that a loop takes in a pass
+_TRACKED = 64  # nodes in a cone; a larger one is simply dear
+_DEAR = 1000
+
+
+def cost(node: Node) -> int:
+    """Of the node alone; for a reduction, of one step."""
+    op = node.attr[0] if node.op == "reduce" else node.attr
+    if isinstance(op, Op):
+        return op.cost * (2 if node.args[0].dtype.itemsize == 8 else 1)
+    return {"cast": 1, "check": 1, "update": 3, "index": 2, "gather": 3 * LOAD, "scatter": STORE}.get(
+        node.op, 0
+    )
+
+
+def passes(node: Node) -> int:
+    """The most loop passes that the math library takes for one element."""
+    op = node.attr[0] if node.op == "reduce" else node.attr
+    return op.passes(node.args[0].dtype) if isinstance(op, Op) else 0
+
+
+def is_loop(node: Node) -> bool:
+    return node.op == "reduce" and node.args[0].shape[-1] > SHORT
+
+
+def work(graph: Graph, is_stored: Callable[[Node, int], bool]) -> dict[Node, int]:
+    """What it takes to compute each node from stored values. `is_stored` decides, given a node's work."""
+    totals: dict[Node, int] = {}
+    cones: dict[Node, dict[Node, int] | None] = {}
+    for node in graph.nodes:
+        # Broadcast arguments are left out: whether to store them is their own question.
+        parts = [
+            cones[arg]
+            for arg in node.args[node.op == "gather" :]
+            if arg.size >= node.size or node.op in ("view", "update")
+        ]
+        cone: dict[Node, int] | None = {node: LOAD if node.is_given or node.op == "view" else cost(node)}
+        for part in parts:
+            cone = None if cone is None or part is None or len(cone) > _TRACKED else cone | part
+        totals[node] = _DEAR if cone is None else sum(cone.values())
+        if node.op == "reduce":
+            totals[node] *= node.args[0].shape[-1]
+            cone = {node: totals[node]}
+        # Likewise a loop, which is stored whenever its users would run it twice.
+        cones[node] = {node: LOAD} if is_stored(node, totals[node]) or is_loop(node) else cone
+    return totals

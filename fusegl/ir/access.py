@@ -1,0 +1,53 @@
+"""Where a node reads its arguments, for the element at given coordinates.
+
+The side of an `update` that isn't chosen is computed all the same, at coordinates that may lie outside
+it. That is harmless, as loads are safe anywhere, and it keeps neighbouring indices neighbours.
+"""
+
+from functools import lru_cache
+
+from fusegl.ir.graph import Node, Shape
+from fusegl.ir.index import Coords, Index, at, broadcast
+
+
+def operands(node: Node, coords: Coords) -> list[tuple[Node, Coords]]:
+    """All but a `reduce`'s argument and a `gather`'s source, whose coordinates the caller makes up."""
+    if node.op == "view":
+        return [(node.args[0], at(node.attr, coords))]
+    if node.op == "update":
+        tests, inner = in_box(node.attr, node.shape, coords)
+        base, value = (node.args[0], coords), (node.args[1], inner)
+        return [base] if tests is None else [base, value] if tests else [value]
+    args = node.args[node.op == "gather" :]
+    return [
+        (arg, coords if arg.shape == node.shape else broadcast(coords, node.shape, arg.shape)) for arg in args
+    ]
+
+
+@lru_cache(maxsize=1 << 14)
+def in_box(box: tuple[range, ...], shape: Shape, coords: Coords) -> tuple[tuple[str, ...] | None, Coords]:
+    """The GLSL tests for whether `coords` lie in the box, or None if they can't; and their place in it."""
+    tests, inner = [], []
+    for coord, side, extent in zip(coords, box, shape, strict=True):
+        position, between = divmod(coord - side.start, side.step)
+        if coord.high < side.start or coord.low > side[-1] or between.low:
+            return None, ()
+        below = side.start > 0 and coord.low < side.start
+        above = side[-1] < extent - 1 and coord.high > side[-1]
+        if below and above:
+            tests.append(f"uint({coord - side.start}) <= {side[-1] - side.start}u")
+        elif below or above:
+            tests.append(f"{coord} >= {side.start}" if below else f"{coord} <= {side[-1]}")
+        if between.terms:
+            tests.append(f"{between.factor_text} == 0")
+        inner.append(position if len(side) > 1 else Index())
+    return tuple(tests), tuple(inner)
+
+
+def variables(coords: Coords) -> frozenset[str]:
+    return frozenset().union(*(coord.variables for coord in coords))
+
+
+def last_axis(shape: Shape) -> int:
+    """The innermost axis that is longer than 1; -1 if there is none."""
+    return max((axis for axis, extent in enumerate(shape) if extent > 1), default=-1)
