@@ -173,7 +173,7 @@ def defines_a_class(i):
         size = len(TABLE)
 
         def __call__(self, i):
-            return super().__call__(i)
+            return super().static(i)
 
     return Local.size, Local()(i)
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fusegl.errors import TraceError
 from fusegl.ir import dtypes
 from fusegl.ir.evaluate import evaluate
 from fusegl.ir.graph import Node
-from fusegl.trace import recording, tracer, trees
+from fusegl.trace import floats, recording, tracer, trees
 from fusegl.trace.tape import Slot
 
 
@@ -46,7 +47,7 @@ def call(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any
 
     def on_host(leaf: Any) -> Any:
         if id(leaf) not in traced:
-            return leaf
+            return floats.pin(leaf)
         return copies[id(leaf)][()] if tracer.is_scalar(leaf) else copies[id(leaf)]
 
     args, kwargs = trees.rebuild((tuple(args), kwargs), on_host)
@@ -66,6 +67,22 @@ def call(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any
         return leaf if is_borrowed else wrap(leaf, all(map(tracer.keeps_c_order, leaves)))
 
     return trees.rebuild(result, stand_in)
+
+
+def traced_or_called(
+    traced: Callable[[], Any], function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """`traced()`. If that is refused, as `1j * np.arange(n)` is, NumPy may still answer on the host."""
+    current = recording.active()
+    earlier = current.refusal
+    try:
+        return traced()
+    except TraceError:
+        is_lazy = any(isinstance(leaf, tracer.Lazy) for leaf in trees.leaves((args, kwargs)))
+        if is_lazy or (result := call(function, args, kwargs)) is NotImplemented:
+            raise
+    current.refusal = earlier
+    return result
 
 
 def _view_of(base: Any, result: np.ndarray) -> Any:

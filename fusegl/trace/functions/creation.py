@@ -62,7 +62,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", **opt
 def _copy(source: Tracer, order: str) -> Any:
     """The order decides, later, whether `reshape` and `ravel` give views."""
     if order.upper() == "F":
-        return _copy(np.transpose(source), "C").T
+        return _copy(source.T, "C").T
     contiguous = order.upper() == "C" or tracer.keeps_c_order(source)
     return Tracer(as_node(source), dtype=source.dtype, contiguous=contiguous)
 
@@ -73,7 +73,7 @@ def _in_order(source: Tracer, order: str) -> Any:
         return source
     if not tracer.is_laid_out(source):
         return tracer.view_or_copy(source, as_node(source))
-    seen = np.transpose(source) if order.upper() == "F" else source
+    seen = source.T if order.upper() == "F" else source
     return source if tracer.layout(seen).is_contiguous else _copy(source, order)
 
 
@@ -148,7 +148,7 @@ def asfortranarray(a: Any, dtype: Any = None) -> Any:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
-def convert(kind: type, *args: Any) -> Any:
+def convert(kind: Any, *args: Any) -> Any:
     """A call of a scalar type, such as `np.float32(x)`."""
     if len(args) == 1 and type(args[0]) is HostNumber:
         return floats.compute(kind, args[0]) if issubclass(kind, np.floating) else kind(floats.pin(args[0]))

@@ -40,7 +40,7 @@ def arange(start: Any = _UNSET, stop: Any = None, step: Any = None, dtype: Any =
     if start is _UNSET or stop is None:
         start, stop = 0, stop if start is _UNSET else start
     start, stop, step = map(_number, (start, stop, 1 if step is None else step))
-    if step and all(isinstance(each, int | float | np.signedinteger) for each in (start, stop, step)):
+    if step and all(isinstance(each, int | float | np.int64) for each in (start, stop, step)):
         is_whole = not any(isinstance(each, float) for each in (start, stop, step))
         kind = np.dtype((INT64 if is_whole else FLOAT64) if dtype is None else dtype)
         np.empty(0, **options)
@@ -137,7 +137,7 @@ def geomspace(
     if not holds_stand_in((start, stop)):
         return known.wrap(np.geomspace(start, stop, _number(num), endpoint, dtype, axis))
     start, stop = asarray(start), asarray(stop)
-    inner = np.result_type(start.dtype, stop.dtype, 1.0)
+    inner = np.result_type(start.dtype, stop.dtype, 1.0, np.dtype(dtype))
     start, stop = start.astype(inner), stop.astype(inner)
     zero = (start == 0) | (stop == 0)
     recording.require_none(as_node(zero), ValueError, "Geometric sequence cannot include zero")

@@ -60,7 +60,7 @@ def unwrapped(value: Any) -> Any:
 
 
 def _parts(value: Proxy) -> tuple[Any, "Rebinder"]:
-    return object.__getattribute__(value, "_parts")  # type: ignore[no-any-return]
+    return object.__getattribute__(value, "_parts")
 
 
 def _intercepts(kind: type) -> bool:

@@ -181,7 +181,7 @@ class Rebinder:
         for each in changing:
             if id(each) in copies:
                 copies[id(each)].cell_contents = self.wrap(each.cell_contents)
-        return copy  # type: ignore[no-any-return]
+        return copy
 
     def _scope(self, real: dict[str, Any]) -> _Globals:
         def import_(*args: Any, **kwargs: Any) -> Any:
