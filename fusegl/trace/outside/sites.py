@@ -34,6 +34,7 @@ def _uses(code: CodeType) -> dict[int, str]:
             starts_chain = after_null and this.opname in ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF")
             goes_on = (is_called or starts_chain) and following.opname in _ATTRIBUTE
             after_null = goes_on or this.opname == "PUSH_NULL"
+        is_called |= this.opname == "LOAD_GLOBAL" and this.argval == "super"  # which may have no NULL
         if is_load and (is_called or following.opname in _ATTRIBUTE):
             kind = "part" if following.opname in _ATTRIBUTE else "call"
             uses |= dict.fromkeys(range(this.offset, following.offset), kind)  # its caches too
