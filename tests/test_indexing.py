@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from tests.helpers import assert_same, check, normal
 
 import fusegl
+from tests.helpers import assert_same, check, normal
 
 X = normal(3, 4, 5)
 PICKS = np.array([2, -1, 0, 2])
@@ -30,9 +30,11 @@ def program(source):
         "x[i] = x[0, :, :1, None]; None",
         "x[:, i, 1] += 1; x.T[[0, 3], 1] = [[1], [2]]; None",
         "x[:, np.eye(4, 5, dtype=bool)] = i; x[[True, False, True]] = 0; None",
-        "x.take(i), np.take(x, i * 9, 1, mode='wrap'), x.take(i * 9, -1, mode='clip'), x.take(3), x.take(1, 0)",
+        "x.take(i), np.take(x, i * 9, 1, mode='wrap'), x.take(i * 9, -1, mode='clip'), x.take(3)",
+        "x.take(1, 0), np.roll(x, i[1] * 7, 2), np.roll(x, i[0])",
         "np.take_along_axis(x, i[None, :, None], 2), np.compress([0, 1, 1], x, 1)",
-        "np.put_along_axis(x[0], i[:, None], 7, 1); np.put(x[1], i, [1, 2, 3]); np.putmask(x, x > 1, [8, 9]); None",
+        "np.put_along_axis(x[0], i[:, None], 7, 1); np.put(x[1], i, [1, 2, 3]); None",
+        "np.putmask(x, x > 1, [8, 9]); i[0] = x[0, 0, 0] * 9; None",
         "np.choose(i % 3, [x[0, :, 0], 1.5, x[:, :, 1]]), i.choose([1, 2], mode='clip')",
     ],
 )
@@ -100,6 +102,8 @@ def test_shapes_that_depend_on_the_data_are_refused(source):
         ("x[i + 2**32]", IndexError),
         ("x += 1; x[i - 3] = 0; None", IndexError),
         ("x.take(i + 58)", IndexError),
+        ("i[0] = x[0, 0, 0] * np.nan; None", ValueError),
+        ("i.astype(np.int8)[0] = i[0] * 64; None", OverflowError),
         ("np.choose(i, [1, 2, 3])", ValueError),
         ("x[x > 9].max()", ValueError),
     ],
@@ -107,5 +111,5 @@ def test_shapes_that_depend_on_the_data_are_refused(source):
 def test_an_error_leaves_the_arguments_alone(source, error):
     x = X.copy()
     with pytest.raises(error):
-        fusegl.jit(program(source))(x, PICKS)
+        fusegl.jit(program(source))(x, PICKS.copy())
     assert_same(x, X)

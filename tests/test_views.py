@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from tests.helpers import assert_same, check, normal
 from numpy.lib.stride_tricks import sliding_window_view
 
 import fusegl
+from tests.helpers import assert_same, check, normal
 
 X = normal(3, 4, 5)
 M = normal(5, 7)
@@ -23,16 +23,19 @@ def program(source):
     "source",
     [
         "x.reshape(-1, 6), x.reshape((10, 6), order='F'), x[:, 1:].ravel(), x.T.ravel('K'), x.T.flatten('A')",
-        "x.T, x.mT, x.transpose(1, 0, 2), x.swapaxes(0, -1), np.moveaxis(x, (0, 1), (2, 0)), np.rollaxis(x, 2)",
+        "x.T, x.mT, x.transpose(1, 0, 2), x.swapaxes(0, -1), np.moveaxis(x, (0, 1), (2, 0))",
+        "np.rollaxis(x, 2), np.rollaxis(x, 0, 2)",
         "x[:1].squeeze(), np.expand_dims(x, (0, -1)), np.atleast_3d(x[0, 0], x[0, 0, 0]), x[0, 0, 0].T",
         "np.broadcast_to(x[:, :1], (2, 3, 4, 5)), np.broadcast_arrays(x[0, 0], x[0, :, :1], 2)",
         "np.flip(x), np.fliplr(x), np.flipud(x), np.rot90(x), np.rot90(x, -1, (2, 0))",
         "np.split(x, 2, 1), np.array_split(x, 3, axis=-1), np.hsplit(x, [3, 1]), np.unstack(x, axis=1)",
-        "x.diagonal(1), np.diagonal(x, -2, 2, 1), np.diag(x[0], 9), np.diag(x[0, 0], -2), np.diagflat(x[0, :2], 1)",
+        "x.diagonal(1), np.diagonal(x, -2, 2, 1), np.diag(x[0], 9)",
+        "np.diag(x[0, 0], -2), np.diagflat(x[0, :2], 1)",
         "np.tril(x), np.triu(x, -1), np.tril(x[0, 0], 1)",
         "windows(x, (2, 3), (1, 2)), windows(x[0], (2, 2))[::2, ::-1], windows(x.ravel(), 7)",
         "np.roll(x, 7), np.roll(x, (1, -2, 4), (0, 2, 0))",
-        "np.tile(x[0], (2, 1, 3)), np.tile(x, 0), x.repeat(2, 1), np.repeat(x, [1, 0, 2], 0), np.resize(x, (7, 11))",
+        "np.tile(x[0], (2, 1, 3)), np.tile(x, 0), x.repeat(2, 1), np.repeat(x, [1, 0, 2], 0)",
+        "np.resize(x, (7, 11))",
         "np.concatenate([x, x[:, :1] > 0, np.ones((3, 2, 5))], 1), np.concatenate([x[0], 2.5], None)",
         "np.stack([x, -x], -1), np.hstack([x[0, 0], 1]), np.vstack(x), np.dstack([x[0], x[1]])",
         "np.column_stack([x[0, 0], x[1].T]), np.append(x, 3), np.block([[x[0], x[1]], [x[0, 0], x[1, 1]]])",

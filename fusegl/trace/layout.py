@@ -6,6 +6,7 @@ A view of a view is one more `Layout` over the same base, so a chain of any leng
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -86,7 +87,9 @@ class Layout:
         if not all(self.shape):
             return primitives.full(self.shape, 0, base.dtype)
         if self.shift is None or not base.shape:
-            coords = self._linear(base.shape) or unflatten(self._flat(), base.shape)
+            coords = _linear(self.shape, self.strides, self.offset, base.shape) or unflatten(
+                self._flat(), base.shape
+            )
             return primitives.view(base, self.shape, coords)
         return primitives.gather(base, unravel(self.positions(), base.shape))
 
@@ -111,21 +114,8 @@ class Layout:
         steps = (coord * stride for coord, stride in zip(axes(self.shape), self.strides, strict=True))
         return sum(steps, Index(self.offset))
 
-    def _linear(self, base: Shape) -> Coords | None:
-        """The coordinates in the base, if they need no division: no axis runs on past the end of a row."""
-        first = _unravel(self.offset, base)
-        coords = [Index(start) for start in first]
-        for own, stride in zip(axes(self.shape), self.strides, strict=True):
-            if own.terms:
-                second = _unravel(self.offset + stride, base)
-                coords = [
-                    c + own * (b - a) if a != b else c for c, a, b in zip(coords, first, second, strict=True)
-                ]
-        inside = all(coord.low >= 0 and coord.high < n for coord, n in zip(coords, base, strict=True))
-        return tuple(coords) if inside else None
-
     def _box(self, base: Shape) -> list[range] | None:
-        coords = None if self.shift else self._linear(base)
+        coords = None if self.shift else _linear(self.shape, self.strides, self.offset, base)
         if coords is None or any(len(coord.terms) > 1 for coord in coords):
             return None
         box = []
@@ -143,6 +133,21 @@ def unravel(positions: Node, shape: Shape) -> list[Node]:
         inner.append(apply("remainder", positions, divisor))
         positions = apply("floor_divide", positions, divisor)
     return [positions, *reversed(inner)]
+
+
+@lru_cache(maxsize=1024)
+def _linear(shape: Shape, strides: tuple[int, ...], offset: int, base: Shape) -> Coords | None:
+    """The coordinates in the base, if they need no division: no axis runs on past the end of a row."""
+    first = _unravel(offset, base)
+    coords = [Index(start) for start in first]
+    for own, stride in zip(axes(shape), strides, strict=True):
+        if own.terms:
+            second = _unravel(offset + stride, base)
+            coords = [
+                c + own * (b - a) if a != b else c for c, a, b in zip(coords, first, second, strict=True)
+            ]
+    inside = all(coord.low >= 0 and coord.high < n for coord, n in zip(coords, base, strict=True))
+    return tuple(coords) if inside else None
 
 
 def _unravel(position: int, shape: Shape) -> list[int]:

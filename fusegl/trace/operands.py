@@ -72,13 +72,19 @@ def hollow(array: Any) -> np.ndarray:
 
 def assigned(value: Any, dtype: np.dtype) -> Node:
     """`value` as an assignment converts it, which refuses numbers that the dtype can't hold."""
-    if holds_stand_ins(value):
-        if isinstance(value, list | tuple):
-            value = [Tracer(assigned(item, dtype)) for item in value]
-        return as_node(value, dtype)
-    converted = np.empty(np.shape(operand(value)), dtype)
+    if type(value) is HostNumber:
+        return as_node(floats.compute(_stored, value, dtype), dtype)
+    if not holds_stand_ins(value):
+        return as_node(_stored(value, dtype))
+    if isinstance(value, list | tuple):
+        value = [Tracer(assigned(item, dtype)) for item in value]
+    return as_node(value, dtype)
+
+
+def _stored(value: Any, dtype: np.dtype) -> Any:
+    converted = np.empty(np.shape(value if tracer.is_scalar(value) else operand(value)), dtype)
     converted[...] = value
-    return as_node(converted)
+    return converted[()]
 
 
 def fitted(value: Node, shape: Shape) -> Node:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.graph import Node, Shape
-from fusegl.trace import keys, primitives, tracer
+from fusegl.trace import keys, primitives, recording, tracer
 from fusegl.trace.functions import masks
 from fusegl.trace.operands import assigned, fitted, hollow
 from fusegl.trace.tracer import Tracer, implements, read
@@ -44,6 +44,8 @@ def setitem(a: Tracer, key: Any, value: Any) -> None:
             node = assigned(value, a.dtype)
             if node.shape and _is_element(part.shape, items):
                 np.empty(1, a.dtype)[0] = hollow(node)
+            if type(value) is Tracer and tracer.is_scalar(value) and a.dtype.kind == "i":
+                _require_fit(value, a.dtype)
             tracer.write(part, fitted(node, part.shape))
         return
     targets = keys.positions(a.shape, items)
@@ -62,6 +64,17 @@ def put(a: Tracer, targets: Node, values: Node) -> None:
     fixed = None if values.size == 1 else keys.fixed_values(targets)
     never_race = values.size == 1 or (fixed is not None and np.unique(fixed).size == fixed.size)
     tracer.write(a, (primitives.scatter if never_race else assign)(read(a), targets, values))
+
+
+def _require_fit(scalar: Any, dtype: np.dtype) -> None:
+    """NumPy stores a scalar in a signed array through a Python int, so it raises where a cast would wrap."""
+    limits, message = np.iinfo(dtype), f"a number is out of bounds for {dtype}"
+    if scalar.dtype.kind == "f":
+        recording.require_none(read(scalar != scalar), ValueError, "cannot convert float NaN to integer")
+        whole = np.trunc(scalar.astype(np.promote_types(scalar.dtype, np.float32)))
+        recording.require_none(read((whole < limits.min) | (whole >= -limits.min)), OverflowError, message)
+    elif scalar.dtype.kind != "b":
+        keys.require_between(read(scalar), limits.min, limits.max + 1, OverflowError, message)
 
 
 def _is_element(shape: Shape, items: list[Any]) -> bool:

@@ -11,7 +11,7 @@ from fusegl.ir.graph import Node
 from fusegl.ir.index import Index, axes
 from fusegl.ir.spec import as_shape
 from fusegl.trace import primitives, recording, tracer
-from fusegl.trace.operands import as_array, as_node, assigned, join
+from fusegl.trace.operands import as_array, as_node, assigned, holds_stand_ins, join
 from fusegl.trace.tracer import Tracer, implements
 
 
@@ -56,6 +56,11 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = as_array(a)
     if axis is None:
         return roll(a.flatten(), shift, 0).reshape(a.shape)
+    if type(shift) is Tracer and shift.dtype.kind in "iu" and not shift.ndim and as_node(shift).varies:
+        extent = a.shape[normalize_axis_index(axis, a.ndim)]
+        counting = Tracer(primitives.index((extent,), *axes((extent,))))
+        distance = (shift.astype(f"{shift.dtype.kind}8") % max(extent, 1)).astype(np.int32)
+        return a.take(counting - distance, axis, mode="wrap")
     pairs = np.broadcast(np.asarray(shift), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True))
     if pairs.ndim > 1:
         raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
@@ -128,7 +133,7 @@ def _widths(pad_width: Any, ndim: int) -> Any:
 
 
 def _framed(node: Node, widths: Any, values: Any) -> Node:
-    fill = Tracer(assigned(values, node.dtype))
+    fill = Tracer(assigned(values if holds_stand_ins(values) else np.asarray(values)[()], node.dtype))
     if fill.size == 1:
         box = [range(before, before + n) for n, (before, _) in zip(node.shape, widths, strict=True)]
         shape = tuple(each.stop + after for each, (_, after) in zip(box, widths, strict=True))

@@ -127,15 +127,6 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Tracer
     return _into(Tracer(node, scalar=True), out)
 
 
-@implements(np.ix_, own_layout=True)
-def ix_(*args: Any) -> tuple[Any, ...]:
-    vectors: Any = [as_array(each) for each in args]
-    if any(each.ndim != 1 for each in vectors):
-        raise ValueError("Cross index must be 1 dimensional")
-    vectors = [np.flatnonzero(each) if each.dtype == BOOL else each for each in vectors]
-    return tuple(each[(None,) * i + (...,) + (None,) * (len(args) - 1 - i)] for i, each in enumerate(vectors))
-
-
 @implements(method="fill")
 def fill(a: Tracer, value: Any, /) -> None:
     node = assigned(value, a.dtype)
