@@ -1,6 +1,7 @@
 """The decorator."""
 
 import functools
+import sys
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, overload
@@ -56,6 +57,24 @@ class Jitted:
     def lower(self, /, *args: Any, **kwargs: Any) -> Plan:
         """The plan for these arguments, which is not run. A `Spec` may stand for an array."""
         return self._compiled(Arguments(self._parameters, args, kwargs))[0].plan
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._parameters.owner = owner
+
+    def __reduce__(self) -> Any:
+        """By name where `@jit` has taken the function's own, as pickle would not find that."""
+        name = getattr(self, "__qualname__", "")
+        if (
+            functools.reduce(
+                lambda holder, part: getattr(holder, part, None),
+                name.split("."),
+                sys.modules.get(self.__module__),
+            )
+            is self
+        ):
+            return name
+        spec = self._spec.name if isinstance(self._spec, Device) else self._spec
+        return Jitted, (self.__wrapped__, spec, self._parameters.static, self._precision, self._fuse)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:

@@ -3,9 +3,12 @@
 import dataclasses
 import functools
 import gc
+import json
 import math
+import pickle
 import weakref
 from collections import namedtuple
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -226,3 +229,31 @@ def test_results_are_the_callers_own(size):
     for _ in range(3):
         f(x * 5)
     assert_same(kept, x[1:] + 1)
+
+
+def test_a_float_that_only_c_code_or_a_cache_can_use():
+    cached = functools.cache(lambda s: math.exp(s))
+    call, _ = counted(lambda x, s: x * timedelta(hours=s).seconds * type(s)(2) * len(json.dumps(s)))
+    other, _ = counted(lambda x, s: x * cached(s))
+    for s in (0.5, 1.25, 0.5):
+        call(X, s)
+        other(X, s)
+
+
+def test_a_method_behind_another_decorator():
+    class Layer:
+        scale = 3
+        forward = fusegl.jit(lambda *args: args[1] * args[0].scale)
+
+    assert_same(Layer().forward(X), X * 3)
+
+
+@fusegl.jit
+def decorated(x):
+    return x + 1
+
+
+def test_pickling():
+    for function in (decorated, fusegl.jit(np.negative, precision=32)):
+        assert_same(pickle.loads(pickle.dumps(function))(X), function(X))
+    assert_same(np.asarray(pickle.loads(pickle.dumps(fusegl.to_device(X)))), X)

@@ -1,14 +1,21 @@
 """What a function reads from, or does to, its surroundings."""
 
 import dataclasses
+import datetime
 import functools
+import itertools
+import os
 import random
 import sys
+import threading
 import time
 import types
+import uuid
+from collections.abc import MutableMapping
 
 import numpy as np
 import pytest
+import scipy.stats
 from numpy.random import rand
 
 import fusegl
@@ -21,6 +28,9 @@ CONFIG = {"gain": 2.0, "step": 0, "terms": [1.0, 2.0]}
 RNG = np.random.default_rng(0)
 settings = types.ModuleType("settings")
 settings.gain = 2.0
+LOCAL = threading.local()
+LOCAL.gain = 2.0
+LINE = np.polynomial.Polynomial([1.0, 2.0])
 THIS = sys.modules[__name__]
 
 
@@ -93,6 +103,9 @@ REBINDINGS = {
     "slot": (lambda x: x * SLOTS.gain, SLOTS, "gain", 3.0),
     "getattr": (lambda x: x * getattr(MODEL, "st" + "ep".lower()), MODEL, "step", 3),
     "asdict": (lambda x: x * sum(dataclasses.asdict(SLOTS).values()), SLOTS, "gain", 3.0),
+    "thread's own": (lambda x: x * LOCAL.gain, LOCAL, "gain", 3.0),
+    "environment": (lambda x: x * len(os.getenv("FUSEGL_TEST", "")), os.environ, "FUSEGL_TEST", "abc"),
+    "library object": (lambda x: x * LINE(2.0), LINE, "coef", np.array([5.0, 5.0])),
     "default": (lambda x, config=CONFIG: x * config["gain"], CONFIG, "gain", 3.0),
 }
 
@@ -104,7 +117,7 @@ def test_rebinding_retraces(name, monkeypatch):
     before, plan = jitted(X), jitted.lower(X)
     assert_same(before, function(X))
     assert jitted.lower(X) is plan
-    (monkeypatch.setitem if isinstance(holder, dict) else monkeypatch.setattr)(holder, key, value)
+    (monkeypatch.setitem if isinstance(holder, MutableMapping) else monkeypatch.setattr)(holder, key, value)
     assert_same(jitted(X), function(X))
     assert jitted.lower(X) is not plan
 
@@ -210,6 +223,10 @@ def test_a_write_to_the_surroundings_is_refused_and_not_made(function):
         lambda x: x + MODEL.rng.random(5),
         lambda x: x + random.random(),
         lambda x: x + time.time(),
+        lambda x: x + datetime.datetime.now().second,
+        lambda x: x + uuid.uuid4().int % 7,
+        lambda x: x + scipy.stats.norm.rvs(size=5),
+        lambda x: x + RNG.spawn(1)[0].random(),
     ],
 )
 def test_draws_and_clocks_are_refused(function):
@@ -239,3 +256,25 @@ def test_a_counter_that_the_function_reads_stays_right():
 
     for step in (1, 2, 3):
         assert_same(f(X), X * step)
+
+
+def test_state_that_the_function_changes_is_never_replayed():
+    model, counter = Model(), itertools.count(1)
+
+    @fusegl.jit
+    def toggle(x):
+        model.step = 1 - model.step
+        return x * model.step
+
+    @fusegl.jit
+    def remember(x, step):
+        model.step = step
+        return x
+
+    count = fusegl.jit(lambda x: x * next(counter))
+    for call in range(1, 6):
+        assert_same(toggle(X), X * (call % 2))
+        assert_same(count(X), X * call)
+    for step in (1, 1, 2, 1):
+        remember(X, step)
+        assert model.step == step

@@ -190,6 +190,16 @@ def test_the_pool_is_bounded(monkeypatch):
     assert sum(buffer.capacity for buffer in fusegl.get_device()._memory.pool.idle) <= 8 << 20
 
 
+def test_buffers_that_die_in_a_reference_cycle_stay_usable():
+    x = normal(3)
+    cycle = [fusegl.to_device(x) for _ in range(3)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    for k in range(3):
+        assert_same(fusegl.jit(np.add)(x, x * k), x + x * k)
+
+
 def test_an_argument_is_not_kept_alive():
     x = normal(100_000)
     references = sys.getrefcount(x)

@@ -42,6 +42,9 @@ class Array(Shaped):
             "an Array has no operators: use them inside a jitted function, or on np.asarray(array)"
         )
 
+    def __reduce__(self) -> Any:
+        return to_device, (np.asarray(self), self.device.name)
+
     def __deepcopy__(self, memo: Any) -> "Array":
         with self.device._use:
             return Array(

@@ -1,8 +1,8 @@
 """Buffers, their pool, and the two ways to get data in and out of them."""
 
+import ctypes
 from collections import deque
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -26,11 +26,12 @@ class Buffer(GLObject):
 class Lease:
     """The right to a buffer, which goes back to the pool, if it has one, when the lease is dropped."""
 
-    __slots__ = ("__array_interface__", "_pool", "buffer")
-    __array_interface__: dict[str, Any]
+    __slots__ = ("_pool", "buffer")
 
     def __init__(self, buffer: Buffer, pool: "Pool | None") -> None:
         self.buffer, self._pool = buffer, pool
+        if pool:
+            pool.leased.add(buffer)
 
     @property
     def is_borrowed(self) -> bool:
@@ -47,6 +48,8 @@ class Pool:
 
     def __init__(self) -> None:
         self.idle: list[Buffer] = []
+        # Held here too: were a lease to die in a reference cycle, its buffer would be deleted with it.
+        self.leased: set[Buffer] = set()
 
     def take(self, capacity: int) -> Buffer | None:
         for buffer in reversed(self.idle):
@@ -59,6 +62,7 @@ class Pool:
         return None
 
     def keep(self, buffer: Buffer) -> None:
+        self.leased.discard(buffer)
         self.idle.append(buffer)
         is_large = buffer.capacity > _COPIED_BYTES  # the count bounds the small ones
         while len(self.idle) > POOL_COUNT or (
@@ -174,14 +178,17 @@ class SharedMemory(Memory):
         host = lease.buffer.host
         if host is None or lease.buffer.capacity <= _COPIED_BYTES:
             return self.read(lease, shape, dtype)
-        # The lease becomes the array's base, so the buffer is reused only once every view is gone.
-        lease.__array_interface__ = {
-            "version": 3,
-            "shape": shape,
-            "typestr": dtype.str,
-            "data": (host.ctypes.data, False),
-        }
-        return np.asarray(lease)
+        # The array's base holds the lease, so the buffer is reused only once every view is gone.
+        base = _Leased.from_address(host.ctypes.data)
+        base.lease = lease
+        return np.ndarray(shape, dtype, base)
+
+
+class _Leased(ctypes.Array):  # type: ignore[type-arg]
+    """Host memory, as an object that NumPy takes as a base. Its length is the most that an array may have."""
+
+    _type_, _length_ = ctypes.c_char, (1 << 31) - 1
+    lease: Lease
 
 
 def _not_a_power_of_two(capacity: int) -> int:

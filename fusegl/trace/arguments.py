@@ -28,13 +28,13 @@ class Parameters:
         except ValueError:  # some built-in functions have no signature
             declared = []
         self.positional = [each.name for each in declared if each.kind <= each.POSITIONAL_OR_KEYWORD]
-        self.is_method = self.positional[:1] == ["self"]
+        self.owner: type | None = None  # the class that the function is a method of
         unknown = self.static - {each.name for each in declared}
         if unknown and not any(each.kind is each.VAR_KEYWORD for each in declared):
             raise ValueError(f"static_argnames lists {sorted(unknown)}, which the function does not take")
 
     def names(self, count: int) -> list[str]:
-        return self.positional[:count] + [f"argument {i}" for i in range(len(self.positional), count)]
+        return self.positional[:count] + [f"args[{i}]" for i in range(len(self.positional), count)]
 
 
 class Arguments:
@@ -56,12 +56,16 @@ class Arguments:
         yield from zip(self.parameters.names(len(self.args)), self.args, strict=True)
         yield from self.kwargs.items()
 
-    def _is_static(self, name: str) -> bool:
-        return name in self.parameters.static or (name == "self" and self.parameters.is_method)
+    def _is_static(self, name: str, value: Any) -> bool:
+        owner = self.parameters.owner
+        is_instance = name == "self" or (
+            owner is not None and isinstance(value, owner) and value is next(iter(self.args), None)
+        )
+        return is_instance or name in self.parameters.static
 
     def _describe(self, name: str, value: Any) -> tuple[str, Hashable]:
         self._name = name
-        if not self._is_static(name):
+        if not self._is_static(name, value):
             return name, trees.describe(value, self._leaf)
         if name in self.parameters.static:
             return name, trees.describe(value, self._static)
@@ -84,7 +88,7 @@ class Arguments:
             position = self._positions.setdefault(identity, len(self.arrays))
             if position == len(self.arrays):
                 self.arrays.append(value)
-            return position, value.shape, value.dtype, is_scalar
+            return position, value.shape, value.dtype, is_scalar, is_contiguous(value)
         if isinstance(value, VALUES + CODE) or inspect.isroutine(getattr(value, "__wrapped__", None)):
             return self._static(value)
         raise refuse(
@@ -120,7 +124,8 @@ class Arguments:
             return used[id(value)]
 
         values = [
-            value if self._is_static(name) else trees.rebuild(value, replace) for name, value in self._named()
+            value if self._is_static(name, value) else trees.rebuild(value, replace)
+            for name, value in self._named()
         ]
         count = len(self.args)
         return tuple(values[:count]), dict(zip(self.kwargs, values[count:], strict=True))
@@ -128,3 +133,8 @@ class Arguments:
 
 def is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray | np.generic | Shaped) and not isinstance(value, str)
+
+
+def is_contiguous(array: Any) -> bool:
+    """It decides whether a reshape is a view."""
+    return not isinstance(array, np.ndarray) or array.flags.c_contiguous

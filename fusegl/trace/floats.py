@@ -18,6 +18,8 @@ from fusegl.trace.tracer import Tracer
 
 class HostNumber:
     def __init__(self, slot: Slot) -> None:
+        if type(slot) is not Slot:
+            raise TypeError("type(x)(...) needs a real float")
         self._slot = slot
         self._recording = recording.active()
 
@@ -68,7 +70,11 @@ def example(number: HostNumber) -> Any:
 
 def pin(value: Any) -> Any:
     """The value itself, for a use that Python has to decide; the floats behind it join the cache key."""
-    return recording.active().tape.pin(slot(value)) if type(value) is HostNumber else value
+    if type(value) is not HostNumber:
+        return value
+    # Once pinned it is a constant, and may outlive its trace, say as the key in a cache.
+    tape = value._recording.tape
+    return tape.pin(value._slot if tape.is_pinned(value._slot) else slot(value))
 
 
 def compute(function: Callable[..., Any], *args: Any) -> HostNumber:

@@ -10,11 +10,11 @@ import numpy as np
 from fusegl.ir.graph import Graph, Line
 from fusegl.ir.spec import Shaped
 from fusegl.trace import floats, recording, tracer, trees
-from fusegl.trace.arguments import CODE, VALUES, Arguments
+from fusegl.trace.arguments import CODE, VALUES, Arguments, is_contiguous
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.operands import as_node
 from fusegl.trace.outside.captured import Captured
-from fusegl.trace.outside.guards import Guard
+from fusegl.trace.outside.guards import Guard, broken
 from fusegl.trace.outside.rebind import Rebinder
 from fusegl.trace.recording import Recording, refuse
 from fusegl.trace.tape import Slot, Tape
@@ -49,6 +49,16 @@ class Trace:
 
 
 def trace(function: Callable[..., Any], arguments: Arguments) -> Trace:
+    try:
+        return _trace(function, arguments, real_floats=False)
+    except TypeError:
+        if not arguments.floats:
+            raise
+    # Some C code, such as `json` and `timedelta`, takes nothing but a real float.
+    return _trace(function, arguments, real_floats=True)
+
+
+def _trace(function: Callable[..., Any], arguments: Arguments, real_floats: bool) -> Trace:
     inner = inspect.unwrap(function)
     code = getattr(inner, "__code__", None)
     start = Line(code.co_filename, code.co_firstlineno) if code else recording.user_line() or Line("", 0)
@@ -58,7 +68,7 @@ def trace(function: Callable[..., Any], arguments: Arguments) -> Trace:
     try:
         inputs = [_input(position, array) for position, array in enumerate(arguments.arrays)]
         numbers = [HostNumber(Slot(position)) for position in range(len(arguments.floats))]
-        args, kwargs = arguments.replaced(inputs, numbers)
+        args, kwargs = arguments.replaced(inputs, list(map(floats.pin, numbers)) if real_floats else numbers)
         rebinder = Rebinder(captured)
         args, kwargs = trees.rebuild((args, kwargs), rebinder.wrap)
         before = trees.describe((args, kwargs), id)
@@ -74,6 +84,9 @@ def trace(function: Callable[..., Any], arguments: Arguments) -> Trace:
         result = trees.rebuild(returned, outputs.stand_in)
     finally:
         recording.thread.recording = None
+    if label := broken(captured.guards):
+        # The function changed what it had read, so replaying the trace would skip that change.
+        captured.guards.insert(0, Guard(object, None, label))
     return Trace(
         current.graph, current.tape, captured.guards, outputs.all, result, [*captured.hazards.arrays.values()]
     )
@@ -81,7 +94,9 @@ def trace(function: Callable[..., Any], arguments: Arguments) -> Trace:
 
 def _input(position: int, array: Any) -> Tracer:
     node = recording.add("input", (), array.shape, array.dtype, position)
-    return Tracer(node, scalar=isinstance(array, np.generic), dtype=array.dtype)
+    return Tracer(
+        node, scalar=isinstance(array, np.generic), dtype=array.dtype, contiguous=is_contiguous(array)
+    )
 
 
 class _Outputs:
@@ -93,7 +108,7 @@ class _Outputs:
         self._by_array: dict[int, Output] = {}
         for position, array in enumerate(inputs):
             if tracer.read(array) is not graph.nodes[position]:
-                self._add(array, position)
+                graph.overwrites[self._add(array, position).position] = position
 
     def _add(self, array: Any, argument: int | None = None) -> Output:
         if id(array) not in self._by_array:
@@ -107,6 +122,12 @@ class _Outputs:
             return Number(floats.slot(leaf).position)
         if isinstance(leaf, np.ndarray | Shaped):
             return self._add(leaf)
+        if isinstance(leaf, str) and "<traced " in leaf:
+            raise refuse(
+                "The function returns text made from a traced array. Return the array, and format it outside."
+            )
+        if isinstance(leaf, slice):
+            return slice(*map(floats.pin, (leaf.start, leaf.stop, leaf.step)))
         if isinstance(leaf, (*VALUES, *CODE, np.generic)) and not inspect.isroutine(leaf):
             return leaf
         raise refuse(

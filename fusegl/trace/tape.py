@@ -43,6 +43,9 @@ class Tape:
             self.pinned[position] = repr(self.values[position])
         return self.values[slot.position]
 
+    def is_pinned(self, slot: Slot) -> bool:
+        return self._sources[slot.position] <= self.pinned.keys()
+
     def replay(self, floats: list[float]) -> list[Any] | None:
         """The values for other arguments, or None if the trace doesn't hold for them."""
         if self.pinned and any(repr(floats[position]) != text for position, text in self.pinned.items()):

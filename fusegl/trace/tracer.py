@@ -77,9 +77,8 @@ def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if isinstance(leaf, Lazy):
             return leaf.call(function, args, kwargs)
     # np.einsum returns whichever order suits its loops.
-    return _run(
-        FUNCTIONS[function], args, kwargs, function is not np.einsum and all(map(keeps_c_order, leaves))
-    )
+    in_c_order = function is not np.einsum and all(map(keeps_c_order, leaves))
+    return _run_or_call(FUNCTIONS[function], function, args, kwargs, in_c_order)
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -93,13 +92,23 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) 
 
 
 def call_method(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    def method(array: Any, /, *rest: Any, **named: Any) -> Any:
+        return getattr(array, name)(*rest, **named)
+
     if name not in METHODS:
-        return on_host(
-            f"ndarray.{name}", lambda a, *rest, **named: getattr(a, name)(*rest, **named), args, kwargs
-        )
+        return on_host(f"ndarray.{name}", method, args, kwargs)
     leaves = trees.leaves((args, kwargs))
     is_c_copy = name == "copy" and all(order in ("C", "c") for order in leaves[1:])
-    return _run(METHODS[name], args, kwargs, is_c_copy or all(map(keeps_c_order, leaves)))
+    in_c_order = is_c_copy or all(map(keeps_c_order, leaves))
+    if name == "astype" or (name == "__pow__" and not kwargs):
+        return _run_or_call(METHODS[name], method, args, kwargs, in_c_order)
+    return _run(METHODS[name], args, kwargs, in_c_order)
+
+
+def _run_or_call(traced: Any, function: Any, args: Any, kwargs: dict[str, Any], in_c_order: bool) -> Any:
+    from fusegl.trace import known
+
+    return known.traced_or_called(partial(_run, traced, args, kwargs, in_c_order), function, args, kwargs)
 
 
 def on_host(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -43,10 +43,15 @@ def by_value(value: Any) -> Any:
     kind = type(value)
     if kind is str or kind is int:
         return value
-    if isinstance(value, float | complex | slice | np.inexact):
+    if isinstance(value, float | complex | slice | range | np.inexact):
         return kind, repr(value)
     if isinstance(value, tuple):
         return (kind, *map(by_value, value))
     if dataclasses.is_dataclass(kind) and kind.__hash__ not in (None, object.__hash__):
-        return kind, value, *(type(getattr(value, field.name)) for field in dataclasses.fields(kind))
+        return kind, value, *(_field(getattr(value, field.name)) for field in dataclasses.fields(kind))
     return kind, value
+
+
+def _field(value: Any) -> Any:
+    """A dataclass may leave a field out of its `==`, and then the field needn't be hashable."""
+    return by_value(value) if isinstance(value, Hashable) else id(value)

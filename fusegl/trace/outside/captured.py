@@ -13,15 +13,26 @@ import copy
 import dataclasses
 import functools
 import importlib.util
+import io
 import operator
+import os
 import sys
 import sysconfig
+import threading
 import weakref
-from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections import UserList, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, MappingView
+from contextvars import ContextVar
 from functools import partial
 from itertools import chain
-from types import CodeType, FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -34,7 +45,7 @@ from fusegl.trace.outside.guards import Guard
 from fusegl.trace.outside.hazards import Hazards
 
 _MISSING: Any = object()
-_SEQUENCES = (tuple, list, set, frozenset, deque)
+_SEQUENCES = (tuple, list, set, frozenset, deque, UserList, MappingView)
 _APPENDS = {Step("attribute", name) for name in ("append", "appendleft", "extend", "add")}
 # With these, a function can read attributes whose names aren't in its bytecode.
 _DYNAMIC = (
@@ -48,7 +59,18 @@ _DYNAMIC = (
     copy.copy,
     copy.deepcopy,
 )
-_WRAPPED = ("__wrapped__", "__func__", "__self__", "func", "args", "keywords", "fget", "fset", "pyfunc")
+_WRAPPED = (
+    "__wrapped__",
+    "__func__",
+    "__self__",
+    "func",
+    "args",
+    "keywords",
+    "fget",
+    "fset",
+    "pyfunc",
+    "registry",
+)
 _WRAPPERS = (staticmethod, classmethod, property, partial, functools.partialmethod, functools.cached_property)
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
@@ -100,9 +122,10 @@ class Captured:
         """`value` is called or handed on, so anything in it may be read."""
         self.hazards.notice(value, line)
         self._dynamic |= any(value is each for each in _DYNAMIC)
-        if isinstance(value, (*VALUES, np.ndarray, np.generic, np.ufunc)) or not self._first_time(value):
+        is_plain = isinstance(value, (*VALUES, np.generic, np.ufunc)) and not self._own_classes(value)
+        if is_plain or isinstance(value, np.ndarray) or not self._first_time(value):
             return
-        inside: list[tuple[str, Any]] = []
+        inside = [(label, each) for each in self._hidden_state(value, label)]
         if isinstance(value, (*_SEQUENCES, Mapping)):
             self.hazards.remember(value, label, line)
             contents = self._guard(value, _MISSING, partial(_contents, value), label)
@@ -121,6 +144,26 @@ class Captured:
                 (label, value, dict.fromkeys(chain(_vars(value), *map(vars, self._own_classes(value)))))
             )
         self._pending += [partial(self._open, item, name, line) for name, item in inside]
+
+    def _hidden_state(self, value: Any, label: str) -> list[Any]:
+        """Guards what a library's object holds out of the bytecode's sight, and gives what to search next."""
+        if isinstance(value, Iterator) and not isinstance(value, io.IOBase) and not self._own_classes(value):
+            self._guards[id(value)] = Guard(object, None, label)  # it may give anything next
+        elif isinstance(value, ContextVar):
+            return [self._guard(value, None, partial(value.get, _MISSING), label)]
+        elif isinstance(value, weakref.ref):
+            return [value()]
+        elif value is os.getenv:
+            return [os.environ]
+        elif not self._is_users(value) and (package := _package(value)) not in (
+            *sys.stdlib_module_names,
+            "fusegl",
+        ):
+            if package not in ("numpy", self._package) and self._is_library(_vars(sys.modules.get(package))):
+                self.hazards.notice_unread_code()
+            if _vars(value) and not isinstance(value, ModuleType | type | FunctionType):
+                self._guard(value, "contents", partial(_contents, _vars(value)), label)
+        return []
 
     def _scan(self, function: FunctionType) -> None:
         code, namespace = function.__code__, function.__globals__
@@ -145,6 +188,7 @@ class Captured:
             if path.writes:
                 self.hazards.forbid_write(f"the {path.root} variable {path.name}", line)
             elif value is globals or value is eval:
+                self.hazards.notice_unread_code()
                 self._pending.append(partial(self._open, namespace, "globals()", line))
             else:
                 self._pending.append(partial(self._follow, value, path.steps, path.name, line))
@@ -199,7 +243,7 @@ class Captured:
                 if step.kind == "item"
                 else self._attribute(value, step, longer, line)
             )
-            if found is _MISSING:
+            if found is _MISSING or step.kind == "store":
                 self._add_chains(steps[position + 1 :], line)
                 break
             value, label = found, longer
@@ -221,11 +265,9 @@ class Captured:
         for each in classes if definitions else ():  # all of them, as `super()` may skip the first
             self._guard(each, name, partial(vars(each).get, name, _MISSING), label)
         self._pending += [partial(self._open, each, label, line) for each in definitions]
-        if step.kind == "store":
-            return _MISSING
         if definitions and isinstance(definitions[0], MemberDescriptorType):
             return self._guard(value, name, partial(getattr, _weak(value), name, _MISSING), label)
-        if not isinstance(value, type) and (definitions or name in _vars(value)):
+        if not isinstance(value, type) and (definitions or name in _vars(value) or self._is_users(value)):
             found = self._guard(value, name, partial(_own_attribute, _weak(value), name), label)
         if found is _MISSING and definitions and not hasattr(type(definitions[0]), "__get__"):
             return definitions[0]
@@ -234,9 +276,18 @@ class Captured:
 
 def _vars(value: Any) -> Mapping[str, Any]:
     try:
-        return object.__getattribute__(value, "__dict__")
+        return (
+            vars(value) if isinstance(value, threading.local) else object.__getattribute__(value, "__dict__")
+        )
     except AttributeError:
         return {}
+
+
+def _package(value: Any) -> str:
+    if isinstance(value, ModuleType):
+        return value.__name__.partition(".")[0]
+    owner = value if isinstance(value, type | FunctionType | BuiltinFunctionType) else type(value)
+    return str(owner.__module__ or "builtins").partition(".")[0]
 
 
 def _own_attribute(value: Any, name: str) -> Any:

@@ -12,7 +12,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from types import CodeType, FrameType, ModuleType
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,9 @@ _CLOCK = "The clock would be read only by the first call. Read it outside, and p
 _GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 _SHARED_GENERATORS = {np.random: np.random.rand.__self__, random: random.random.__self__}  # type: ignore[attr-defined]
 _CLOCKS = [
-    getattr(time, name + unit) for name in ("time", "perf_counter", "monotonic") for unit in ("", "_ns")
+    getattr(time, name + unit)
+    for name in ("time", "perf_counter", "monotonic", "process_time")
+    for unit in ("", "_ns")
 ]
 
 _lock = threading.Lock()
@@ -50,12 +52,16 @@ class Hazards:
             self.arrays[id(value)] = value
         elif _makes_entropy(value):
             self._forbidden[line] = _DRAW
-        elif any(value is clock for clock in _CLOCKS):
+        elif _is_clock(value):
             self._forbidden[line] = _CLOCK
         elif isinstance(value, _GENERATORS):
             self._generators[id(value)] = value
         elif isinstance(value, ModuleType) and value in _SHARED_GENERATORS:
             self.notice(_SHARED_GENERATORS[value], line)
+
+    def notice_unread_code(self) -> None:
+        """Code that we don't search, such as SciPy's, may draw from the shared generators."""
+        self._generators.update({id(generator): generator for generator in _SHARED_GENERATORS.values()})
 
     def forbid_write(self, what: str, line: Line) -> None:
         self._forbidden[line] = (
@@ -73,7 +79,10 @@ class Hazards:
             with self._arrays_protected(), self._lines_watched():
                 yield
         except ValueError as error:
-            if "read-only" not in str(error) or not self.arrays:
+            if (
+                not str(error).endswith(("destination is read-only", "output array is read-only"))
+                or not self.arrays
+            ):
                 raise
             raise refuse(
                 "Only the first call would write to this captured array. Pass it as an argument, or copy it.",
@@ -155,7 +164,23 @@ class Hazards:
 def _makes_entropy(value: Any) -> bool:
     if isinstance(value, type):
         return issubclass(value, (*_GENERATORS[1:], np.random.SeedSequence))
+    if isinstance(value, FunctionType):
+        return value.__module__ == "secrets" or (value.__module__, value.__name__) in (
+            ("uuid", "uuid1"),
+            ("uuid", "uuid4"),
+        )
     return value is np.random.default_rng or value is os.urandom or isinstance(value, random.SystemRandom)
+
+
+def _is_clock(value: Any) -> bool:
+    if not isinstance(value, BuiltinFunctionType):
+        return False
+    return value in _CLOCKS or value.__qualname__ in (
+        "datetime.now",
+        "datetime.utcnow",
+        "datetime.today",
+        "date.today",
+    )
 
 
 def _state(generator: Any) -> object:
@@ -167,6 +192,8 @@ def _state(generator: Any) -> object:
         if is_legacy
         else getattr(generator, "bit_generator", generator).state
     )
+    if isinstance(generator, np.random.Generator):
+        state["spawned"] = getattr(generator.bit_generator.seed_seq, "n_children_spawned", 0)
     return trees.describe(state, lambda leaf: leaf.tobytes() if isinstance(leaf, np.ndarray) else leaf)
 
 
