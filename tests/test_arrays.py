@@ -116,8 +116,10 @@ def test_past_a_limit_is_refused_at_once():
     for call in (fusegl.jit(lambda x: x > 0), fusegl.to_device):
         with pytest.raises(fusegl.LimitError, match="2,147,418,112"):
             call(huge)
-    with pytest.raises(fusegl.LimitError, match="broadcast operand"):
-        fusegl.jit(lambda a, b: a + b, device=device_with(TINY))(column[:2], row)
+    with pytest.raises(fusegl.LimitError, match="can reach at once"):
+        fusegl.jit(lambda table, i: table[i], device=device_with(TINY))(row, np.arange(3))
+    with pytest.raises(fusegl.LimitError, match="indices up to"):
+        fusegl.jit(lambda a, b: (a + b).ravel().sum())(column, row)
 
 
 @pytest.mark.parametrize("name", ELEMENTWISE)

@@ -28,6 +28,7 @@ class Schedule:
 
     group_size: int
     flat: int = 0
+    any_length: bool = False  # a flat shader that holds no extent, and so serves every length
     tile: Shape = ()
     rows: bool = False  # it goes along the whole last axis, a tile at a time
     unroll: int = UNROLL  # elements in a pass of an innermost reduction
@@ -127,7 +128,8 @@ def _flat(facts: _Facts, limits: Limits) -> Schedule:
     period = group.row if group.row <= _SMALL_AXIS and not facts.is_linear else 1
     candidates = (math.lcm(tile >> halvings, period, smallest) for halvings in range(tile.bit_length()))
     tile = next((each for each in candidates if each <= _MAX_FLAT_TILE and facts.fits(each)), tile)
-    return Schedule(min(limits.group_size, 128 if limits.software else 256), flat=tile)
+    any_length = facts.is_linear and not any(node.op == "view" for node in group.nodes)
+    return Schedule(min(limits.group_size, 128 if limits.software else 256), flat=tile, any_length=any_length)
 
 
 def _grid(facts: _Facts, limits: Limits) -> Schedule:

@@ -10,9 +10,7 @@ from fusegl.ir.access import last_axis
 from fusegl.ir.graph import Shape
 from fusegl.ir.index import Coords, Index, unflatten
 
-# The number of the invocation, or of its work group if that works together. A flat schedule assumes no
-# range for it, so that one shader serves every length.
-PLACE = "place"
+PLACE = "place"  # the number of the invocation, or of its work group if that works together
 MEMBER = "member"  # an invocation's number in its work group
 
 
@@ -48,7 +46,7 @@ class Tiles:
         self.row: Scope | None = None
         if schedule.flat:
             self.count = -(-math.prod(shape) // schedule.flat)
-            first = Index.variable(PLACE, 1 << 31) * schedule.flat
+            first = Index.variable(PLACE, 1 << 31 if schedule.any_length else self.count) * schedule.flat
             guards = ["", *(f"{first + i} < count" for i in range(1, schedule.flat))]
             self.lanes = [Lane(unflatten(first + i, shape), guard) for i, guard in enumerate(guards)]
             return

@@ -1,8 +1,8 @@
 """Finds what a function can reach besides its traced arguments.
 
 The search follows the names in the bytecode through globals, closures, modules, objects, containers
-and helper functions, and runs none of the user's code. So the function itself sees its real
-surroundings, never proxies. Where the bytecode doesn't tell what an attribute is read from, every
+and helper functions, and runs none of the user's code. So it also covers the code that
+`rebind` can't reach. Where the bytecode doesn't tell what an attribute is read from, every
 object that was handed around is guarded for that attribute: too many guards only cost a retrace.
 """
 
@@ -261,6 +261,8 @@ class Captured:
         if isinstance(value, ModuleType) and value.__name__.partition(".")[0] in ("numpy", "fusegl"):
             return getattr(value, name, _MISSING)
         classes = self._own_classes(value)
+        if isinstance(value, type) and not classes:
+            return getattr(value, name, _MISSING)
         definitions = [vars(each)[name] for each in classes if name in vars(each)]
         for each in classes if definitions else ():  # all of them, as `super()` may skip the first
             self._guard(each, name, partial(vars(each).get, name, _MISSING), label)
