@@ -72,3 +72,10 @@ def run_python(code, **environment):
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr
+
+
+def validate_glsl(source, folder):
+    """Mesa accepts GLSL that other drivers don't."""
+    (folder / "shader.comp").write_text(source)
+    done = subprocess.run(["glslangValidator", folder / "shader.comp"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

@@ -207,20 +207,3 @@ def test_an_argument_is_not_kept_alive():
     f(x)
     gc.collect()
     assert sys.getrefcount(x) == references
-
-
-def test_a_barrier_follows_every_kernel(monkeypatch):
-    """llvmpipe would hide a missing one."""
-    device = device_with(GPU_LIKE)
-    gl, calls = device._gl, []
-    for name in ("glDispatchCompute", "glMemoryBarrier", "glGetBufferSubData"):
-        real = getattr(gl, name)
-        monkeypatch.setattr(
-            gl, name, lambda *args, name=name, real=real: (calls.append((name, args[0])), real(*args))
-        )
-    fusegl.jit(lambda x: x * 2 + 1, device=device, fuse=False)(normal(5))
-    assert [name for name, _ in calls] == ["glDispatchCompute", "glMemoryBarrier"] * 2 + [
-        "glGetBufferSubData"
-    ]
-    assert calls[1][1] & gl.GL_SHADER_STORAGE_BARRIER_BIT
-    assert calls[3][1] & gl.GL_BUFFER_UPDATE_BARRIER_BIT

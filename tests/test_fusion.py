@@ -1,7 +1,5 @@
 """Plans: what is simplified, what is fused, and how it is shown."""
 
-import subprocess
-
 import networkx as nx
 import numpy as np
 import pytest
@@ -9,7 +7,7 @@ import pytest
 import fusegl
 from fusegl import Spec, nn
 from fusegl.codegen import library
-from tests.helpers import GPU_LIKE, check, device_with, normal
+from tests.helpers import GPU_LIKE, check, device_with, normal, validate_glsl
 
 X = Spec((64, 48), "float32")
 ROW, COLUMN = Spec(48, "float32"), Spec((64, 1), "float32")
@@ -91,17 +89,10 @@ def test_source_text_stays_in_its_comment(tmp_path):
     check(namespace["f"], normal(5))
 
 
-def validate(source, tmp_path):
-    (tmp_path / "shader.comp").write_text(source)
-    done = subprocess.run(["glslangValidator", tmp_path / "shader.comp"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-
-
 @pytest.mark.parametrize("quick", [False, True])
 def test_the_math_library_is_legal_glsl(quick, tmp_path):
-    """Mesa accepts GLSL that other drivers don't."""
     names = " ".join(name for name in library._definitions() if not name.startswith("quick_"))
-    validate(
+    validate_glsl(
         "\n".join(["#version 430", *library.link(names, quick=quick).values(), "void main() {}"]), tmp_path
     )
 
@@ -117,4 +108,4 @@ def test_generated_shaders_are_legal_glsl(dtype, limits, tmp_path):
     for kernel in (
         fusegl.jit(f, device=device_with(limits)).lower(Spec((5, 9), dtype), Spec(9, dtype), 1.0).kernels
     ):
-        validate(kernel.source, tmp_path)
+        validate_glsl(kernel.source, tmp_path)

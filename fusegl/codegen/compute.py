@@ -51,8 +51,7 @@ def shader(lowered: Lowered, schedule: Schedule, limits: Limits) -> Shader:
         ]
         return re.sub(r"\n{3,}", "\n\n", "\n\n".join(sections)).replace("{\n\n", "{\n") + "\n"
 
-    # A GPU really skips an untaken branch.
-    return Shader(source(quick=limits.software), source(quick=False), launch)
+    return Shader(source(quick=schedule.quick), source(quick=False), launch)
 
 
 def _names(statements: list[str]) -> list[str]:
@@ -86,15 +85,19 @@ def _declarations(lowered: Lowered, limits: Limits, launch: int, has_status: boo
     if has_status:
         lines.append("layout(std430, binding = 0) buffer Status { int rerun, loops_cut, failed; };")
     blocks = [
-        ("" if each.is_atomic else "writeonly ", each.glsl_type, each.name, each.dtype)
-        for each in lowered.writers
+        (binding, "" if writer.is_atomic else "writeonly ", glsl_type, name, writer.dtype)
+        for binding, writer in enumerate(lowered.writers, start=1)
+        for name, glsl_type in writer.arrays.items()
     ]
     for unit, reader in enumerate(lowered.readers.values()):
         if limits.texture_reads:
             lines.append(f"layout(binding = {unit}) uniform usamplerBuffer {reader.name};  // {reader.dtype}")
         else:
-            blocks.append(("readonly ", "uvec4" if reader.words == 4 else "uint", reader.name, reader.dtype))
-    for binding, (access, glsl_type, name, dtype) in enumerate(blocks, start=1):
+            glsl_type = "uvec4" if reader.words == 4 else "uint"
+            blocks.append(
+                (len(lowered.writers) + 1 + unit, "readonly ", glsl_type, reader.name, reader.dtype)
+            )
+    for binding, access, glsl_type, name, dtype in blocks:
         block = f"{name.title()} {{ {glsl_type} {name}[]; }}"
         lines.append(f"layout(std430, binding = {binding}) {access}buffer {block};  // {dtype}")
     return lines + [

@@ -21,11 +21,7 @@ def lifetimes(plan: Plan) -> tuple[list[Lifetime], int]:
     last_use = {node: i for i, group in enumerate(groups) for node in inputs(group)}
     outputs = set(graph.outputs)
     # An argument's own memory may become only its new contents: the caller owns it.
-    heirs: dict[Node, int] = {}
-    for output, argument in graph.overwrites.items():
-        node = graph.outputs[output]
-        while node.op in ("update", "scatter"):
-            heirs[node], node = argument, node.args[0]
+    heirs = graph.updates_of_arguments()
     targets = [group.target for group in groups if group.target]
     changers = {node.args[0]: node for node in targets}
 

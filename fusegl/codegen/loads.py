@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.ssa import Body
 from fusegl.ir.graph import Node
-from fusegl.ir.index import Atom, Index
+from fusegl.ir.index import Index
 from fusegl.limits import Limits
 
 TEXEL = 16  # bytes in a wide fetch
@@ -77,7 +77,7 @@ class Reader:
         return shifted(position, 2) if lane.terms else word(position + lane.constant)
 
     def _fetch(self, index: Index) -> str:
-        position = index - self.start + Index(0, [(Atom(f"{self.name}_start", 0, 0), 1)])
+        position = index - self.start + Index.opaque(f"{self.name}_start")
         if self._texture:  # it is safe out of range
             return f"texelFetch({self.name}, {position})" + ".x" * (self.words == 1)
         if self._may_stray:

@@ -20,7 +20,7 @@ from fusegl.fusion.cost import SHORT, is_loop
 from fusegl.fusion.group import Group
 from fusegl.ir.access import in_box, operands, variables
 from fusegl.ir.graph import Node
-from fusegl.ir.index import Atom, Coords, Index, at, flatten
+from fusegl.ir.index import Coords, Index, at, flatten
 from fusegl.ir.ops import Op, Snippet
 from fusegl.limits import Limits
 
@@ -45,7 +45,8 @@ class Lowered:
         self._values: dict[tuple[Node, Coords], str] = {}
         self._needed: dict[Node, dict[Coords, None]] = defaultdict(dict)
         self._reductions: dict[Node, list[Reduction]] = {}
-        self._sources: dict[tuple[Node, Coords], Coords] = {}  # where each gather reads
+        self._positions: dict[tuple[Node, Coords, int], Index] = {}
+        self._declared: set[Index] = set()
 
         self._find_needs()
         for node in group.reads:
@@ -53,7 +54,7 @@ class Lowered:
             indices = [flatten(coords, node.shape) for coords in self._needed[node]] or [Index()]
             self.readers[node] = Reader(f"in{len(self.readers)}", node, indices, limits)
         templates = (self._template(node, node.attr) for node in group.nodes if isinstance(node.attr, Op))
-        self._masks_loads = limits.software and any(map(_has_hard_case, templates))
+        self._masks_loads = schedule.quick and any(map(_has_hard_case, templates))
         for node in group.nodes:
             if node.args and node.op not in ("view", "check") and node is not group.target:
                 self.body.line = node.line
@@ -83,12 +84,19 @@ class Lowered:
         needs = operands(node, coords)
         if node.op == "gather":
             source = node.args[0]
-            self._sources[node, coords] = tuple(
-                at((arg.attr,), own)[0] if arg.op == "index" else Index.variable(self.body.name("at"), extent)
-                for (arg, own), extent in zip(needs, source.shape, strict=True)
+            where = tuple(
+                self._position(*need, extent) for need, extent in zip(needs, source.shape, strict=True)
             )
-            needs.append((source, self._sources[node, coords]))
+            needs.append((source, where))
         return needs
+
+    def _position(self, node: Node, coords: Coords, extent: int) -> Index:
+        """A gather's coordinate. Lanes that share it read neighbours, so they share its variable too."""
+        if node.op == "index":
+            return at((node.attr,), coords)[0]
+        if (node, coords, extent) not in self._positions:
+            self._positions[node, coords, extent] = Index.variable(self.body.name("at"), extent)
+        return self._positions[node, coords, extent]
 
     def _plan_reductions(self, node: Node) -> list[Reduction]:
         schedule, places = self._schedule, list(self._needed[node])
@@ -192,10 +200,11 @@ class Lowered:
             self._values[node, coords] = self.body.assign(self.glsl_type(node), node.op, expression)
 
     def _gather(self, node: Node, coords: Coords, positions: list[str]) -> str:
-        source, where = node.args[0], self._sources[node, coords]
-        for arg, coord, position, extent in zip(node.args[1:], where, positions, source.shape, strict=True):
-            if arg.op != "index" and coord.terms:
-                self.body.declare("int", str(coord), f"clamp({position}, 0, {extent - 1})")
+        source, where = self._operands(node, coords)[-1]
+        for arg, coord, position in zip(node.args[1:], where, positions, strict=True):
+            if arg.op != "index" and coord.terms and coord not in self._declared:
+                self.body.declare("int", str(coord), f"clamp({position}, 0, {coord.high})")
+                self._declared.add(coord)
         return self.value(source, where)
 
     def _write(self) -> None:
@@ -209,7 +218,7 @@ class Lowered:
             combine = node.attr if node.op == "scatter" else "set"
             stores = [self._store(node, *lane) for lane in lanes]
             self.writers.append(
-                Writer(f"out{len(self.writers)}", node.dtype, stores, self._schedule.paired_stores, combine)
+                Writer(f"out{len(self.writers)}", node.dtype, stores, self._schedule, combine)
             )
             self.writers[-1].store(self.body, self._scalars)
         if self.tiles.row:
@@ -229,6 +238,4 @@ class Lowered:
         scope = self.body.scope_of(variables(coords))
         name = self.body.declare("int", self.body.name("at"), self.value(node.args[1], coords), scope)
         inside = f"{name} >= window_start && {name} < window_end"
-        return Store(
-            Index(0, [(Atom(name, 0, node.size - 1), 1)]), value, f"{guard} && {inside}" if guard else inside
-        )
+        return Store(Index.opaque(name, node.size - 1), value, f"{guard} && {inside}" if guard else inside)

@@ -15,6 +15,7 @@ from fusegl.limits import Limits
 _MAX_FLAT_TILE = 32
 _SMALL_AXIS = 8  # an invocation takes all of a last axis this short
 _UNROLLED_COST = 4800  # per invocation; past it, compiling takes longer than the tile ever saves
+_LARGE_MATMUL = 1 << 26  # products; it repays the time that a larger tile takes to compile
 STAGE_SIDE, STAGE_TILE, STAGE_DEPTH = (
     16,
     4,
@@ -34,13 +35,24 @@ class Schedule:
     unroll: int = UNROLL  # elements in a pass of an innermost reduction
     team: bool = False  # a work group shares one tile's rows and reductions, so that its reads coalesce
     staged: Node | None = None  # a matmul whose operands pass through shared memory
+    quick: bool = False  # rare, dear cases are left to a second shader
+    # llvmpipe pays for each store, and again for each component of one. So two words go as one double,
+    # and an unaligned run goes through a second, wide declaration of its buffer.
     paired_stores: bool = False
+    realigned_stores: bool = False
 
 
 def schedule(group: Group, limits: Limits) -> Schedule:
     facts = _Facts(group, limits)
     chosen = _flat(facts, limits) if facts.suits_flat() else _grid(facts, limits)
-    return replace(chosen, paired_stores=limits.software and limits.float64)
+    # A GPU really skips an untaken branch, and a kernel that works in place can't be run again.
+    quick = limits.software and not group.target
+    return replace(
+        chosen,
+        quick=quick,
+        paired_stores=limits.software and limits.float64,
+        realigned_stores=limits.software and 2 * len(group.writes) < limits.blocks,
+    )
 
 
 class _Facts:
@@ -86,6 +98,10 @@ class _Facts:
         is_worth_it = per_row >= 60 and not self.loops and not self.passes and self.has_whole_words()
         is_possible = math.prod(group.shape) // group.row >= 64 and group.row <= self._limits.loop_passes
         return budget.has_row_reduction(group) or (self._limits.software and is_worth_it and is_possible)
+
+    def steps(self) -> int:
+        """Of the longest reduction, over the whole array."""
+        return max(node.args[0].size for node in self.loops)
 
     def has_whole_words(self) -> bool:
         return all(size * self.group.row % 4 == 0 for size in self.written)
@@ -152,6 +168,8 @@ def _grid(facts: _Facts, limits: Limits) -> Schedule:
     unroll = 16 if limits.software else UNROLL
     while unroll > UNROLL and (unroll * across > 32 or not facts.fits(unroll * across)):
         unroll //= 2
+    if is_matmul and across > 64:
+        unroll = 8
     if team:
         size = 1 << min(8, max(group.loops[name].extent // UNROLL for name in long).bit_length() - 1)
     else:  # llvmpipe hands out whole groups, so long invocations go eight at a time
@@ -180,6 +198,10 @@ def _tile(facts: _Facts, limits: Limits, rows: bool, team: bool, is_matmul: bool
     ):
         tile[second] = tile[last] if is_matmul and group.row > _SMALL_AXIS else 4
         tile[last] = min(tile[last], 8)
+        if facts.is_contiguous(f"i{second}") and not facts.loops:
+            tile[second] = tile[last]  # a transpose
+        if is_matmul and limits.software and tile[last] == 8 and facts.steps() >= _LARGE_MATMUL:
+            tile[last] = 16
     least = [1] * len(tile)
     least[last] = UNROLL if rows else group.row if group.row <= _SMALL_AXIS else 1
     enough = 16 if limits.software and facts.loops else 1  # invocations, to keep the cores busy

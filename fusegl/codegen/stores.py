@@ -2,14 +2,16 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fusegl.codegen.loads import runs
+from fusegl.codegen.loads import TEXEL, runs
 from fusegl.codegen.scalars import Scalars
+from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.ssa import Body
-from fusegl.ir.index import Atom, Index
+from fusegl.ir.index import Index
 
 
 class Store(NamedTuple):
@@ -22,9 +24,9 @@ class Writer:
     """All of one kernel's stores to one buffer. `combine` is a scatter's."""
 
     def __init__(
-        self, name: str, dtype: np.dtype, stores: list[Store], pairs: bool, combine: str = "set"
+        self, name: str, dtype: np.dtype, stores: list[Store], schedule: Schedule, combine: str
     ) -> None:
-        self.name, self.dtype, self._combine = name, dtype, combine
+        self.name, self.dtype, self._combine, self._schedule = name, dtype, combine, schedule
         by_guard: dict[str, dict[Index, str]] = defaultdict(dict)
         for index, value, guard in stores:
             by_guard[guard][index * dtype.itemsize] = value
@@ -34,45 +36,49 @@ class Writer:
             for guard, values in by_guard.items()
             for run in runs(values, dtype.itemsize)
         ]
-        width = math.gcd(
-            16,
-            *(
-                math.gcd(first.step, first.constant, len(run) * dtype.itemsize)
-                for first, run, _ in self._runs
-            ),
+        sizes = (
+            size
+            for first, run, _ in self._runs
+            for size in (first.step, first.constant, len(run) * dtype.itemsize)
         )
+        width = math.gcd(TEXEL, *sizes)
         # Invocations that share a word change their parts of it atomically.
         self.is_atomic = width < 4 or combine != "set"
-        self.unit = 4 if self.is_atomic else width
-        self.start = min(offset.constant for offset in self.offsets) // self.unit
-        # llvmpipe stores one component at a time, so two words go as one double. The bits stay as they are.
-        self._pairs = pairs and self.unit > 4
-        types = {8: "double", 16: "dvec2"} if self._pairs else {4: "uint", 8: "uvec2", 16: "uvec4"}
-        self.glsl_type = types[self.unit] if combine == "set" else "int"
+        has_long_run = any(_is_long(len(run) * dtype.itemsize) for _, run, _ in self._runs)
+        self._realigns = schedule.realigned_stores and has_long_run and not self.is_atomic and width < TEXEL
+        self.unit = 4 if self.is_atomic or self._realigns else width
+        least = min(offset.constant for offset in self.offsets)
+        self.start = (least - least % TEXEL * self._realigns) // self.unit
+        # By name, the types under which the buffer is declared.
+        self.arrays = {name: self._type(self.unit) if combine == "set" else "int"}
+        if self._realigns:
+            self.arrays[f"{name}_wide"] = self._type(TEXEL)
+
+    def _type(self, size: int) -> str:
+        if self._schedule.paired_stores and size > 4:
+            return {8: "double", 16: "dvec2"}[size]
+        return {4: "uint", 8: "uvec2", 16: "uvec4"}[size]
+
+    def _joined(self, words: list[str]) -> str:
+        glsl_type = self._type(4 * len(words))
+        if glsl_type.startswith("d"):  # the bits stay as they are
+            pairs = zip(words[::2], words[1::2], strict=True)
+            words = [f"packDouble2x32(uvec2({low}, {high}))" for low, high in pairs]
+        return words[0] if len(words) == 1 else f"{glsl_type}({', '.join(words)})"
+
+    def _position(self, byte: Index) -> Index:
+        return byte // self.unit - self.start + Index.opaque(f"{self.name}_start")
 
     def store(self, body: Body, scalars: Scalars) -> None:
         for first, values, guard in self._runs:
-            statements = self._atomic if self.is_atomic else self._wide
-            for statement in statements(first, values, body, scalars):
+            if self.is_atomic:
+                statements = self._atomic(first, values, scalars)
+            else:
+                words = self._words([scalars.pack(value, self.dtype) for value in values], body)
+                realigns = self._realigns and _is_long(4 * len(words))
+                statements = self._realigned(first, words, body) if realigns else self._aligned(first, words)
+            for statement in statements:
                 body.do(f"if ({guard}) {statement}" if guard else statement)
-
-    def _element(self, position: Index) -> str:
-        return f"{self.name}[{position - self.start + Index(0, [(Atom(f'{self.name}_start', 0, 0), 1)])}]"
-
-    def _wide(self, first: Index, values: list[str], body: Body, scalars: Scalars) -> list[str]:
-        words = self._words([scalars.pack(value, self.dtype) for value in values], body)
-        count, statements = self.unit // 4, []
-        for i in range(0, len(words), count):
-            parts = words[i : i + count]
-            if self._pairs:
-                parts = [
-                    f"packDouble2x32(uvec2({low}, {high}))"
-                    for low, high in zip(parts[::2], parts[1::2], strict=True)
-                ]
-            statements.append(
-                f"{self._element(first // self.unit + i // count)} = {self.glsl_type}({', '.join(parts)});"
-            )
-        return statements
 
     def _words(self, elements: list[str], body: Body) -> list[str]:
         size, hint = self.dtype.itemsize, f"{self.name}_bits"
@@ -88,14 +94,39 @@ class Writer:
             for i in range(0, len(shifted), 4 // size)
         ]
 
-    def _atomic(self, first: Index, values: list[str], body: Body, scalars: Scalars) -> list[str]:
-        statements = []
+    def _aligned(self, first: Index, words: list[str]) -> Iterator[str]:
+        count = self.unit // 4
+        for i in range(0, len(words), count):
+            yield f"{self.name}[{self._position(first + 4 * i)}] = {self._joined(words[i : i + count])};"
+
+    def _realigned(self, first: Index, words: list[str], body: Body) -> Iterator[str]:
+        """A run that may start at any word: whole texels in the middle, and four single words at the ends."""
+        start = body.assign("int", "start", str(self._position(first)))
+        skip = body.assign("int", "skip", f"-{start} & 3")
+        middle, last = words, len(words) - 4
+        for distance in (2, 1):
+            moved = body.assign("bool", "shifted", f"({skip} & {distance}) != 0")
+            middle = [
+                body.assign("uint", "word", f"{moved} ? {b} : {a}")
+                for a, b in zip(middle, middle[distance:], strict=False)
+            ]
+        for i in range(0, last, 4):
+            yield f"{self.name}_wide[({start} + 3 >> 2) + {i // 4}] = {self._joined(middle[i : i + 4])};"
+        for i in range(4):
+            early = body.assign("bool", "early", f"{i} < {skip}")
+            yield f"{self.name}[{start} + ({early} ? {i} : {last + i})] = {early} ? {words[i]} : {words[last + i]};"
+
+    def _atomic(self, first: Index, values: list[str], scalars: Scalars) -> Iterator[str]:
         for i, value in enumerate(values):
-            position, byte = divmod(first + i * self.dtype.itemsize, 4)
-            word, shift = self._element(position), (byte * 8).factor_text
-            if self._combine != "set":
-                statements.append(f"atomic{self._combine.title()}({word}, {value});")
-                continue
-            statements.append(f"atomicAnd({word}, ~({(1 << 8 * self.dtype.itemsize) - 1:#x}u << {shift}));")
-            statements.append(f"atomicOr({word}, {scalars.pack(value, self.dtype)} << {shift});")
-        return statements
+            byte = first + i * self.dtype.itemsize
+            word, shift = f"{self.name}[{self._position(byte)}]", (byte % 4 * 8).factor_text
+            if self._combine == "set":
+                yield f"atomicAnd({word}, ~({(1 << 8 * self.dtype.itemsize) - 1:#x}u << {shift}));"
+                yield f"atomicOr({word}, {scalars.pack(value, self.dtype)} << {shift});"
+            else:
+                yield f"atomic{self._combine.title()}({word}, {value});"
+
+
+def _is_long(nbytes: int) -> bool:
+    """Whether realigning a run pays."""
+    return nbytes % TEXEL == 0 and nbytes >= 3 * TEXEL

@@ -36,8 +36,13 @@ def fuse(graph: Graph, limits: Limits, *, enabled: bool = True) -> list[Group]:
             break
         for nodes, reason in runs:
             cuts.update(dict.fromkeys(nodes, Cut(reason or "the kernel that needs it is full", next(parts))))
-    order = nx.lexicographical_topological_sort(_order(groups), key=lambda i: next(iter(groups[i].writes)).id)
-    return [groups[i] for i in order]
+    # A kernel may change an argument in place only when no later one can fail, so those go last.
+    late = graph.updates_of_arguments()
+
+    def priority(position: int) -> tuple[bool, int]:
+        return groups[position].target in late, next(iter(groups[position].writes)).id
+
+    return [groups[i] for i in nx.lexicographical_topological_sort(_order(groups), key=priority)]
 
 
 def _stands_alone(node: Node, graph: Graph) -> bool:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.ir.access import in_box
 from fusegl.ir.evaluate import compute
 from fusegl.ir.graph import Graph, Line, Node, Shape
 from fusegl.ir.index import Coords, Index, at, axes
@@ -106,8 +105,6 @@ class _Builder:
         if node.op in ("const", "index"):
             attr = node.attr if node.op == "const" else at((node.attr,), coords)[0]
             return self.add(node.op, (), shape, node.dtype, attr)
-        if node.op == "update" and (place := in_box(node.attr, node.shape, coords))[0] == ():
-            return self.add("view", node.args[1:], shape, node.dtype, place[1])  # what was just written
         if node.op == "array" and math.prod(shape) == 1:
             return self.add(
                 "const", (), shape, node.dtype, node.attr[tuple(coord.constant for coord in coords)]

@@ -108,6 +108,15 @@ class Graph:
     def users(self, node: Node) -> list[Node]:
         return [self.nodes[user] for user in self.dag.successors(node.id)]
 
+    def updates_of_arguments(self) -> dict[Node, int]:
+        """The updates and scatters that lead straight to an argument's new contents, with its position."""
+        found = {}
+        for output, argument in self.overwrites.items():
+            node = self.outputs[output]
+            while node.op in ("update", "scatter"):
+                found[node], node = argument, node.args[0]
+        return found
+
     @property
     def checks(self) -> list[Node]:
         return [node for node in self.nodes if node.op == "check"]

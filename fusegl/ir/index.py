@@ -42,6 +42,11 @@ class Index:
         """A variable that runs over `range(extent)`."""
         return cls(0, [(Atom(name, 0, extent - 1), 1)] if extent > 1 else [])
 
+    @classmethod
+    def opaque(cls, name: str, high: int = 0) -> Self:
+        """A term that stays, whatever its range."""
+        return cls(0, [(Atom(name, 0, high), 1)])
+
     @property
     def variables(self) -> frozenset[str]:
         if self._variables is None:

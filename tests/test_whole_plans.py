@@ -1,0 +1,264 @@
+"""How whole programs are fused, scheduled and kept within a device's limits."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import fusegl
+from benchmarks.programs import PROGRAMS
+from benchmarks.workloads import dense_relu, layernorm_gelu, nbody, softmax
+from fusegl import Spec
+from tests.cases.programs import heat_inplace
+from tests.helpers import GPU_LIKE, TINY, assert_same, check, device_with, normal, validate_glsl
+
+CLASSES = pytest.mark.parametrize("limits", [None, GPU_LIKE], ids=["default", "gpu-like"])
+
+
+def lower(function, *args, limits=None):
+    specs = (Spec(arg, "float32") if isinstance(arg, tuple) else arg for arg in args)
+    return fusegl.jit(function, device=device_with(limits)).lower(*specs)
+
+
+def stored_sizes(plan):
+    return [node.size for kernel in plan.kernels for node in kernel._group.writes]
+
+
+@CLASSES
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_workloads(name, limits, tmp_path):
+    function, make, most = PROGRAMS[name]
+    args = make()
+    plan = lower(function, *args, limits=limits)
+    assert len(plan.kernels) <= most
+    for source in {kernel.source for kernel in plan.kernels}:
+        validate_glsl(source, tmp_path)
+    for cut in (128, 131):
+        small = [arg[(slice(cut),) * arg.ndim].copy() for arg in args]
+        check(function, *small, rtol=1e-4, atol=1e-4, device=device_with(limits))
+
+
+def lstm_step(x, h, c, w, u):
+    i, f, g, o = np.split(x @ w + h @ u, 4, axis=-1)
+    c = f * c + i * np.tanh(g)
+    return o * np.tanh(c), c
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "kernels"),
+    [
+        (softmax, [(3, 5)], 1),
+        (softmax, [(4, 50, 1000)], 1),
+        (softmax, [(256, 32000)], 1),
+        (layernorm_gelu, [(7, 33), (33,), (33,)], 1),
+        (lambda x: np.roll(np.pad(x.T, 2, "edge")[::2], 3, 1).reshape(-1) * 2, [(40, 50)], 1),
+        (lambda a, b: np.exp(np.concatenate([a, np.tile(b, 2)])).sum(1), [(40, 50), (3, 25)], 1),
+        (lambda x: (x.min(1), x.max(1), x.std(1), x.argmax(1)), [(100, 300)], 1),
+        (lambda x: x / x.sum(), [(1000, 1000)], 3),
+        (lambda x, w, v: np.tanh(x @ w) @ v, [(256, 256)] * 3, 2),
+        (lambda x, w: softmax(x @ w), [(256, 256)] * 2, 2),
+        (lstm_step, [(8, 32), (8, 64), (8, 64), (32, 256), (64, 256)], 1),
+    ],
+)
+def test_kernel_counts(function, shapes, kernels):
+    assert len(lower(function, *shapes).kernels) == kernels
+
+
+def test_all_pairs_are_never_stored():
+    def smooth(points, values):
+        weights = np.exp(-((points[:, None] - points) ** 2).sum(-1))
+        return weights @ values / weights.sum(1)
+
+    for count in (2048, 100_000):
+        for function in (nbody, smooth):
+            assert max(stored_sizes(lower(function, (count, 3), (count,)))) <= count * count // 500
+    assert max(stored_sizes(lower(lambda x: abs(x[:, None] - x).sum(), (100_000,)))) <= 10_000_000
+
+
+def jacobi(u, steps):
+    v = u.copy()
+    for _ in range(steps):
+        v[1:-1, 1:-1] = 0.2 * (u[1:-1, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:] + u[2:, 1:-1] + u[:-2, 1:-1])
+        u, v = v, u
+    return u
+
+
+def diffuse(u, steps):
+    for _ in range(steps):
+        u[1:-1] += 0.1 * (u[2:] - 2 * u[1:-1] + u[:-2])
+
+
+def periodic(u, steps):
+    for _ in range(steps):
+        u = 0.5 * u + 0.25 * (np.roll(u, 1, 0) + np.roll(u, -1, 1))
+    return u
+
+
+@pytest.mark.parametrize("function", [heat_inplace, jacobi, diffuse, periodic])
+def test_1000_stencil_steps_share_a_few_shaders(function):
+    plan = lower(function, (100, 100), 1000)
+    assert len(plan.kernels) <= 1000
+    assert len({kernel.source for kernel in plan.kernels}) <= 8
+    check(function, normal(33, 35), 21, rtol=1e-5, atol=1e-6)
+
+
+def test_a_recurrence_writes_its_rows_in_place():
+    def f(x):
+        out = np.zeros_like(x)
+        for t in range(1, len(x)):
+            out[t] = np.tanh(out[t - 1] * 0.9 + x[t])
+        return out
+
+    plan = lower(f, (100, 500))
+    assert [size for _, shape in plan.fused.nodes(data="shape") if (size := np.prod(shape)) > 500] == [50_000]
+    assert len({kernel.source for kernel in plan.kernels}) <= 4
+    check(f, normal(100, 500), rtol=1e-5, atol=1e-6)
+
+
+def peak_memory(call):
+    call()
+    fusegl.get_device()._memory.pool.idle.clear()
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("resident", [False, True])
+def test_a_small_update_of_an_argument_costs_the_part(resident):
+    def f(x, i):
+        x[5:9] = 1
+        x[-1] += np.sin(x[6] - 1) + 1
+        x[i] += 2
+
+    x, want, i = np.zeros(1 << 22, np.float32), np.zeros(1 << 22, np.float32), np.array([3, 5, -2])
+    x = fusegl.to_device(x) if resident else x
+    jitted = fusegl.jit(f)
+    assert max(np.prod(shape) for _, shape in jitted.lower(x, i).fused.nodes(data="shape")) <= 9
+    peak = peak_memory(lambda: (jitted(x, i), f(want, i)))
+    assert peak < 1 << 20 or not fusegl.get_device().software
+    with pytest.raises(IndexError):
+        jitted(x, np.array([0, 1 << 22, 1]))
+    assert_same(np.asarray(x), want)
+
+
+def test_an_update_in_place_spares_whoever_needs_the_old_values():
+    def f(x, y):
+        old, other = x.copy(), y.copy()
+        x[:3] = 7
+        between = x.copy()
+        x[3:5] = 8
+        for k in range(12):
+            other[k] = old[k] + y[k]
+        return old * 2, between, other
+
+    check(f, normal(50_000), normal(50_000, seed=1))
+
+
+def test_intermediates_share_buffers():
+    x = normal(512, 512)
+    jitted = fusegl.jit(jacobi)
+    assert peak_memory(lambda: jitted(x, 50)) < 6 * x.nbytes
+
+
+@CLASSES
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda x: x.sum(1), [(40, 70_001)]),
+        (lambda x: x.sum(0), [(70_001, 40)]),
+        (lambda x: x - x.max(1, keepdims=True) + x.sum(1, keepdims=True), [(33, 32_000)]),
+        (lambda x: sum((x + k).sum(1) for k in range(12)), [(33, 32_000)]),
+        (lambda x: x.max(2).sum(1), [(33, 700, 400)]),
+        (lambda x: np.gcd(x.astype(int) * 832_040, 1_346_269).sum(1), [(33, 20_000)]),
+        (lambda x: x * 1e30 % 7 + x.min(1, keepdims=True), [(33, 20_000)]),
+        (lambda x, w: x @ w, [(65, 40_001), (40_001, 67)]),
+    ],
+)
+def test_no_loop_outruns_the_cap(function, shapes, limits):
+    args = [np.random.default_rng(0).integers(1, 4, shape).astype(np.float32) for shape in shapes]
+    check(function, *args, device=device_with(limits))
+
+
+@CLASSES
+@pytest.mark.parametrize("length", [1000, 30_000, 5_000_001])
+def test_a_sum_is_accurate_and_the_same_on_every_run(length, limits):
+    x = np.full(length, 0.3, np.float32)
+    total = fusegl.jit(np.sum, device=device_with(limits))
+    assert abs(total(x) / x.sum(dtype=np.float64) - 1) <= 2 * np.finfo(np.float32).eps
+    noise = normal(length)
+    assert len({total(noise) for _ in range(5)}) == 1
+    for special in (np.inf, np.nan):
+        x[length // 2] = special
+        assert_same(total(x), x.sum())
+
+
+def test_a_gpu_shares_rows_and_matmuls_within_a_work_group():
+    for function, shapes in ((softmax, [(64, 1000)]), (dense_relu, [(70, 100), (100, 90), (90,)])):
+        (kernel,) = lower(function, *shapes, limits=GPU_LIKE).kernels
+        assert "\nshared float " in kernel.source
+    f = lambda a, b: (a @ b, a @ a.mT)
+    check(f, normal(2, 65, 50), normal(50, 130), rtol=1e-5, atol=1e-5, device=device_with(GPU_LIKE))
+
+
+def test_arrays_larger_than_a_binding_are_done_in_parts():
+    def f(x, i):
+        y = x[1:, 2:] - x[:-1, :-2]
+        y[i] = 5
+        return y, x.sum(1), x[::-1] > 0
+
+    check(f, np.round(normal(700, 203) * 9), np.array([0, 350, 698]), rtol=0, device=device_with(TINY))
+
+
+@pytest.mark.slow
+def test_64m_elements_through_views_and_reductions():
+    def f(x, i):
+        y = x.T[::-1].copy()
+        y[i] = -1
+        return y, x.sum(0), x.max(), x.reshape(2, -1)[:, 1:] + 1
+
+    x = np.resize(np.arange(251, dtype=np.float32), (8192, 8200))
+    check(f, x, np.array([0, 8199]))
+
+
+@pytest.mark.parametrize("limits", [GPU_LIKE, TINY], ids=["blocks", "textures"])
+def test_barriers(limits, monkeypatch):
+    """llvmpipe hides a missing one, so the calls are recorded: each use of a written buffer needs its bit."""
+    device = device_with(limits)
+    gl, state = device._gl, device._state
+    owed, seen = set(), set()  # the bits that haven't followed the last dispatch; the kinds of use
+
+    def record(holder, name, before):
+        real = getattr(holder, name)
+        monkeypatch.setattr(holder, name, lambda *args: (before(*args), real(*args))[1])
+
+    def use(bit):
+        def check_bit(*args):
+            seen.add(bit)
+            assert bit not in owed
+
+        return check_bit
+
+    fetch, block, copy = (
+        gl.GL_TEXTURE_FETCH_BARRIER_BIT,
+        gl.GL_SHADER_STORAGE_BARRIER_BIT,
+        gl.GL_BUFFER_UPDATE_BARRIER_BIT,
+    )
+    record(gl, "glDispatchCompute", lambda *args: owed.update((fetch, block, copy)))
+    record(gl, "glMemoryBarrier", lambda bits: owed.difference_update([bit for bit in owed if bit & bits]))
+    record(state, "texture", use(fetch))
+    record(state, "block", use(block))
+    for name in ("glGetBufferSubData", "glBufferSubData", "glCopyBufferSubData"):
+        record(gl, name, use(copy))
+
+    def f(x, i):
+        y = np.cumsum(x)
+        old = y.copy()
+        np.add.at(y, i, 1)
+        return old, np.sort(y)
+
+    check(f, np.arange(600, dtype=np.int32) % 7, np.array([1, 1, 5]), device=device)
+    assert seen == {block, copy, *[fetch] * limits.texture_reads}
+    assert not owed
