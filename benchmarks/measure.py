@@ -35,10 +35,13 @@ def geometric_mean(values: Iterable[float]) -> float:
     return float(np.exp(np.mean(np.log(list(values)))))
 
 
-def finish() -> None:
+def finished(function: Callable[..., Any], *args: Any) -> Any:
+    """A call on resident data returns before the device has done."""
+    result = function(*args)
     device = fusegl.get_device()
     with device._use:
         device._gl.glFinish()
+    return result
 
 
 def bare_dispatch_times(count: int) -> list[float]:

@@ -1,7 +1,5 @@
 """More whole-program workloads, the speed-ups that they should reach on llvmpipe, and their odd sizes."""
 
-import numpy as np
-
 from benchmarks.workloads import MATMUL, STRUCTURED, normal, uniform
 from tests.cases.programs import heat_inplace
 
@@ -17,7 +15,7 @@ def full_sum(x):
 
 
 def transpose(x):
-    return np.ascontiguousarray(x.T)
+    return x.T.copy()
 
 
 def heat(u):

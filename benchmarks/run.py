@@ -4,8 +4,10 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 import tracemalloc
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -16,11 +18,12 @@ from benchmarks.measure import (
     agrees,
     bare_dispatch_times,
     best_times,
-    finish,
+    finished,
     geometric_mean,
     print_table,
 )
 from benchmarks.peers import MAKERS
+from benchmarks.programs import ODD_SHARE, PROGRAMS, TARGETS, heat_inplace, odd
 from benchmarks.workloads import ELEMENTWISE, add_elu_sigmoid, normal
 
 wrong: list[str] = []
@@ -36,38 +39,88 @@ def checked(label: str, call: Any, want: Any) -> Any:
     return call
 
 
-def compare() -> None:
-    columns = [*MAKERS, *([] if fusegl.get_device().software else ["resident"])]
-    rows, speedups = [], {column: [] for column in columns}
+def columns() -> list[str]:
+    return [*MAKERS, *([] if fusegl.get_device().software else ["resident"])]
+
+
+def race(name: str, function: Any, args: Any, tools: list[str], rounds: int = 8) -> dict[str, float]:
+    """Each tool's best time. Each gets its own arguments, as the function may write to them."""
+    want = function(*deepcopy(args))
+    calls = {}
+    for tool in tools:
+        if tool == "resident":
+            call = partial(finished, fusegl.jit(function), *map(fusegl.to_device, args))
+        elif made := MAKERS[tool](function):
+            call = partial(made, *deepcopy(args))
+        else:
+            continue
+        calls[tool] = checked(f"{name} by {tool}", call, want)
+    return best_times(calls, rounds)
+
+
+def cell(times: dict[str, float], tool: str) -> str:
+    if tool not in times:
+        return "-"
+    speedup = times["NumPy"] / times[tool]
+    return f"{times[tool] * 1e3:.1f} ({speedup:.{2 if speedup < 2 else 1}f}x)"
+
+
+def elementwise() -> None:
+    rows, speedups = [], {tool: [] for tool in columns()}
     for name, (function, make, most) in ELEMENTWISE.items():
         args = make()
-        want = function(*args)
-        calls = {tool: partial(made, *args) for tool, maker in MAKERS.items() if (made := maker(function))}
-        if "resident" in columns:
-            resident = partial(fusegl.jit(function), *map(fusegl.to_device, args))
-            calls["resident"] = lambda resident=resident: (resident(), finish())[0]
-        times = best_times(
-            {tool: checked(f"{name} by {tool}", call, want) for tool, call in calls.items()}, 8
-        )
+        times = race(name, function, args, columns())
         for tool, seconds in times.items():
             speedups[tool].append(times["NumPy"] / seconds)
         kernels = len(fusegl.jit(function).lower(*args).kernels)
-        cells = [f"{times[tool] * 1e3:.1f} ({speedups[tool][-1]:.1f}x)" for tool in columns]
-        rows.append(
-            [name, *cells, str(kernels), f"4x: {verdict(speedups['fusegl'][-1] >= 4 and kernels <= most)}"]
-        )
+        met = speedups["fusegl"][-1] >= 4 and kernels <= most
+        rows.append([name, *(cell(times, tool) for tool in columns()), str(kernels), f"4x: {verdict(met)}"])
     means = {tool: geometric_mean(values) for tool, values in speedups.items()}
-    rows.append(
-        [
-            "geometric mean",
-            *(f"{mean:.1f}x" for mean in means.values()),
-            "",
-            f"6x: {verdict(means['fusegl'] >= 6)}",
-        ]
-    )
+    target = f"6x: {verdict(means['fusegl'] >= 6)}"
+    rows.append(["geometric mean", *(f"{mean:.1f}x" for mean in means.values()), "", target])
     print_table(
-        "Milliseconds, NumPy in and out (speed-up over NumPy)", ["", *columns, "kernels", "target"], rows
+        "Elementwise: milliseconds (speed-up over NumPy)", ["", *columns(), "kernels", "target"], rows
     )
+
+
+def whole_programs() -> None:
+    tools = [tool for tool in columns() if tool not in ("numexpr", "fuse=False")]
+    rows = []
+    for name, (function, make, most) in PROGRAMS.items():
+        args = make()
+        # JAX can't write to an array, and torch.compile takes minutes to unroll the loop.
+        able = [tool for tool in tools if name != "heat" or tool not in ("jax.jit", "torch.compile")]
+        rounds = 4 if name in ("heat", "nbody") else 12
+        times, odd_times = (
+            race(name, function, args, able, rounds),
+            race(name, function, odd(args), tools[:2], rounds),
+        )
+        kernels = len(fusegl.jit(function).lower(*args).kernels)
+        target = ""
+        if name in TARGETS:
+            speedup, odd_speedup = (each["NumPy"] / each["fusegl"] for each in (times, odd_times))
+            target = f"{TARGETS[name]}x: {verdict(speedup >= TARGETS[name] and kernels <= most)}"
+            target += f"; odd: {verdict(odd_speedup >= ODD_SHARE * TARGETS[name])}"
+        rows.append(
+            [name, *(cell(times, tool) for tool in tools), cell(odd_times, "fusegl"), str(kernels), target]
+        )
+    head = ["", *tools, "fusegl, odd sizes", "kernels", "target"]
+    print_table("Whole programs: milliseconds (speed-up over NumPy)", head, rows)
+
+
+def long_loops() -> None:
+    def compile_time(steps: int) -> float:
+        start = time.perf_counter()
+        fusegl.jit(heat_inplace)(normal(0, 64, 64), steps)
+        return time.perf_counter() - start
+
+    short, long = np.min([(compile_time(100), compile_time(1000)) for _ in range(3)], axis=0)
+    plan = fusegl.jit(heat_inplace).lower(normal(0, 64, 64), 1000)
+    shaders = len({kernel.source for kernel in plan.kernels})
+    target = f"12 and 8: {verdict(long <= 12 * short and shaders <= 8)}"
+    row = [f"{short:.2f}", f"{long:.2f}", f"{long / short:.1f}", str(shaders), target]
+    head = ["100 steps", "1,000 steps", "ratio", "shaders", "target"]
+    print_table("Seconds for the first call of a Python loop of stencil steps", head, [row])
 
 
 def resized(args: tuple[np.ndarray, ...], how: str) -> list[np.ndarray]:
@@ -152,7 +205,10 @@ def overhead() -> None:
     )
 
 
-SECTIONS = {section.__name__: section for section in (compare, scale, overhead, first_calls)}
+SECTIONS = {
+    section.__name__: section
+    for section in (elementwise, whole_programs, scale, long_loops, overhead, first_calls)
+}
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from PIL import Image
 
 import fusegl
 from tests.helpers import run_python
+from tools import supported
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -29,6 +30,10 @@ def demo(*args, cwd):
 def graded(folder):
     with Image.open(folder / "graded.png") as picture:
         return np.asarray(picture)
+
+
+def test_the_table_of_functions_is_current():
+    assert supported.table() in supported.PAGE.read_text(), "run `python -m tools.supported`"
 
 
 def test_demo(tmp_path):

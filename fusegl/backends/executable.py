@@ -45,7 +45,7 @@ class Executable:
         self._unsure, self._sure = steps[:unsure], steps[unsure:]
 
     def run(self, arrays: Sequence[Any], numbers: Sequence[Any], *, resident: bool) -> list[Any]:
-        """The graph's outputs: new arrays, or an argument that was changed in place. A failure changes none."""
+        """The graph's outputs: new arrays, or arguments changed in place. A failure changes nothing."""
         device = self.device
         memory = device._memory
         with device._use:

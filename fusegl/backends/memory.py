@@ -181,10 +181,10 @@ class SharedMemory(Memory):
         # The array's base holds the lease, so the buffer is reused only once every view is gone.
         base = _Leased.from_address(host.ctypes.data)
         base.lease = lease
-        return np.ndarray(shape, dtype, base)
+        return np.ndarray(shape, dtype, base)  # type: ignore[arg-type]
 
 
-class _Leased(ctypes.Array):  # type: ignore[type-arg]
+class _Leased(ctypes.Array):
     """Host memory, as an object that NumPy takes as a base. Its length is the most that an array may have."""
 
     _type_, _length_ = ctypes.c_char, (1 << 31) - 1

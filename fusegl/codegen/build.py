@@ -73,6 +73,9 @@ def _program(group: Group, limits: Limits, scalars: Scalars) -> Program:
             raise too_large(node, limits.array_bytes, "that one array may hold")
     chosen = schedule(group, limits)
     lowered = Lowered(group, chosen, limits, scalars)
+    if lowered.body.root.passes() > limits.loop_passes:  # fusion goes by an estimate
+        line = next(iter(group.writes)).line
+        raise LimitError(f"a shader's loops may make at most {limits.loop_passes:,} passes\n  at {line}")
     source, full_source, launch = compute.shader(lowered, chosen, limits)
     launches = tuple(dispatches(group, lowered, chosen, launch, limits))
     return Program(source, full_source, launch, launches, tuple(lowered.snippets))

@@ -31,7 +31,7 @@ def _has_hard_case(expression: str) -> bool:
 
 
 class Lowered:
-    """`readers` and `writers` are in the order of the group's reads and writes; `uniforms` in that of its nodes."""
+    """`readers`, `writers` and `uniforms` are in the order of the group's reads, writes and nodes."""
 
     def __init__(self, group: Group, schedule: Schedule, limits: Limits, scalars: Scalars) -> None:
         self.body = Body()
@@ -138,7 +138,7 @@ class Lowered:
         return self._template(node, node.attr[0]).format(a=a, b=b)
 
     def value(self, node: Node, coords: Coords) -> str:
-        """Views, loads and numbers are made when first asked for, as a gather's position is known only then."""
+        """Views and loads are made on demand, as a gather's position is known only then."""
         if (node, coords) not in self._values:
             self._values[node, coords] = (
                 self._load(node, coords) if node in self.readers else self._leaf(node, coords)
@@ -172,7 +172,8 @@ class Lowered:
             return self._scalars.cast("{a}", first, node.dtype)
         if snippet := op.snippet:
             name = f"user{len(self.snippets)}_{re.sub('[^A-Za-z0-9]+', '', snippet.name)[:40] or 'op'}"
-            return f"{self.snippets.setdefault(snippet, name)}({', '.join(f'{{{i}}}' for i in range(len(node.args)))})"
+            slots = ", ".join(f"{{{i}}}" for i in range(len(node.args)))
+            return f"{self.snippets.setdefault(snippet, name)}({slots})"
         expression = op.expression(first)
         assert expression, f"{op.name} has no GLSL for {first}"
         return self._scalars.narrowed(

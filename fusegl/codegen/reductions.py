@@ -8,11 +8,12 @@ from typing import Protocol
 
 from fusegl.codegen.schedule import STAGE_DEPTH, STAGE_SIDE, STAGE_TILE
 from fusegl.codegen.ssa import Body, Scope
-from fusegl.codegen.tiles import MEMBER, Span, span
+from fusegl.codegen.tiles import MEMBER, span
 from fusegl.fusion.cost import SHORT
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, broadcast
 
+_BARRIER = "memoryBarrierShared(); barrier();"
 _PLAIN_TRIPS = 16  # a float sum of more passes carries its rounding errors along
 
 
@@ -101,17 +102,16 @@ class Reduction:
         array = f"partial_{glsl_type}"
         out.shared[array] = glsl_type, self._members
         body.do(f"{array}[{MEMBER}] = {value};", body.root)
+        exact = "precise " * (glsl_type in ("float", "double"))
         for shift in range(1, self._members.bit_length()):
             half = self._members >> shift
             combined = out.combine(self._node, f"{array}[{MEMBER}]", f"{array}[{MEMBER} + {half}]")
-            exact = "precise " * (glsl_type in ("float", "double"))
-            body.do(
-                f"barrier(); if ({MEMBER} < {half}) {{ {exact}{glsl_type} both = {combined}; {array}[{MEMBER}] = both; }}",
-                body.root,
-            )
-        body.do("barrier();", body.root)
+            step = f"{exact}{glsl_type} both = {combined}; {array}[{MEMBER}] = both;"
+            body.do(_BARRIER, body.root)
+            body.do(f"if ({MEMBER} < {half}) {{ {step} }}", body.root)
+        body.do(_BARRIER, body.root)
         result = body.declare(glsl_type, body.name("total"), f"{array}[0]", body.root)
-        body.do("barrier();", body.root)
+        body.do(_BARRIER, body.root)
         return result
 
 
@@ -119,10 +119,10 @@ class StagedMatmul(Reduction):
     """A work group computes a square block. Each pass, it puts a slab of both operands in shared memory."""
 
     def __init__(self, node: Node, places: list[Coords], body: Body, corner: list[Index]) -> None:
-        super().__init__(node, places, Body(), body.root, STAGE_DEPTH, 1)
-        self._span: Span = span(body, body.root, node.args[0].shape[-1], STAGE_DEPTH)
+        super().__init__(node, places, body, body.root, STAGE_DEPTH, 1)
         self._member = Index.variable(MEMBER, STAGE_SIDE**2)
         self._corner = corner
+        self._fetched: dict[str, str] = {}
 
     def _slabs(self) -> list[tuple[str, Index, Node, Coords]]:
         """What this invocation fetches: four neighbours of each operand, and their places in the slabs."""
@@ -154,11 +154,10 @@ class StagedMatmul(Reduction):
             out.shared.update(
                 dict.fromkeys(("slab_a", "slab_b"), ("float", STAGE_SIDE * STAGE_TILE * STAGE_DEPTH))
             )
-            out.body.do("barrier();", loop)  # until all have done with the slabs of the pass before
+            out.body.do(_BARRIER, loop)  # until all have done with the slabs of the pass before
             for name, position, arg, coords in self._slabs():
                 out.body.do(f"{name}[{position}] = {out.value(arg, coords)};", loop)
-            out.body.do("barrier();", loop)
-        self._fetched: dict[str, str] = {}
+            out.body.do(_BARRIER, loop)
         return super().emit(out)
 
     def _accumulate(self, out: Emitter, coords: Coords, loop: Scope) -> Callable[[], str]:

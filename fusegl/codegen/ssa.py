@@ -22,8 +22,14 @@ class Scope:
     parent: "Scope | None" = None
     head: str = ""
     depth: int = 0
+    trips: int = 1
     statements: "list[str | Scope]" = field(default_factory=list)
     line: Line | None = None  # that the last statement came from
+
+    def passes(self) -> int:
+        """Of the loops inside it, as llvmpipe counts them."""
+        loops = (each for each in self.statements if isinstance(each, Scope))
+        return sum(loop.trips * (1 + loop.passes()) + 1 for loop in loops)
 
     def text(self) -> Iterator[str]:
         for statement in self.statements:
@@ -77,8 +83,8 @@ class Body:
         scope.statements.append(statement)
 
     def open(self, parent: Scope, trips: int) -> tuple[Scope, str]:
-        """A loop and its counter. It takes its place in `parent` when closed, after all that was hoisted from it."""
-        scope = Scope(parent, depth=parent.depth + 1)
+        """A loop and its counter. It joins `parent` when closed, after all that was hoisted from it."""
+        scope = Scope(parent, depth=parent.depth + 1, trips=trips)
         counter = self.name("step", scope)
         scope.head = f"for (int {counter} = 0; {counter} < {trips}; {counter}++)"
         return scope, counter

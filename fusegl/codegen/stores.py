@@ -15,7 +15,7 @@ from fusegl.ir.index import Index
 
 
 class Store(NamedTuple):
-    index: Index
+    position: Index
     value: str
     guard: str  # empty for always
 
@@ -114,7 +114,8 @@ class Writer:
             yield f"{self.name}_wide[({start} + 3 >> 2) + {i // 4}] = {self._joined(middle[i : i + 4])};"
         for i in range(4):
             early = body.assign("bool", "early", f"{i} < {skip}")
-            yield f"{self.name}[{start} + ({early} ? {i} : {last + i})] = {early} ? {words[i]} : {words[last + i]};"
+            word = f"{early} ? {words[i]} : {words[last + i]}"
+            yield f"{self.name}[{start} + ({early} ? {i} : {last + i})] = {word};"
 
     def _atomic(self, first: Index, values: list[str], scalars: Scalars) -> Iterator[str]:
         for i, value in enumerate(values):

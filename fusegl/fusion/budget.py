@@ -128,7 +128,7 @@ def _runs(group: Group, body: list[Node], limits: Limits) -> Iterator[tuple[list
 
 
 def _cone(root: Node, group: Group, body: set[Node]) -> tuple[set[Node], set[Node]]:
-    """The nodes that are computed for `root` short of the rest of the body, and those of the body that it uses."""
+    """What is computed for `root`, short of the rest of the body; and what it uses of the body."""
     computed, used, pending = {root}, set(), [root]
     while pending:
         for arg in pending.pop().args:

@@ -25,7 +25,7 @@ def fuse(graph: Graph, limits: Limits, *, enabled: bool = True) -> list[Group]:
 
     def is_stored(node: Node, amount: int) -> bool:
         if node in rough.wastes:
-            return bool(rough.wastes[node].reason(node, amount, node in rough.expanded))
+            return bool(rough.wastes[node].reason(amount))
         return node in written
 
     amounts = work(graph, is_stored)

@@ -45,6 +45,12 @@ class Group:
         """The length of the last axis."""
         return self.shape[last_axis(self.shape)] if self.shape else 1
 
+    def loop(self, extent: int, coords: Coords) -> str:
+        """The variable of a new loop, which runs wherever `coords` are computed."""
+        name = f"k{len(self.loops)}"
+        self.loops[name] = Loop(extent, self.depends(coords))
+        return name
+
     def depends(self, coords: Coords) -> frozenset[str]:
         """The variables whose every value makes the kernel compute these coordinates anew."""
         names = variables(coords)

@@ -7,18 +7,14 @@ that needs it, and at which coordinates, so it can tell what computing it there 
 from collections import defaultdict
 from typing import NamedTuple
 
-from fusegl.fusion.cost import STORE, is_loop, passes
-from fusegl.fusion.group import RESULT, Group, Loop
+from fusegl.fusion.cost import passes
+from fusegl.fusion.group import RESULT, Group
+from fusegl.fusion.waste import Waste, expanded
 from fusegl.ir.access import operands
 from fusegl.ir.graph import Graph, Node, Shape
-from fusegl.ir.index import Coords, Index
+from fusegl.ir.index import Coords, Index, at
 from fusegl.limits import Limits
 
-_MOST_PLACES = 32  # at which one node is computed
-_MOST_CODE = 1500  # that its copies may take
-# Below these amounts of wasted work, another dispatch would cost more than it saves.
-_BROADCAST_WASTE = 500_000_000
-_LOOP_WASTE = 200_000
 _FEW_INVOCATIONS, _MUCH_WORK = 32, 1 << 17
 _LARGE = 4096  # elements in an array that is worth updating in place
 
@@ -32,38 +28,11 @@ class Cut(NamedTuple):
     part: int
 
 
-class Waste(NamedTuple):
-    """What computing a node wherever it is needed would come to."""
-
-    places: int
-    evaluations: int
-    in_loop: bool
-
-    def reason(self, node: Node, work: int, expanded: bool) -> str:
-        """Why to store the node instead, given the work for one element; empty for no reason."""
-        times = self.evaluations / node.size
-        if self.places > _MOST_PLACES or (
-            self.places > 1 and self.places * work > _MOST_CODE and not expanded and not is_loop(node)
-        ):
-            return f"it is needed in {self.places} places"
-        wasted = work * (self.evaluations - node.size)
-        if expanded and times <= 8:
-            return ""
-        if times > self.places:  # it is broadcast
-            in_loop = self.in_loop or node.op == "reduce"
-            is_dear = wasted > (_LOOP_WASTE if in_loop else _BROADCAST_WASTE) and work >= (
-                0 if in_loop else STORE // 2
-            )
-            if not is_dear and work * (self.places - 1) <= STORE:
-                return ""
-        return f"it would be computed {times:.0f} times" if wasted > STORE * node.size else ""
-
-
 class Placement:
     def __init__(self, graph: Graph, limits: Limits, work: dict[Node, int], cuts: dict[Node, Cut]) -> None:
         self.groups: list[Group] = []
         self.wastes: dict[Node, Waste] = {}
-        self.expanded = _expanded(graph)
+        self._expanded = expanded(graph)
         self._limits, self._work, self._cuts = limits, work, cuts
         self._results = {node for node in (*graph.outputs, *graph.checks) if node.size}
         self._patched = _patched(graph)
@@ -74,10 +43,11 @@ class Placement:
         for node in reversed(graph.nodes):
             self._place(node, list(self._needs.pop(node, ())))
         for group in self.groups:
-            for table in (group.writes, group.nodes, group.reads):
-                items = list(table.items())
-                table.clear()
-                table.update(reversed(items))  # type: ignore[arg-type]
+            group.writes = dict(reversed(group.writes.items()))
+            group.nodes, group.reads = (
+                dict(reversed(group.nodes.items())),
+                dict(reversed(group.reads.items())),
+            )
 
     def _place(self, node: Node, needs: list[Need]) -> None:
         if not needs and node not in self._results and node not in self._overwritten:
@@ -126,10 +96,11 @@ class Placement:
             return "it would be a loop inside a long loop"
         if node.op == "reduce" and (reason := self._reason_for_reduction(node, needs)):
             return reason
-        self.wastes[node] = Waste(
-            len(needs), sum(group.evaluations(coords) for group, coords in needs), in_loop
-        )
-        return self.wastes[node].reason(node, self._work[node], node in self.expanded)
+        if node.nbytes > self._limits.array_bytes:
+            return ""
+        evaluations = sum(group.evaluations(coords) for group, coords in needs)
+        self.wastes[node] = Waste(node, len(needs), evaluations, in_loop, node in self._expanded)
+        return self.wastes[node].reason(self._work[node])
 
     def _reason_for_reduction(self, node: Node, needs: list[Need]) -> str:
         for group, coords in needs:
@@ -175,40 +146,23 @@ class Placement:
             self._overwritten[base] = max(group.level, self._overwritten.get(base, 0))
             needed = [(arg, coords) for arg in node.args[1:]]
         elif node.op == "reduce":
-            needed = [
-                (node.args[0], (*coords, self._variable(node, group, coords, node.args[0].shape[-1], True)))
-            ]
+            extent = node.args[0].shape[-1]
+            needed = [(node.args[0], (*coords, Index.variable(group.loop(extent, coords), extent)))]
         else:
             needed = operands(node, coords)
         if node.op == "gather":
-            source = node.args[0]
-            anywhere = (self._variable(node, group, coords, extent, False) for extent in source.shape)
-            # An `index` argument is known here and now, which keeps a row of the source a run.
-            known = (
-                arg.attr.substitute({f"i{axis}": each for axis, each in enumerate(own)})
+            # A position that only the data knows is like the variable of a loop of one pass.
+            where = (
+                at((arg.attr,), own)[0]
                 if arg.op == "index"
-                else None
-                for arg, own in needed
+                else Index.variable(group.loop(1, coords), extent)
+                for (arg, own), extent in zip(needed, node.args[0].shape, strict=True)
             )
-            needed.append(
-                (
-                    source,
-                    tuple(
-                        unknown if each is None else each
-                        for each, unknown in zip(known, anywhere, strict=True)
-                    ),
-                )
-            )
+            needed = [*needed, (node.args[0], tuple(where))]
         if node.op == "gather" or (node.op == "view" and node in self._gathered):
             self._gathered.add(node.args[0])
-        for arg, where in needed:
-            self._needs[arg][group, where] = None
-
-    def _variable(self, node: Node, group: Group, coords: Coords, extent: int, is_loop: bool) -> Index:
-        outer = group.depends(coords)
-        name = f"k{len(group.loops)}"
-        group.loops[name] = Loop(extent if is_loop else 1, outer)
-        return Index.variable(name, extent)
+        for arg, place in needed:
+            self._needs[arg][group, place] = None
 
 
 def _is_patch(node: Node) -> bool:
@@ -231,14 +185,3 @@ def _patched(graph: Graph) -> set[Node]:
         ):
             ends.add(node)
     return ends
-
-
-def _expanded(graph: Graph) -> set[Node]:
-    """Large nodes that broadcasting has made far larger than what they come from, such as all pairs' differences."""
-    sources: dict[Node, int] = {}
-    for node in graph.nodes:
-        is_source = node.is_given or node.op in ("reduce", "gather")
-        sources[node] = (
-            node.size if is_source else max((sources[arg] for arg in node.args), default=node.size)
-        )
-    return {node for node, size in sources.items() if node.size > 16 * max(size, 4096)}

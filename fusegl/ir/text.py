@@ -13,9 +13,8 @@ def node_text(node: Node) -> str:
     if node.op in ("input", "const"):
         args.append(str(node.attr))
     elif node.op == "update":
-        args.append(
-            f"[{', '.join(f'{side.start}:{side.stop}' + f':{side.step}' * (side.step > 1) for side in node.attr)}]"
-        )
+        sides = (f"{side.start}:{side.stop}" + f":{side.step}" * (side.step > 1) for side in node.attr)
+        args.append(f"[{', '.join(sides)}]")
     elif node.op in ("view", "index", "scatter"):
         args.append(str(list(node.attr) if node.op == "view" else node.attr))
     return f"{node!r} = {node.label}({', '.join(args)}): {type_text(node)}"

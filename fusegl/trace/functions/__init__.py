@@ -1,7 +1,28 @@
 """NumPy's functions, written in the primitives. Importing a module fills the tracer's tables."""
 
-import importlib
-import pkgutil
-
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+from fusegl.trace.functions import (  # noqa: F401
+    convolution,
+    creation,
+    cumulative,
+    einsum,
+    elementwise,
+    histograms,
+    indexing,
+    joining,
+    masks,
+    nans,
+    norms,
+    products,
+    quantiles,
+    ranges,
+    reductions,
+    repeating,
+    scatter,
+    searching,
+    shapes,
+    sorting,
+    statistics,
+    taking,
+    triangles,
+    ufuncs,
+)

@@ -6,10 +6,11 @@ import numpy as np
 
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
-from fusegl.trace import folds, primitives
+from fusegl.trace import primitives
+from fusegl.trace.functions.parts import folds
+from fusegl.trace.functions.parts.samples import tiny
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import apply, constant
-from fusegl.trace.samples import tiny
 from fusegl.trace.tracer import Tracer, implements
 
 

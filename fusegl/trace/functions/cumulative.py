@@ -7,8 +7,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from fusegl.ir.dtypes import BOOL, FLOAT64
 from fusegl.trace import primitives
+from fusegl.trace.functions.parts.samples import UNSET, fill, flat, tiny, traced
 from fusegl.trace.operands import as_node, operand
-from fusegl.trace.samples import UNSET, fill, flat, tiny, traced
 from fusegl.trace.tracer import Tracer, implements
 
 

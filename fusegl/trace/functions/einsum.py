@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.graph import Node
-from fusegl.trace import folds, tracer
-from fusegl.trace.folds import Labels, Term
+from fusegl.trace import tracer
+from fusegl.trace.functions.parts import folds
+from fusegl.trace.functions.parts.folds import Labels, Term
+from fusegl.trace.functions.parts.samples import fill, tiny, traced
 from fusegl.trace.operands import as_array, as_node
 from fusegl.trace.recording import broadcast_shape, cast, constant, supported
-from fusegl.trace.samples import fill, tiny, traced
 from fusegl.trace.tracer import Tracer, implements
 
 

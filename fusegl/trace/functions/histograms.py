@@ -9,9 +9,10 @@ import numpy as np
 from fusegl.errors import TraceError
 from fusegl.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
 from fusegl.ir.graph import Node
-from fusegl.trace import known, order, primitives, tracer, trees
+from fusegl.trace import known, primitives, tracer, trees
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.functions import scatter
+from fusegl.trace.functions.parts import order
 from fusegl.trace.functions.searching import neighbours, promoted
 from fusegl.trace.operands import as_node, operand, sample
 from fusegl.trace.recording import cast, refuse, require_none

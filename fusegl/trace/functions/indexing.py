@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.graph import Node, Shape
-from fusegl.trace import keys, primitives, recording, tracer
+from fusegl.trace import primitives, recording, tracer
 from fusegl.trace.functions import masks
+from fusegl.trace.functions.parts import keys
 from fusegl.trace.operands import assigned, fitted, hollow
 from fusegl.trace.tracer import Tracer, implements, read
 

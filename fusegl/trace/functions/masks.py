@@ -15,7 +15,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from fusegl.ir.dtypes import BOOL, INT32, INT64
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
-from fusegl.trace import keys, primitives, recording, tracer, trees
+from fusegl.trace import primitives, recording, tracer, trees
+from fusegl.trace.functions.parts import keys
 from fusegl.trace.operands import as_node, assigned, fitted, operand
 from fusegl.trace.recording import apply
 from fusegl.trace.tracer import Lazy, Tracer, implements, read

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusegl.ir.dtypes import FLOAT64
-from fusegl.trace import floats, folds, primitives, tracer
+from fusegl.trace import floats, primitives, tracer
+from fusegl.trace.functions.parts import folds
+from fusegl.trace.functions.parts.samples import tiny, traced
 from fusegl.trace.operands import as_node, deliver, operand
-from fusegl.trace.samples import tiny, traced
 from fusegl.trace.tracer import implements
 
 

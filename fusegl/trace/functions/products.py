@@ -7,10 +7,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from fusegl.ir.graph import Node
-from fusegl.trace import folds, primitives, tracer
+from fusegl.trace import primitives, tracer
+from fusegl.trace.functions.parts import folds
+from fusegl.trace.functions.parts.samples import fill, flat, only, tiny, traced
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import broadcast_shape, supported
-from fusegl.trace.samples import fill, flat, only, tiny, traced
 from fusegl.trace.tracer import FUNCTIONS, Tracer, implements
 
 

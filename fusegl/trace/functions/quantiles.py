@@ -10,11 +10,12 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusegl.ir.dtypes import FLOAT32, INT32
 from fusegl.ir.graph import Node, Shape
-from fusegl.trace import known, order, primitives, tracer
+from fusegl.trace import known, primitives, tracer
 from fusegl.trace.floats import HostNumber
+from fusegl.trace.functions.parts import order
+from fusegl.trace.functions.parts.samples import UNSET
 from fusegl.trace.operands import as_node, deliver, operand, sample
 from fusegl.trace.recording import apply, cast, require_none
-from fusegl.trace.samples import UNSET
 from fusegl.trace.tracer import FUNCTIONS, Tracer
 
 # The place, among n sorted values, of the one that a method picks.

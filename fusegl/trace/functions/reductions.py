@@ -1,6 +1,7 @@
 """`ufunc.reduce`, `accumulate` and `outer`, and the functions that are one of them by another name."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from fusegl.ir.dtypes import BOOL, INT32, INT64
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
-from fusegl.trace import folds, primitives, tracer
+from fusegl.trace import primitives, tracer
+from fusegl.trace.functions.parts import folds
+from fusegl.trace.functions.parts.samples import UNSET, fill, only, tiny, traced
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import apply, cast, constant, supported
-from fusegl.trace.samples import UNSET, fill, only, tiny, traced
 from fusegl.trace.tracer import UFUNC_METHODS, Tracer, implements
 
 # The ufuncs that may combine in any order, and their primitives.
@@ -78,7 +80,10 @@ def _in_any_order(
     node = folds.widened(name, node, dtype, math.prod(node.shape[axis] for axis in over))
     if name in ("hypot", "gcd"):  # a lone element loses its sign too
         node = apply("absolute", node)
-    result = folds.fold(name, folds.masked(name, node, mask) if mask else node, over)
+    node = folds.masked(name, node, mask) if mask else node
+    result = folds.fold(name, node, over)
+    if name == "multiply" and dtype.kind == "f":
+        result = folds.without_false_nan(result, node, partial(folds.fold, over=over))
     return apply(name, start, cast(result, dtype)) if start else result
 
 
@@ -132,6 +137,8 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
         name = _primitive(ufunc, dtype)
         node = folds.widened(name, node, dtype, node.shape[-1])
         result = folds.running(name, node)
+        if name == "multiply" and dtype.kind == "f":
+            result = folds.without_false_nan(result, node, folds.running)
         if name in ("hypot", "gcd"):  # the first element keeps its sign
             result = apply("where", _is_first(node), node, result)
     else:

@@ -12,9 +12,10 @@ from fusegl.errors import TraceError
 from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
-from fusegl.trace import known, order, primitives, tracer
+from fusegl.trace import known, primitives, tracer
+from fusegl.trace.functions.parts import order
+from fusegl.trace.functions.parts.order import compare, integer, places, take
 from fusegl.trace.operands import as_node, sample
-from fusegl.trace.order import compare, integer, places, take
 from fusegl.trace.recording import apply, broadcast_shape, cast, constant, require_none
 from fusegl.trace.tracer import Tracer
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from fusegl.ir.dtypes import FLOAT64, INT32, INT64
 from fusegl.ir.graph import Node
-from fusegl.trace import order, primitives
+from fusegl.trace import primitives
+from fusegl.trace.functions.parts import order
+from fusegl.trace.functions.parts.order import compare, integer, take
 from fusegl.trace.operands import as_node, deliver, hollow
-from fusegl.trace.order import compare, integer, take
 from fusegl.trace.recording import apply, cast, require_none
 from fusegl.trace.tracer import Tracer, implements
 

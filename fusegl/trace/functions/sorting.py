@@ -8,8 +8,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from fusegl.ir.dtypes import INT64
 from fusegl.ir.graph import Node
-from fusegl.trace import order as ordering
 from fusegl.trace import primitives, tracer
+from fusegl.trace.functions.parts import order as ordering
 from fusegl.trace.operands import as_node, sample
 from fusegl.trace.recording import apply, cast, constant, require_none
 from fusegl.trace.tracer import Tracer, implements

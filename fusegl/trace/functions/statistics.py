@@ -8,8 +8,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32
 from fusegl.trace import primitives, recording
+from fusegl.trace.functions.parts.samples import UNSET, traced
 from fusegl.trace.operands import as_node, deliver, operand
-from fusegl.trace.samples import UNSET, traced
 from fusegl.trace.tracer import Tracer, implements
 
 

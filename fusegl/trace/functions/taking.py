@@ -7,7 +7,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from fusegl.ir.dtypes import BOOL, INT32, INT64
 from fusegl.ir.index import axes
-from fusegl.trace import keys, primitives, recording, tracer
+from fusegl.trace import primitives, recording, tracer
+from fusegl.trace.functions.parts import keys
 from fusegl.trace.operands import as_array, as_node, assigned, deliver, holds_stand_ins, operand, sample
 from fusegl.trace.recording import apply
 from fusegl.trace.tracer import Tracer, implements

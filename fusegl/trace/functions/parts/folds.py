@@ -1,8 +1,7 @@
 """Reductions over any axes, running reductions and sums of products, on nodes."""
 
-import math
-from collections.abc import Collection, Hashable, Sequence
-from itertools import groupby
+from collections.abc import Callable, Collection, Hashable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from fusegl.trace.recording import apply, cast, constant
 Labels = Sequence[Hashable]
 Term = tuple[Node, Labels]  # an operand, and a label for each of its axes
 
+_LONGEST_LOOP = 1 << 31  # its counter is an int
 _BLOCK = 8  # a running reduction does this many steps an element, and shrinks by this much a kernel
 
 
@@ -61,12 +61,23 @@ def fold(name: str, node: Node, over: Collection[int]) -> Node:
     """Combines the axes in `over`. Neighbours share a loop, since their flat index needs no division."""
     shape = tuple(extent for axis, extent in enumerate(node.shape) if axis not in over)
     long = [axis for axis, extent in enumerate(node.shape) if extent != 1]
-    runs = groupby(long, key=lambda axis: axis in over)
-    loops = [math.prod(node.shape[axis] for axis in run) for is_over, run in runs if is_over]
+    loops: list[int] = []
+    for before, axis in pairwise([-1, *long]):
+        if axis in over and before in over and loops[-1] * node.shape[axis] < _LONGEST_LOOP:
+            loops[-1] *= node.shape[axis]
+        elif axis in over:
+            loops.append(node.shape[axis])
     node = primitives.reshape(to_end(node, over), (*shape, *loops))
     for _ in loops:
         node = primitives.reduce(name, node, identity(name, node.dtype))
     return node
+
+
+def without_false_nan(product: Node, factors: Node, combine: Callable[[str, Node], Node]) -> Node:
+    """Regrouped, a part that has overflowed may meet a zero. A product of finite factors is never NaN."""
+    finite = combine("bitwise_and", apply("isfinite", factors, dtype=BOOL))
+    is_false = apply("bitwise_and", finite, apply("isnan", product, dtype=BOOL))
+    return apply("where", is_false, constant(0, product.dtype), product)
 
 
 def running(name: str, node: Node) -> Node:

@@ -1,0 +1,1 @@
+"""What several families of functions are built from."""

@@ -1,0 +1,37 @@
+"""Rewrites the table of traceable functions in docs/functions.md from the tracer's own tables."""
+
+import re
+from collections import defaultdict
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fusegl.trace.tracer import FUNCTIONS, METHODS, UFUNC_METHODS
+
+PAGE = Path(__file__).parent.parent / "docs/functions.md"
+_NAMESPACES = ("", "linalg.", "lib.stride_tricks.")
+
+
+def _family(implementation: Any) -> str:
+    return getattr(implementation, "func", implementation).__module__.rpartition(".")[2]
+
+
+def table() -> str:
+    families = defaultdict(set)
+    for prefix in _NAMESPACES:
+        module = import_module(f"numpy.{prefix}".rstrip("."))
+        for name in module.__all__:
+            value = vars(module).get(name)
+            if callable(value) and value in FUNCTIONS and (not prefix or vars(np).get(name) is not value):
+                families[_family(FUNCTIONS[value])].add(prefix + name)
+    rows = {family: sorted(names) for family, names in sorted(families.items())}
+    rows["ufunc methods"] = sorted(UFUNC_METHODS)
+    rows["ndarray methods"] = sorted(name for name in METHODS if not name.startswith("_"))
+    lines = (f"| {family} | {' '.join(f'`{name}`' for name in names)} |" for family, names in rows.items())
+    return "\n".join(["<!-- table -->", "| Family | Functions |", "|---|---|", *lines, "<!-- end -->"])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(re.sub(r"(?s)<!-- table -->.*<!-- end -->", lambda _: table(), PAGE.read_text()))
