@@ -113,3 +113,24 @@ def test_an_error_leaves_the_arguments_alone(source, error):
     with pytest.raises(error):
         fusegl.jit(program(source))(x, PICKS.copy())
     assert_same(x, X)
+
+
+def test_flat_positions_and_coordinates():
+    def f(x, i):
+        best = np.unravel_index(x.argmax(), x.shape)
+        coords = np.unravel_index(i, x.shape, order="F")
+        wrapped = np.ravel_multi_index((i, -i), x.shape, mode=("clip", "wrap"))
+        return best, x[best], coords, np.ravel_multi_index(coords, x.shape), wrapped
+
+    x = np.random.default_rng(0).random((5, 7))
+    check(f, x, np.array([0, 8, 34], np.uint8).astype(np.int16))
+    with pytest.raises(ValueError, match="out of bounds"):
+        fusegl.jit(f)(x, np.array([35]))
+
+
+def test_sinc_and_apply_along_axis():
+    def f(x):
+        spread = np.apply_along_axis(lambda row, k: np.sort(row)[:k], 1, x, 2)
+        return np.sinc(x), np.sinc(x[0, 0, 0]), spread, np.apply_along_axis(np.ptp, 0, x)
+
+    check(f, np.arange(24, dtype=np.float32).reshape(2, 3, 4) % 5 / 3, rtol=1e-5, atol=1e-6)

@@ -22,8 +22,7 @@ def table() -> str:
     families = defaultdict(set)
     for prefix in _NAMESPACES:
         module = import_module(f"numpy.{prefix}".rstrip("."))
-        for name in module.__all__:
-            value = vars(module).get(name)
+        for name, value in vars(module).items():
             if callable(value) and value in FUNCTIONS and (not prefix or vars(np).get(name) is not value):
                 families[_family(FUNCTIONS[value])].add(prefix + name)
     rows = {family: sorted(names) for family, names in sorted(families.items())}

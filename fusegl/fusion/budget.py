@@ -10,6 +10,7 @@ from fusegl.limits import Limits
 
 _MAX_COST = 2000  # drivers take more than linear time to compile a long shader
 _MAX_SCALARS = 128  # with the buffers' offsets, within the 256 uniform slots that every device has
+_SLOW = "a longer shader would be slow to compile"
 
 
 class Budget:
@@ -51,9 +52,7 @@ class Budget:
             return f"a shader takes at most {_MAX_SCALARS} Python floats"
         if self.passes > limits.loop_passes * 3 // 4:
             return f"a shader's loops may make at most {limits.loop_passes} passes"
-        if self.cost > _MAX_COST and len(self._spent) > 1:
-            return "a longer shader would be slow to compile"
-        return ""
+        return _SLOW if self.cost > _MAX_COST else ""
 
 
 def has_row_reduction(group: Group) -> bool:
@@ -86,7 +85,7 @@ def cuts(group: Group, limits: Limits) -> Iterator[tuple[list[Node], str]]:
         return
     inner = [arg for node in (*body, *_views(body, group)) for arg in node.args if arg in group.nodes]
     computed = [arg for arg in inner if arg.args and arg.op != "view"] or [arg for arg in inner if arg.args]
-    if not computed:
+    if not computed and reason != _SLOW:
         raise LimitError(f"{body[0].label} does not fit this device: {reason}\n  at {body[0].line}")
     yield from (([node], reason) for node in dict.fromkeys(computed))
 

@@ -12,6 +12,7 @@ from fusegl.trace.functions import (  # noqa: F401
     masks,
     nans,
     norms,
+    positions,
     products,
     quantiles,
     ranges,

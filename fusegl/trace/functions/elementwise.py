@@ -184,6 +184,12 @@ def polyval(p: Any, x: Any) -> Any:
     return y
 
 
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    angle = np.pi * x
+    return np.where(angle == 0, 1, np.sin(angle) / angle)[()]
+
+
 def _by_shape_and_dtype(function: Any) -> None:
     def hollow(value: Any) -> Any:
         is_traced = type(value) is Tracer
