@@ -159,3 +159,17 @@ def test_float64_in_32_bits():
     assert len(caught) == 1
     assert "double " not in jitted.lower(x, 0.3).kernels[0].source
     check(f, x, 0.3, precision=32, rtol=1e-6, device=device_with(NO_DOUBLES))
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", "f4", "f8"])
+def test_reversed_and_strided_reads_at_every_alignment(dtype):
+    f = lambda x, column: (np.rot90(x), x[:, ::-1] + column, x[::-1, ::3], x[:, :2].T.copy())
+    for shape in [(16, 16), (8, 8), (2, 3), (4, 6), (9, 12), (2, 17)]:
+        x = np.random.default_rng(0).integers(0, 2 if dtype == "?" else 99, shape).astype(dtype)
+        check(f, x, x[:, :1].copy())
+
+
+def test_a_part_of_a_concatenation_that_is_never_read(device):
+    x = np.arange(780, dtype=np.int16).reshape(260, 3)
+    check(lambda x, s: np.concatenate([x[0] * s, x[1]])[3:], x, 1.5, device=device)
+    check(lambda x: np.concatenate([x[1], x[0] + x[13].min()])[:3], x, device=device)

@@ -134,3 +134,19 @@ def test_sinc_and_apply_along_axis():
         return np.sinc(x), np.sinc(x[0, 0, 0]), spread, np.apply_along_axis(np.ptp, 0, x)
 
     check(f, np.arange(24, dtype=np.float32).reshape(2, 3, 4) % 5 / 3, rtol=1e-5, atol=1e-6)
+
+
+def test_more_work_on_a_selection():
+    def f(x, cells):
+        mask = x > 0.3
+        y = x[mask]
+        y[y > 0.8] = 0
+        y[y < 0.5] *= 3
+        x[mask] = np.interp(y, [0, 1, 2], [5, 7, 6]) + np.searchsorted([0.6, 1.2], y)
+        bounced = cells[mask, :]
+        cells[mask, :] = bounced[:, [2, 0, 1]]
+        bounced[:, [0, 1]] = 9
+        return bounced.sum(), y[y > 1].sum()
+
+    rng = np.random.default_rng(0)
+    check(f, rng.random((5, 7)), rng.random((5, 7, 3)), rtol=1e-12)

@@ -1,5 +1,6 @@
 """Merges a tile's neighbouring loads into wide fetches."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -66,15 +67,17 @@ class Reader:
                 + "xyzw"[offset % 4]
             )
 
+        known = math.gcd(lane.step, 4)  # the bits of `lane` below this never change
+
         def shifted(offset: int, distance: int) -> str:
             """The word at `offset`, moved on by those bits of `lane` that are worth `distance` or less."""
-            if distance < lane.step:
-                return word(offset + lane.constant)
-            taken = body.assign("bool", "shifted", f"({lane.varying.factor_text} & {distance}) != 0")
+            if distance < known:
+                return word(offset + lane.constant % known)
+            taken = body.assign("bool", "shifted", f"({lane.factor_text} & {distance}) != 0")
             choices = shifted(offset + distance, distance // 2), shifted(offset, distance // 2)
             return body.assign("uint", "word", f"{taken} ? {choices[0]} : {choices[1]}")
 
-        return shifted(position, 2) if lane.terms else word(position + lane.constant)
+        return shifted(position, 2)
 
     def _fetch(self, index: Index) -> str:
         position = index - self.start + Index.opaque(f"{self.name}_start")

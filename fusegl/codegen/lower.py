@@ -82,6 +82,11 @@ class Lowered:
 
     def _operands(self, node: Node, coords: Coords) -> list[tuple[Node, Coords]]:
         needs = operands(node, coords)
+        if node.op == "update":
+            # Fusion has dropped a side that no element takes, though a tile's overhang may seem to.
+            present = [arg for arg in node.args if arg in self._group.nodes or arg in self._group.reads]
+            anywhere = present[0], (Index(),) * len(node.shape)
+            return [need for need in needs if need[0] in present] or [anywhere]
         if node.op == "gather":
             source = node.args[0]
             where = tuple(
@@ -187,26 +192,27 @@ class Lowered:
             return
         template = "" if node.op in ("update", "gather") else self._template(node, node.attr)
         for coords in self._needed[node]:
-            args = [self.value(*operand) for operand in operands(node, coords)]
+            needs = self._operands(node, coords)
             if node.op == "gather":
-                expression = self._gather(node, coords, args)
+                self._declare_positions(needs[:-1], needs[-1][1])
+            args = [self.value(*need) for need in needs]
+            if node.op == "gather" or (node.op == "update" and len(args) == 1):
+                expression = args[-1]
             elif node.op == "update":
-                tests = in_box(node.attr, node.shape, coords)[0]
-                inside = tests and self.body.assign(
-                    "bool", "inside", " && ".join(self.body.assign("bool", "inside", test) for test in tests)
-                )
-                expression = f"{inside} ? {args[1]} : {args[0]}" if inside else args[0]
+                tests = in_box(node.attr, node.shape, coords)[0] or ()
+                inside = " && ".join(self.body.assign("bool", "inside", test) for test in tests)
+                expression = f"{self.body.assign('bool', 'inside', inside)} ? {args[1]} : {args[0]}"
             else:
                 expression = template.format(*args, **dict(zip("abc", args, strict=False)))
             self._values[node, coords] = self.body.assign(self.glsl_type(node), node.op, expression)
 
-    def _gather(self, node: Node, coords: Coords, positions: list[str]) -> str:
-        source, where = self._operands(node, coords)[-1]
-        for arg, coord, position in zip(node.args[1:], where, positions, strict=True):
-            if arg.op != "index" and coord.terms and coord not in self._declared:
-                self.body.declare("int", str(coord), f"clamp({position}, 0, {coord.high})")
-                self._declared.add(coord)
-        return self.value(source, where)
+    def _declare_positions(self, needs: list[tuple[Node, Coords]], where: Coords) -> None:
+        for (arg, coords), position in zip(needs, where, strict=True):
+            if arg.op != "index" and position.terms and position not in self._declared:
+                self.body.declare(
+                    "int", str(position), f"clamp({self.value(arg, coords)}, 0, {position.high})"
+                )
+                self._declared.add(position)
 
     def _write(self) -> None:
         group, lanes = self._group, self.tiles.lanes

@@ -9,6 +9,7 @@ from fusegl.ir.graph import Node
 from fusegl.limits import Limits
 
 _MAX_COST = 2000  # drivers take more than linear time to compile a long shader
+_LOAD_CODE = 3
 _MAX_SCALARS = 128  # with the buffers' offsets, within the 256 uniform slots that every device has
 _SLOW = "a longer shader would be slow to compile"
 
@@ -28,11 +29,12 @@ class Budget:
             return
         self._spent.add(node)
         group = self._group
-        self.reads.update(arg for arg in node.args if arg in group.reads)
+        loaded = [arg for arg in node.args if arg in group.reads]
+        self.reads.update(loaded)
         self._scalars += node.op == "scalar"
         for coords in group.nodes[node]:
             copies = group.copies(node, coords)
-            self.cost += cost(node) * copies
+            self.cost += (cost(node) + _LOAD_CODE * len(loaded)) * copies
             if passes(node) or is_loop(node):
                 rounds = group.row // UNROLL + 1 if self._by_rows and not group.is_per_row(coords) else 1
                 # Each element has the library's loops to itself, and a tile can't shrink below four.

@@ -175,7 +175,7 @@ def _patched(graph: Graph) -> set[Node]:
     for node in filter(_is_patch, graph.nodes):
         length, start = chains.get(node.args[0], (0, node.args[0]))
         chains[node] = length + 1, start
-    ends = {node for node, (length, _) in chains.items() if length > (8 if node.size >= _LARGE else 64)}
+    ends = {node for node, (length, _) in chains.items() if length > (8 if node.size >= _LARGE else 16)}
     for output, argument in graph.overwrites.items():
         node = graph.outputs[output]
         if (

@@ -242,8 +242,8 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
             return bool(values)
         raise refuse(
             "Python can't branch on a traced array, as its values aren't known until the shader runs. "
-            "Use np.where(condition, a, b), and & | ~ for and, or and not; or list a scalar argument "
-            "in static_argnames."
+            "Use np.where(condition, a, b), np.maximum for max, and & | ~ for and, or and not; or list a "
+            "scalar argument in static_argnames."
         )
 
     def _values(self) -> Any:

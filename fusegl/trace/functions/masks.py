@@ -17,7 +17,7 @@ from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
 from fusegl.trace import primitives, recording, tracer, trees
 from fusegl.trace.functions.parts import keys
-from fusegl.trace.operands import as_node, assigned, fitted, operand
+from fusegl.trace.operands import as_node, assigned, deliver, fitted, operand
 from fusegl.trace.recording import apply
 from fusegl.trace.tracer import Lazy, Tracer, implements, read
 
@@ -26,6 +26,8 @@ _ELEMENTWISE = {
     *(np.fix, np.isposinf, np.isneginf, np.zeros_like, np.ones_like, np.full_like, np.empty_like),
     *(operator.pow, operator.ipow),
 }
+# These are elementwise in the argument at this position.
+_LOOKUPS = {np.interp: 0, np.digitize: 0, np.isin: 0, np.sinc: 0, np.searchsorted: 1, np.polyval: 1}
 _TAKE_WHERE = {np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all}
 _TAKE_WHERE |= {np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd}
 _LEAST, _GREATEST = {np.min, np.amin, np.nanmin}, {np.max, np.amax, np.nanmax}
@@ -70,6 +72,9 @@ class Selection(Lazy, NDArrayOperatorsMixin):
     def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if function in _ELEMENTWISE or (isinstance(function, np.ufunc) and not function.signature):
             return self._elementwise(function, args, kwargs)
+        lazy = [leaf for leaf in trees.leaves((args, kwargs)) if type(leaf) is Selection]
+        if len(lazy) == 1 and _LOOKUPS.get(function) in [i for i, arg in enumerate(args) if arg is self]:
+            return Selection(self._mask, function(*map(_all_values, args), **kwargs), self._axis)
         if args and args[0] is self and function in _REDUCTIONS and len(args) <= 2:
             return self._reduced(function, *args[1:], **kwargs)
         if function is np.linalg.norm and len(args) <= 2 and kwargs.get("axis") is not None:
@@ -134,20 +139,32 @@ class Selection(Lazy, NDArrayOperatorsMixin):
     def __ipow__(self, exponent: Any) -> Any:
         return self._elementwise(operator.ipow, (self, exponent), {})
 
+    def _is_finer_mask(self, key: Any) -> bool:
+        """As in `y[y > 1]`."""
+        is_mask = type(key) is Selection and key.dtype == BOOL
+        return is_mask and self.ndim == key.ndim == 1 and self._lines_up(key)
+
     def __getitem__(self, key: Any) -> "Selection":
+        if self._is_finer_mask(key):
+            return Selection(as_node(key._or(False)), self._values.copy(), 0)
         axis = 0
         placed = keys.spelled_out(self._values.shape, key)
+        picks = [item for item, _ in placed if keys.is_pick(item)]
         for item, first in placed:
-            if isinstance(item, np.ndarray):
+            is_array = isinstance(item, np.ndarray)
+            if is_array and (len(picks) > 1 or item.ndim != 1 or item.dtype == BOOL):
                 _refuse()
             if item is not None and item is not Ellipsis and first == self._axis:
                 lazy_axis = axis if type(item) is slice and item == slice(None) else _refuse()
-            axis += item is None or type(item) is slice
+            axis += item is None or type(item) is slice or is_array
         return Selection(self._mask, self._values[key], lazy_axis)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        part = self[key]
-        part._values[...] = _all_values(value) if part._lines_up(value) else _refuse()
+        new = _all_values(value) if self[key]._lines_up(value) else _refuse()
+        if self._is_finer_mask(key):
+            deliver(assigned(new, self.dtype), self._values, where=key._values)
+        else:
+            self._values[key] = new
 
     __len__ = __iter__ = __bool__ = __int__ = __float__ = __index__ = __array__ = __reduce_ex__ = _refuse
 
