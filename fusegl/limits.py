@@ -20,8 +20,5 @@ class Limits:
     array_bytes: int = (1 << 31) - (1 << 16)
     # llvmpipe ends an invocation's loops, silently, after this many passes in all.
     loop_passes: int = 65535
-
-    @property
-    def texture_reads(self) -> bool:
-        """Mesa reads a storage block one SIMD lane at a time, but a buffer texture all at once."""
-        return self.software
+    # Whether to read through buffer textures. Mesa reads a storage block one SIMD lane at a time.
+    texture_reads: bool = True

@@ -11,11 +11,20 @@ import fusegl
 from fusegl.backends.egl import EGLContext
 from fusegl.limits import Limits
 
-GPU_LIKE = Limits(software=False, blocks=8, alignment=256)
+GPU_LIKE = Limits(software=False, texture_reads=False, blocks=8, alignment=256)
 TINY = Limits(
     blocks=4, block_bytes=1 << 16, textures=3, texels=1 << 14, alignment=256, groups=99, group_size=16
 )
-TINY_GPU = Limits(software=False, blocks=8, block_bytes=1 << 16, alignment=256, groups=33, group_size=8)
+TINY_GPU = Limits(
+    software=False,
+    texture_reads=False,
+    blocks=8,
+    block_bytes=1 << 16,
+    texels=1 << 14,
+    alignment=256,
+    groups=33,
+    group_size=8,
+)
 NO_DOUBLES = Limits(float64=False)
 
 

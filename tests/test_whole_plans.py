@@ -10,7 +10,7 @@ from benchmarks.programs import PROGRAMS
 from benchmarks.workloads import dense_relu, layernorm_gelu, nbody, softmax
 from fusegl import Spec
 from tests.cases.programs import heat_inplace
-from tests.helpers import GPU_LIKE, TINY, assert_same, check, device_with, normal, validate_glsl
+from tests.helpers import GPU_LIKE, TINY, TINY_GPU, assert_same, check, device_with, normal, validate_glsl
 
 CLASSES = pytest.mark.parametrize("limits", [None, GPU_LIKE], ids=["default", "gpu-like"])
 
@@ -210,6 +210,11 @@ def test_arrays_larger_than_a_binding_are_done_in_parts():
         return y, x.sum(1), x[::-1] > 0
 
     check(f, np.round(normal(700, 203) * 9), np.array([0, 350, 698]), rtol=0, device=device_with(TINY))
+
+
+def test_a_gpu_reads_through_textures_what_a_block_cannot_hold():
+    f = lambda x, i: (x.sum(0), x[i])
+    check(f, np.round(normal(200, 203)), np.array([199, 0]), rtol=0, device=device_with(TINY_GPU))
 
 
 @pytest.mark.slow

@@ -97,6 +97,7 @@ def _query(gl: GL, software: bool) -> Limits:
     alignments = (gl.GL_SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT, gl.GL_TEXTURE_BUFFER_OFFSET_ALIGNMENT)
     return Limits(
         software=software,
+        texture_reads=software,
         float64=True,  # part of OpenGL since 4.0
         blocks=min(map(gl.integer, blocks)),
         block_bytes=gl.integer(gl.GL_MAX_SHADER_STORAGE_BLOCK_SIZE),

@@ -121,7 +121,7 @@ class _Step:
             ]
             textures = list(zip(self._reads, reads, strict=True))
             blocks = list(zip((node for node, _ in self._writes), writes, strict=True))
-            if not device._limits.texture_reads:
+            if not program.texture_reads:
                 blocks, textures = blocks + textures, []
             self._dispatches.append(((ctypes.c_int * len(values))(*values), groups, blocks, textures))
         self._shader(False)

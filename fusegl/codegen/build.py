@@ -1,13 +1,15 @@
 """From a traced graph to its plan: simplify, fuse, then write each group's shader and dispatches."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 import networkx as nx
 
 from fusegl.codegen import compute
 from fusegl.codegen.dispatch import dispatches, too_large
+from fusegl.codegen.loads import TEXEL
 from fusegl.codegen.lower import Lowered
-from fusegl.codegen.plan import Kernel, Plan, Program
+from fusegl.codegen.plan import SLACK, Kernel, Plan, Program
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.schedule import schedule
 from fusegl.errors import LimitError
@@ -25,6 +27,10 @@ def build(name: str, traced: Graph, limits: Limits, *, doubles: bool = True, fus
     for node in graph.nodes:
         _require_32_bit_indices(node)
     groups = fuse(graph, limits, enabled=fused)
+    largest = max((node.nbytes for group in groups for node in group.reads), default=0)
+    if not limits.texture_reads and limits.block_bytes < largest + SLACK <= limits.texels * TEXEL:
+        limits = replace(limits, texture_reads=True)  # they reach further than a storage block
+        groups = fuse(graph, limits, enabled=fused)
     programs: dict[Hashable, Program] = {}  # a Python loop makes the same group over and over
     kernels = []
     for position, group in enumerate(groups):
@@ -78,7 +84,7 @@ def _program(group: Group, limits: Limits, scalars: Scalars) -> Program:
         raise LimitError(f"a shader's loops may make at most {limits.loop_passes:,} passes\n  at {line}")
     source, full_source, launch = compute.shader(lowered, chosen, limits)
     launches = tuple(dispatches(group, lowered, chosen, launch, limits))
-    return Program(source, full_source, launch, launches, tuple(lowered.snippets))
+    return Program(source, full_source, launch, launches, tuple(lowered.snippets), limits.texture_reads)
 
 
 def _require_32_bit_indices(node: Node) -> None:

@@ -42,6 +42,7 @@ class Program:
     launch: tuple[str, ...]  # the names of a dispatch's integers
     dispatches: tuple[Dispatch, ...]
     snippets: tuple[Snippet, ...]
+    texture_reads: bool
 
     @cached_property
     def has_status(self) -> bool:
