@@ -42,8 +42,14 @@ class Array(Shaped):
             "an Array has no operators: use them inside a jitted function, or on np.asarray(array)"
         )
 
+    def __reduce__(self) -> Any:
+        return to_device, (np.asarray(self), self.device.name)
+
     def __deepcopy__(self, memo: Any) -> "Array":
-        return Array(self.device, self._lease, self.shape, self.dtype)  # a write replaces the lease
+        with self.device._use:
+            return Array(
+                self.device, self.device._memory.copy(self._lease, self.nbytes), self.shape, self.dtype
+            )
 
     def __repr__(self) -> str:
         return f"<Array {self.dtype}[{','.join(map(str, self.shape))}] on {self.device.name}>"

@@ -33,6 +33,11 @@ class Lease:
         if pool:
             pool.leased.add(buffer)
 
+    @property
+    def is_borrowed(self) -> bool:
+        """Whether the buffer is a caller's own array."""
+        return self._pool is None
+
     def __del__(self) -> None:
         if self._pool:
             self._pool.keep(self.buffer)
@@ -101,8 +106,15 @@ class Memory:
         self.write(lease, array)
         return lease
 
+    def copy(self, lease: Lease, nbytes: int) -> Lease:
+        gl, copy = self._gl, self.allocate(nbytes)
+        gl.glBindBuffer(gl.GL_COPY_READ_BUFFER, lease.buffer.name)
+        gl.glBindBuffer(gl.GL_COPY_WRITE_BUFFER, copy.buffer.name)
+        gl.glCopyBufferSubData(gl.GL_COPY_READ_BUFFER, gl.GL_COPY_WRITE_BUFFER, 0, 0, nbytes)
+        return copy
+
     def borrow(self, array: np.ndarray) -> Lease:
-        """For reading, and only until the call ends."""
+        """Only until the call ends. The buffer may be the array's own memory."""
         return self.upload(array)
 
     def write(self, lease: Lease, array: np.ndarray) -> None:
@@ -169,10 +181,10 @@ class SharedMemory(Memory):
         # The array's base holds the lease, so the buffer is reused only once every view is gone.
         base = _Leased.from_address(host.ctypes.data)
         base.lease = lease
-        return np.ndarray(shape, dtype, base)
+        return np.ndarray(shape, dtype, base)  # type: ignore[arg-type]
 
 
-class _Leased(ctypes.Array):  # type: ignore[type-arg]
+class _Leased(ctypes.Array):
     """Host memory, as an object that NumPy takes as a base. Its length is the most that an array may have."""
 
     _type_, _length_ = ctypes.c_char, (1 << 31) - 1
