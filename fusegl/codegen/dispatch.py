@@ -40,7 +40,7 @@ class _Array:
 def dispatches(
     group: Group, lowered: Lowered, schedule: Schedule, launch: tuple[str, ...], limits: Limits
 ) -> Iterator[Dispatch]:
-    alignment = math.lcm(limits.alignment, TEXEL)
+    alignment = math.lcm(limits.alignment, schedule.widest_store)
     written = (node for node in group.writes if node.op != "check")
     writes = [
         _Array(*each, limits.block_bytes, alignment) for each in zip(written, lowered.writers, strict=True)

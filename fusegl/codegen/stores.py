@@ -41,7 +41,7 @@ class Writer:
             for first, run, _ in self._runs
             for size in (first.step, first.constant, len(run) * dtype.itemsize)
         )
-        width = math.gcd(TEXEL, *sizes)
+        width = math.gcd(schedule.widest_store, *sizes)
         # Invocations that share a word change their parts of it atomically.
         self.is_atomic = width < 4 or combine != "set"
         has_long_run = any(_is_long(len(run) * dtype.itemsize) for _, run, _ in self._runs)
@@ -56,7 +56,7 @@ class Writer:
 
     def _type(self, size: int) -> str:
         if self._schedule.paired_stores and size > 4:
-            return {8: "double", 16: "dvec2"}[size]
+            return {8: "double", 16: "dvec2", 32: "dvec4"}[size]
         return {4: "uint", 8: "uvec2", 16: "uvec4"}[size]
 
     def _joined(self, words: list[str]) -> str:

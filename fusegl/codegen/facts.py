@@ -1,0 +1,86 @@
+"""What a schedule needs to know about a kernel."""
+
+import math
+
+from fusegl.fusion import budget
+from fusegl.fusion.cost import LOAD, UNROLL, cost, is_loop, passes
+from fusegl.fusion.group import Group
+from fusegl.ir.access import last_axis
+from fusegl.ir.graph import Node
+from fusegl.ir.index import Index, flatten
+from fusegl.limits import Limits
+
+SMALL_AXIS = 8  # an invocation takes all of a last axis this short
+_UNROLLED_COST = 4800  # per invocation; past it, compiling takes longer than the tile ever saves
+LARGE_MATMUL = 1 << 26  # products; it repays four times as much code
+
+
+class Facts:
+    def __init__(self, group: Group, limits: Limits) -> None:
+        self.group, self._limits = group, limits
+        self.last = last_axis(group.shape)
+        self.work = max(1, budget.total(group, limits).cost)
+        self.passes = sum(
+            passes(node) * group.copies(node, each) * group.trips(node, each)
+            for node, places in group.nodes.items()
+            for each in places
+        )
+        self.loops = [node for node in group.nodes if is_loop(node)]
+        self.written = [node.dtype.itemsize for node in group.writes if node.op != "check"]
+        self.loads = [
+            (node, coords, flatten(coords, node.shape))
+            for node, places in group.reads.items()
+            for coords in places
+        ]
+        own = flatten(group.own, group.shape)
+        self.is_linear = all(index.terms in (own.terms, ()) for *_, index in self.loads) and not any(
+            node.op in ("update", "index") for node in group.nodes
+        )
+        self.is_matmul = (
+            bool(self.loops)
+            and self.is_shared(self.last)
+            and any(self.is_shared(axis, self.last) for axis in range(self.last) if group.shape[axis] > 1)
+        )
+        self.products = max(node.args[0].size for node in self.loops) if self.is_matmul else 0
+
+    def fits(self, tile: int) -> bool:
+        most = _UNROLLED_COST * (4 if self.products >= LARGE_MATMUL else 1)
+        return tile * self.work <= most and tile * self.passes * UNROLL <= self._limits.loop_passes // 8
+
+    def wants_rows(self) -> bool:
+        group = self.group
+        if group.row <= SMALL_AXIS:
+            return False
+        per_row = sum(
+            LOAD if node in group.reads else cost(node)
+            for node, places in (*group.nodes.items(), *group.reads.items())
+            for coords in places
+            if group.is_per_row(coords) and group.depends(coords)
+        )
+        is_worth_it = per_row >= 60 and not self.loops and not self.passes and self.has_whole_words()
+        is_possible = math.prod(group.shape) // group.row >= 64 and group.row <= self._limits.loop_passes
+        return budget.has_row_reduction(group) or (self._limits.software and is_worth_it and is_possible)
+
+    def has_whole_words(self) -> bool:
+        return all(size * self.group.row % 4 == 0 for size in self.written)
+
+    def suits_flat(self) -> bool:
+        if self.group.target or self.loops or self.wants_rows():
+            return False
+        return self.is_linear or self.group.row < 16 or not self.has_whole_words()
+
+    def in_loop(self) -> list[tuple[Node, tuple[Index, ...], Index]]:
+        return [load for load in self.loads if self.group.extents(load[1])] if self.loops else self.loads
+
+    def is_contiguous(self, name: str) -> bool:
+        """Whether some load walks through memory as this variable counts up."""
+        return any(
+            atom.text == name and abs(factor) == 1
+            for *_, index in self.in_loop()
+            for atom, factor in index.terms
+        )
+
+    def is_shared(self, axis: int, by: int | None = None) -> bool:
+        """Whether some load is the same all along this axis, though not along `by`."""
+        used = [index.variables for *_, index in self.in_loop() if index.terms]
+        return any(f"i{axis}" not in names and (by is None or f"i{by}" in names) for names in used)
