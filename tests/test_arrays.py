@@ -119,7 +119,7 @@ def test_past_a_limit_is_refused_at_once():
     with pytest.raises(fusegl.LimitError, match="can reach at once"):
         fusegl.jit(lambda table, i: table[i], device=device_with(TINY))(row, np.arange(3))
     with pytest.raises(fusegl.LimitError, match="indices up to"):
-        fusegl.jit(lambda a, b: (a + b).ravel().sum())(column, row)
+        fusegl.jit(lambda a, b: (a + b).ravel().sum())(column, row[1:])
 
 
 @pytest.mark.parametrize("name", ELEMENTWISE)
