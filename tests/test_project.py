@@ -72,7 +72,7 @@ def test_an_install_works_outside_the_checkout(how, tmp_path):
         return done.stdout
 
     succeed(sys.executable, "-m", "venv", "env")
-    source = f"fusegl[accelerate] @ git+{ROOT.as_uri()}"
+    source = f"fusegl[accelerate] @ git+file://localhost{ROOT}"
     if how == "wheel":
         succeed("git", "clone", ROOT, "clone")
         succeed("env/bin/pip", "wheel", "--no-deps", "./clone")
