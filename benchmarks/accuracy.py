@@ -17,7 +17,7 @@ from fusegl.ir.ops import OPS, Op
 ROUNDED = [op for op in OPS.values() if op.ulp]
 _FRACTIONS = (2.4, 1 / 2.2, -1.5, 7.3)
 # NumPy has these in no type wider than float64.
-_BY_MPMATH = {"erf": mpmath.erf, "gelu": lambda x: x * mpmath.ncdf(max(min(x, 50), -50))}
+_BY_MPMATH = {"erf": mpmath.erf, "gelu": lambda x: x * mpmath.ncdf(x)}
 
 
 def special(dtype: np.dtype) -> np.ndarray:
@@ -79,7 +79,7 @@ def _exact(op: Op, args: list[np.ndarray]) -> np.ndarray:
     if op.name in _BY_MPMATH and args[0].dtype == np.float64:
         wide = op.reference(args[0]).astype(np.longdouble)
         with mpmath.workprec(80):
-            for i in np.flatnonzero(np.isfinite(args[0]) & (wide != 0)):
+            for i in np.flatnonzero((abs(args[0]) < 50) & (args[0] != 0)):
                 wide[i] = np.longdouble(str(_BY_MPMATH[op.name](mpmath.mpf(args[0][i]))))
         return wide
     with np.errstate(all="ignore"):

@@ -116,9 +116,14 @@ real logaddexp_T(real x, real y) {
     return (x > y ? x : y) + (x == y ? ln2_T : excess);
 }
 
+const float log2_e_less_one_f32 = 0.442695041;
+const double log2_e_less_one_f64 = 0.44269504088896341lf;
+
 real logaddexp2_T(real x, real y) {
     real lost;
     real ratio = exp2_T(logaddexp_gap_T(x, y, lost));
-    precise real excess = log1p_T(ratio + ratio * (lost * ln2_T)) * log2_e_T;
-    return (x > y ? x : y) + (x == y ? 1.0 : excess);
+    precise real excess = log1p_T(ratio + ratio * (lost * ln2_T));
+    // excess log2(e) goes in as two terms, so that little is rounded before the sum can cancel.
+    precise real sum = ((x > y ? x : y) + excess) + excess * log2_e_less_one_T;
+    return x == y ? x + 1.0 : sum;
 }

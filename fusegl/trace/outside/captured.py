@@ -181,7 +181,7 @@ class Captured:
         for path in bytecode.paths(code):
             line = Line(code.co_filename, path.line)
             self._dynamic |= Step("attribute", "__dict__") in path.steps
-            if path.root == "value":
+            if path.root == "value" or path.name == "__class__":  # `super()` reads that, and makes nothing
                 self._add_chains(path.steps, line)
                 continue
             value = self._root(path, namespace, cells)
