@@ -122,8 +122,9 @@ const double log2_e_less_one_f64 = 0.44269504088896341lf;
 real logaddexp2_T(real x, real y) {
     real lost;
     real ratio = exp2_T(logaddexp_gap_T(x, y, lost));
-    precise real excess = log1p_T(ratio + ratio * (lost * ln2_T));
+    precise real excess = log1p_T(ratio);
     // excess log2(e) goes in as two terms, so that little is rounded before the sum can cancel.
-    precise real sum = ((x > y ? x : y) + excess) + excess * log2_e_less_one_T;
+    precise real rest = excess * log2_e_less_one_T + lost * ratio / (1.0 + ratio);
+    precise real sum = ((x > y ? x : y) + excess) + rest;
     return x == y ? x + 1.0 : sum;
 }
