@@ -278,3 +278,16 @@ def test_state_that_the_function_changes_is_never_replayed():
     for step in (1, 1, 2, 1):
         remember(X, step)
         assert model.step == step
+
+
+def test_an_array_from_a_cache_can_be_read_but_not_written():
+    table = functools.cache(lambda size: np.arange(size, dtype=np.float32))
+
+    def writes(x):
+        values = table(5)
+        values += 1
+        return x * values
+
+    with pytest.raises(fusegl.TraceError, match="captured array"):
+        fusegl.jit(writes)(X)
+    assert_same(fusegl.jit(lambda x, i: x * table(5)[i])(X, np.arange(5)), X * TABLE)

@@ -14,7 +14,7 @@ from abc import ABC
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial, wraps
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, Generic, Protocol
 
@@ -31,6 +31,7 @@ from fusegl.trace.outside.proxies import Proxy, proxy, unwrapped
 from fusegl.trace.tracer import Tracer
 
 _AS_THEY_ARE = (*VALUES, type, Proxy, Tracer, HostNumber)
+_CACHED = type(cache(int))
 _MUTABLE = (list, dict, OrderedDict)
 _PLAIN_BASES = (
     object,
@@ -148,6 +149,8 @@ class Rebinder:
             return tracer.captured(np.asarray(value))
         if kind is FunctionType:
             return self._function(value)
+        if kind is _CACHED:
+            return self._cached(value)
         if kind is MethodType:
             function = self.wrap(value.__func__)
             is_own = type(value.__func__) is FunctionType and self._is_own(value.__func__)
@@ -182,6 +185,16 @@ class Rebinder:
             if id(each) in copies:
                 copies[id(each)].cell_contents = self.wrap(each.cell_contents)
         return copy
+
+    def _cached(self, function: Any) -> Any:
+        """What it returns outlives the call, so its arrays are captured ones, and can't be written."""
+
+        @wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return self.wrap(function(*args, **kwargs))
+
+        vars(call).update(cache_info=function.cache_info, cache_clear=function.cache_clear)
+        return call
 
     def _scope(self, real: dict[str, Any]) -> _Globals:
         def import_(*args: Any, **kwargs: Any) -> Any:
@@ -237,6 +250,8 @@ class Rebinder:
             return list(value)
         if kind is FunctionType:
             return self._read_by(value)
+        if kind is _CACHED:
+            return [np]
         if kind is MethodType:
             return [value.__func__, value.__self__]
         if kind is partial:
