@@ -1,0 +1,35 @@
+"""Softmax and its kin."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from fusegl.nn._arrays import arrays, floats, quiet
+
+
+def _below_maximum(x: Any, dim: int) -> Any:
+    normalize_axis_index(dim, max(x.ndim, 1))
+    return x - x.max(dim, keepdims=True) if x.size else x
+
+
+@quiet
+def softmax(input: Any, dim: int = -1) -> Any:
+    """exp(input), scaled so that it sums to 1 along `dim`."""
+    dtype, (x,) = floats(input)
+    weights = np.exp(_below_maximum(x, dim))
+    return (weights / weights.sum(dim, keepdims=True)).astype(dtype, copy=False)
+
+
+@quiet
+def log_softmax(input: Any, dim: int = -1) -> Any:
+    """log(softmax(input, dim)), which stays finite where softmax underflows."""
+    dtype, (x,) = floats(input)
+    shifted = _below_maximum(x, dim)
+    return (shifted - np.log(np.exp(shifted).sum(dim, keepdims=True))).astype(dtype, copy=False)
+
+
+def hardmax(x: Any) -> Any:
+    """1 at every maximum of the last axis, else 0, in the dtype of `x`. A row with a NaN has no maximum."""
+    (x,) = arrays(x)
+    return (x == x.max(-1, keepdims=True)).astype(x.dtype) if x.size else x.copy()
