@@ -8,6 +8,7 @@ from fusegl.codegen.plan import Plan
 from fusegl.errors import DeviceError, FuseGLError, LimitError, PrecisionWarning, TraceError
 from fusegl.ir.spec import Spec
 from fusegl.jitted import jit
+from fusegl.loops import fori_loop, scan, while_loop
 from fusegl.snippets import elementwise
 
 __all__ = [
@@ -22,8 +23,11 @@ __all__ = [
     "TraceError",
     "devices",
     "elementwise",
+    "fori_loop",
     "get_device",
     "jit",
     "nn",
+    "scan",
     "to_device",
+    "while_loop",
 ]

@@ -52,6 +52,8 @@ class Compiled:
                 results[output.position] = _write_back(arrays[output.argument], result)
             elif resident:
                 result.dtype = output.dtype
+            elif output.weak:
+                results[output.position] = result.item()
             elif output.scalar or not output.dtype.isnative:
                 results[output.position] = result[()] if output.scalar else result.astype(output.dtype)
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+SLACK = 512  # a tile may read and write this many bytes past the end of an array
+
 
 @dataclass(frozen=True)
 class Limits:

@@ -7,10 +7,10 @@ from contextlib import suppress
 import numpy as np
 
 from fusegl.backends.gl import GL, GLObject
-from fusegl.codegen.plan import SLACK
 from fusegl.errors import LimitError
 from fusegl.ir import dtypes
 from fusegl.ir.graph import Shape
+from fusegl.limits import SLACK
 
 POOL_BYTES = 512 << 20  # idle buffers are kept, since fresh pages cost more than most kernels
 POOL_COUNT = 512

@@ -9,28 +9,30 @@ from fusegl.codegen import compute
 from fusegl.codegen.dispatch import dispatches, too_large
 from fusegl.codegen.loads import TEXEL
 from fusegl.codegen.lower import Lowered
-from fusegl.codegen.plan import SLACK, Kernel, Plan, Program
+from fusegl.codegen.plan import Kernel, Plan, Program
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.schedule import schedule
 from fusegl.errors import LimitError
-from fusegl.fusion.fuse import dependencies, fuse, inputs
+from fusegl.fusion.fuse import fuse
 from fusegl.fusion.group import Group
+from fusegl.fusion.order import dependencies, groups_in
 from fusegl.fusion.simplify import simplify
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.index import Index
 from fusegl.ir.text import type_text
-from fusegl.limits import Limits
+from fusegl.limits import SLACK, Limits
 
 
 def build(name: str, traced: Graph, limits: Limits, *, doubles: bool = True, fused: bool = True) -> Plan:
     graph = simplify(traced)
     for node in graph.nodes:
         _require_32_bit_indices(node)
-    groups = fuse(graph, limits, enabled=fused)
-    largest = max((node.nbytes for group in groups for node in group.reads), default=0)
+    stages = fuse(graph, limits, enabled=fused)
+    largest = max((node.nbytes for group in groups_in(stages) for node in group.reads), default=0)
     if not limits.texture_reads and limits.block_bytes < largest + SLACK <= limits.texels * TEXEL:
         limits = replace(limits, texture_reads=True)  # they reach further than a storage block
-        groups = fuse(graph, limits, enabled=fused)
+        stages = fuse(graph, limits, enabled=fused)
+    groups = list(groups_in(stages))
     programs: dict[Hashable, Program] = {}  # a Python loop makes the same group over and over
     kernels = []
     for position, group in enumerate(groups):
@@ -40,7 +42,7 @@ def build(name: str, traced: Graph, limits: Limits, *, doubles: bool = True, fus
     dag = nx.relabel_nodes(dependencies(groups), dict(enumerate(kernel.name for kernel in kernels)))
     for kernel, group in zip(kernels, groups, strict=True):
         dag.add_node(kernel.name, ops=_ops(group), shape=group.shape)
-    return Plan(traced.dag, dag, kernels, name, graph)
+    return Plan(traced.dag, dag, kernels, name, graph, stages)
 
 
 def _ops(group: Group) -> tuple[str, ...]:
@@ -48,7 +50,7 @@ def _ops(group: Group) -> tuple[str, ...]:
 
 
 def _name(position: int, group: Group) -> str:
-    ops = list(dict.fromkeys(op for op in _ops(group) if op != "view")) or ["copy"]
+    ops = list(dict.fromkeys(op for op in _ops(group) if op not in ("view", "slot", "carry"))) or ["copy"]
     return "_".join([f"k{position}", *(ops if len(ops) <= 4 else [*ops[:2], "to", ops[-1]])])
 
 
@@ -74,7 +76,7 @@ def _structure(group: Group) -> Hashable:
 
 
 def _program(group: Group, limits: Limits, scalars: Scalars) -> Program:
-    for node in (*inputs(group), *group.writes):
+    for node in (*group.inputs, *group.writes):
         if node.nbytes > limits.array_bytes:
             raise too_large(node, limits.array_bytes, "that one array may hold")
     chosen = schedule(group, limits)
@@ -84,12 +86,24 @@ def _program(group: Group, limits: Limits, scalars: Scalars) -> Program:
         raise LimitError(f"a shader's loops may make at most {limits.loop_passes:,} passes\n  at {line}")
     source, full_source, launch = compute.shader(lowered, chosen, limits)
     launches = tuple(dispatches(group, lowered, chosen, launch, limits))
-    return Program(source, full_source, launch, launches, tuple(lowered.snippets), limits.texture_reads)
+    return Program(
+        source,
+        full_source,
+        launch,
+        launches,
+        tuple(lowered.snippets),
+        limits.texture_reads,
+        chosen.rounds,
+        4 * lowered.saved.words * min(lowered.tiles.count, chosen.most_places) if lowered.saved else 0,
+        tuple(lowered.slides.values()),
+        chosen.alignment,
+    )
 
 
 def _require_32_bit_indices(node: Node) -> None:
     """An array that is never stored may be of any size, but its coordinates have to fit an int."""
-    pending: list[Index] = list(node.attr) if node.op == "view" else [node.attr] if node.op == "index" else []
+    attr = node.attr if isinstance(node.attr, tuple) else [node.attr]
+    pending = [each for each in attr if isinstance(each, Index)]
     largest = max(node.shape, default=0)
     while pending:
         index = pending.pop()

@@ -3,7 +3,7 @@
 Its interface, which `backends` fills in:
 
 - storage block 0 holds the status words; then come the writes, and then the reads unless they are
-  buffer textures, which take the texture units from 0 on;
+  buffer textures, which take the texture units from 0 on, and last a loop's saved carries;
 - the uniform `launch` holds the integers named in `Shader.launch`, which `dispatch.py` works out;
 - the uniform `numbers` holds the Python floats, two words each.
 """
@@ -11,7 +11,10 @@ Its interface, which `backends` fills in:
 import re
 from typing import NamedTuple
 
+import numpy as np
+
 from fusegl.codegen import library
+from fusegl.codegen.iteration import PAUSED, SAVED
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.plan import LAUNCH_LOCATION, NO_FAILURE, NUMBERS_LOCATION
 from fusegl.codegen.scalars import ZERO
@@ -21,7 +24,7 @@ from fusegl.ir.ops import Snippet
 from fusegl.limits import Limits
 
 _LAUNCH = re.compile(
-    r"first_place|end_place|count|first_check|nothing|window_(start|end)|(in|out)\d+_(start|size)"
+    r"first_place|end_place|count|first_check|nothing|fuel|resumed|pass\d+|window_(start|end)|(in|out)\d+_(start|size)"
 )
 # Once llvmpipe's loop budget is spent, a loop runs its body at most once.
 _LOOP_PROBE = ["int probes = 0;", "while (probes < 2 + nothing) probes++;", "if (probes < 2) loops_cut = 1;"]
@@ -41,7 +44,7 @@ def shader(lowered: Lowered, schedule: Schedule, limits: Limits) -> Shader:
     def source(quick: bool) -> str:
         helpers = library.link("\n".join(statements), quick=quick)
         main = statements + ["if (hard_case) rerun = 1;"] * ("hard_case" in helpers)
-        has_status = not {"rerun", "loops_cut", "failed"}.isdisjoint(_names(main))
+        has_status = not {"rerun", "loops_cut", "failed", "unfinished"}.isdisjoint(_names(main))
         sections = [
             f"#version 430\nlayout(local_size_x = {schedule.group_size}) in;",
             "\n".join(_declarations(lowered, limits, len(launch), has_status)),
@@ -74,7 +77,10 @@ def _statements(lowered: Lowered, schedule: Schedule) -> list[str]:
         start.append(f"float {ZERO} = intBitsToFloat(nothing);")
     if "failure" in used:
         start.append(f"int failure = {NO_FAILURE};")
-        body.append(f"if (failure != {NO_FAILURE}) atomicMin(failed, failure);")
+        is_final = f" && !{PAUSED}" if lowered.saved else ""
+        body.append(f"if (failure != {NO_FAILURE}{is_final}) atomicMin(failed, failure);")
+    if not schedule.rounds:
+        body.append(f"if ({PAUSED}) unfinished = 1;")
     return [*start, "", *body, *_LOOP_PROBE * any(snippet.has_loop for snippet in lowered.snippets)]
 
 
@@ -83,10 +89,12 @@ def _declarations(lowered: Lowered, limits: Limits, launch: int, has_status: boo
     if lowered.uniforms:
         lines.append(f"layout(location = {NUMBERS_LOCATION}) uniform uvec2 numbers[{len(lowered.uniforms)}];")
     if has_status:
-        lines.append("layout(std430, binding = 0) buffer Status { int rerun, loops_cut, failed; };")
+        lines.append(
+            "layout(std430, binding = 0) buffer Status { int rerun, loops_cut, failed, unfinished; };"
+        )
     blocks = [
         (binding, "" if writer.is_atomic else "writeonly ", glsl_type, name, writer.dtype)
-        for binding, writer in enumerate(lowered.writers, start=1)
+        for binding, writer in enumerate(lowered.writers.values(), start=1)
         for name, glsl_type in writer.arrays.items()
     ]
     for unit, reader in enumerate(lowered.readers.values()):
@@ -97,6 +105,9 @@ def _declarations(lowered: Lowered, limits: Limits, launch: int, has_status: boo
             blocks.append(
                 (len(lowered.writers) + 1 + unit, "readonly ", glsl_type, reader.name, reader.dtype)
             )
+    if lowered.saved:
+        binding = 1 + len(lowered.writers) + (0 if limits.texture_reads else len(lowered.readers))
+        blocks.append((binding, "", "uint", SAVED, np.dtype(np.uint32)))
     for binding, access, glsl_type, name, dtype in blocks:
         block = f"{name.title()} {{ {glsl_type} {name}[]; }}"
         lines.append(f"layout(std430, binding = {binding}) {access}buffer {block};  // {dtype}")

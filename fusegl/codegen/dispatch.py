@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fusegl.codegen.loads import TEXEL, Reader
 from fusegl.codegen.lower import Lowered
-from fusegl.codegen.plan import SLACK, Binding, Dispatch
+from fusegl.codegen.plan import Binding, Dispatch
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.stores import Writer
 from fusegl.codegen.tiles import PLACE, Tiles
@@ -15,7 +15,7 @@ from fusegl.fusion.group import Group
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index
 from fusegl.ir.text import type_text
-from fusegl.limits import Limits
+from fusegl.limits import SLACK, Limits
 
 
 @dataclass
@@ -24,26 +24,28 @@ class _Array:
     access: Reader | Writer
     room: int  # the most bytes in one binding
     alignment: int
+    slide: int = 0  # a large stack is bound from the row of the pass on
 
     def window(self, tiles: Tiles, first: int, count: int) -> range:
         """The bytes that these places touch; all of them, if they fit."""
-        if self.node.nbytes + SLACK <= self.room:
-            return range(self.node.nbytes + SLACK)
+        nbytes = self.slide + self.alignment if self.slide else self.node.nbytes
+        if nbytes + SLACK <= self.room:
+            return range(nbytes + SLACK)
         values = {PLACE: Index.variable(PLACE, count) + first}
         values |= {name: definition.substitute(values) for name, definition in tiles.definitions.items()}
         offsets = [offset.substitute(values) for offset in self.access.offsets]
-        low = min(max(0, min(offset.low for offset in offsets)), self.node.nbytes - 1)
-        high = max(low, min(self.node.nbytes + SLACK - 3 * TEXEL, max(offset.high for offset in offsets)))
+        low = min(max(0, min(offset.low for offset in offsets)), nbytes - 1)
+        high = max(low, min(nbytes + SLACK - 3 * TEXEL, max(offset.high for offset in offsets)))
         return range(low - low % self.alignment, high + 3 * TEXEL - high % TEXEL)
 
 
 def dispatches(
     group: Group, lowered: Lowered, schedule: Schedule, launch: tuple[str, ...], limits: Limits
 ) -> Iterator[Dispatch]:
-    alignment = math.lcm(limits.alignment, schedule.widest_store)
-    written = (node for node in group.writes if node.op != "check")
+    alignment = schedule.alignment
     writes = [
-        _Array(*each, limits.block_bytes, alignment) for each in zip(written, lowered.writers, strict=True)
+        _Array(node, writer, limits.block_bytes, alignment, lowered.slides[node])
+        for node, writer in lowered.writers.items()
     ]
     reads = [
         _Array(
@@ -58,20 +60,20 @@ def dispatches(
     scatters = bool(group.target and group.target.op == "scatter")
     per_group = 1 if schedule.team or schedule.staged else schedule.group_size
     first, total = 0, lowered.tiles.count
+    room_to_save = limits.block_bytes // (4 * lowered.saved.words) if lowered.saved else total
     while first < total:
         count, windows = _longest(
             reads if scatters else reads + writes,
             lowered.tiles,
             first,
-            min(total - first, limits.groups * per_group),
+            min(total - first, limits.groups * per_group, schedule.most_places, room_to_save),
         )
         for target in _parts(writes[0]) if scatters else [None]:
             known = {
                 "first_place": first,
                 "end_place": first + count,
                 "count": math.prod(group.shape),
-                "first_check": 0,
-                "nothing": 0,
+                "fuel": schedule.fuel,
             }
             if target:
                 size, node = writes[0].node.dtype.itemsize, writes[0].node
@@ -86,7 +88,7 @@ def dispatches(
                 known[f"{access.name}_size"] = array.node.size
                 bindings.append(Binding(window.start, len(window), access.unit // 4))
             yield Dispatch(
-                tuple(known[name] for name in launch),
+                tuple(known.get(name, 0) for name in launch),  # the backend fills in the others
                 -(-count // per_group),
                 tuple(bindings[: len(reads)]),
                 tuple(bindings[len(reads) :]),

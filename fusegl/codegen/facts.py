@@ -5,8 +5,9 @@ import math
 from fusegl.fusion import budget
 from fusegl.fusion.cost import LOAD, UNROLL, cost, is_loop, passes
 from fusegl.fusion.group import Group
+from fusegl.fusion.loops import repeats
 from fusegl.ir.access import last_axis
-from fusegl.ir.graph import Node
+from fusegl.ir.graph import Node, depth
 from fusegl.ir.index import Index, flatten
 from fusegl.limits import Limits
 
@@ -21,7 +22,10 @@ class Facts:
         self.last = last_axis(group.shape)
         self.work = max(1, budget.total(group, limits).cost)
         self.passes = sum(
-            passes(node) * group.copies(node, each) * group.trips(node, each)
+            passes(node)
+            * group.copies(node, each)
+            * group.trips(node, each)
+            * repeats(node.loop, depth(group.within) + 1)
             for node, places in group.nodes.items()
             for each in places
         )
@@ -34,7 +38,7 @@ class Facts:
         ]
         own = flatten(group.own, group.shape)
         self.is_linear = all(index.terms in (own.terms, ()) for *_, index in self.loads) and not any(
-            node.op in ("update", "index") for node in group.nodes
+            node.op in ("update", "index", "slot") for node in group.nodes
         )
         self.is_matmul = (
             bool(self.loops)
@@ -49,7 +53,7 @@ class Facts:
 
     def wants_rows(self) -> bool:
         group = self.group
-        if group.row <= SMALL_AXIS:
+        if group.row <= SMALL_AXIS or group.iterates:
             return False
         per_row = sum(
             LOAD if node in group.reads else cost(node)
@@ -65,7 +69,8 @@ class Facts:
         return all(size * self.group.row % 4 == 0 for size in self.written)
 
     def suits_flat(self) -> bool:
-        if self.group.target or self.loops or self.wants_rows():
+        stacks = any(node.op == "stack" for node in self.group.writes)  # whose rows have no slack
+        if self.group.target or stacks or self.loops or self.wants_rows():
             return False
         return self.is_linear or self.group.row < 16 or not self.has_whole_words()
 

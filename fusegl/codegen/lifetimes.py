@@ -3,40 +3,31 @@
 from typing import NamedTuple
 
 from fusegl.codegen.plan import Plan
-from fusegl.fusion.fuse import inputs
+from fusegl.fusion.group import Repeat, Stage
+from fusegl.fusion.order import groups_in
 from fusegl.ir.graph import Node
 
 
 class Lifetime(NamedTuple):
-    """For one kernel."""
+    """For one kernel or loop."""
 
     takes_over: bool  # it updates its base's own buffer, not a copy
-    frees: list[Node]  # the buffers that no later kernel needs
+    frees: list[Node]  # the buffers that nothing later needs
 
 
-def lifetimes(plan: Plan) -> tuple[list[Lifetime], int]:
-    """Also how many kernels run before the status is read. Until then the call may fail or run again."""
-    graph, groups = plan._simplified, [kernel._group for kernel in plan.kernels]
-    unsure = max((i + 1 for i, kernel in enumerate(plan.kernels) if kernel._program.has_status), default=0)
-    last_use = {node: i for i, group in enumerate(groups) for node in inputs(group)}
+def lifetimes(plan: Plan) -> tuple[dict[Stage, Lifetime], int]:
+    """Also how many stages run before the status is read. Until then the call may fail or run again."""
+    graph = plan._simplified
+    reporting = {kernel._group for kernel in plan.kernels if kernel._program.has_status}
+    unsure = max(
+        (i + 1 for i, stage in enumerate(plan._stages) if not reporting.isdisjoint(groups_in([stage]))),
+        default=0,
+    )
     outputs = set(graph.outputs)
     # An argument's own memory may become only its new contents: the caller owns it.
     heirs = graph.updates_of_arguments()
-    targets = [group.target for group in groups if group.target]
-    changers = {node.args[0]: node for node in targets}
-
-    def may_take_over(position: int, node: Node) -> bool:
-        base = node.args[0]
-        if last_use[base] != position or base in outputs or base in groups[position].reads:
-            return False
-        if base.is_given:
-            return (
-                base.op == "input"
-                and position >= unsure
-                and heirs.get(node) == base.attr
-                and stays(node, base.attr)
-            )
-        return True
+    changers = {stage.target.args[0]: stage.target for stage in plan._stages if stage.target}
+    found: dict[Stage, Lifetime] = {}
 
     def stays(node: Node, argument: int) -> bool:
         """Whether the buffer can't end up as some other result."""
@@ -44,17 +35,21 @@ def lifetimes(plan: Plan) -> tuple[list[Lifetime], int]:
             node = changers[node]
         return node not in outputs or graph.overwrites.get(graph.outputs.index(node)) == argument
 
-    return [
-        Lifetime(
-            bool(group.target and may_take_over(i, group.target)),
-            [
-                node
-                for node in dict.fromkeys((*inputs(group), *group.writes))
-                if last_use.get(node, i) == i
-                and node not in outputs
-                and not node.is_given
-                and node.op != "check"
-            ],
-        )
-        for i, group in enumerate(groups)
-    ], unsure
+    def visit(stages: list[Stage], carries: set[Node], kept: set[Node]) -> None:
+        """The stages of one loop, or of none, free only what they have made themselves."""
+        last_use = {node: i for i, stage in enumerate(stages) for node in stage.inputs}
+        made = carries.union(node for stage in stages for node in stage.writes if node.loop is stage.within)
+        for i, stage in enumerate(stages):
+            used = dict.fromkeys((*stage.inputs, *stage.writes))
+            done = [node for node in used if last_use.get(node, i) == i and node not in kept]
+            frees = [node for node in done if node in made and node.op != "check"]
+            takes_over = False
+            if isinstance(stage, Repeat):
+                visit(stage.body, set(stage.nexts), set(stage.nexts.values()))
+            elif (node := stage.target) and (base := node.args[0]) in done and base not in stage.reads:
+                is_heir = base.op == "input" and not stage.within and heirs.get(node) == base.attr
+                takes_over = base in made or (is_heir and i >= unsure and stays(node, base.attr))
+            found[stage] = Lifetime(takes_over, frees)
+
+    visit(plan._stages, set(), outputs)
+    return found, unsure

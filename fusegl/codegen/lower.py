@@ -4,11 +4,13 @@ A node's value is a function of its coordinates. A backward pass finds the coord
 node is needed, and a forward pass computes it there, once for each.
 """
 
+import math
 import re
 from collections import defaultdict
 from functools import cache
 
 from fusegl.codegen import library
+from fusegl.codegen.iteration import Iteration, Saved
 from fusegl.codegen.loads import Reader
 from fusegl.codegen.reductions import Reduction, StagedMatmul
 from fusegl.codegen.scalars import Scalars
@@ -19,10 +21,10 @@ from fusegl.codegen.tiles import MEMBER, Tiles
 from fusegl.fusion.cost import SHORT, is_loop
 from fusegl.fusion.group import Group
 from fusegl.ir.access import in_box, operands, variables
-from fusegl.ir.graph import Node
+from fusegl.ir.graph import Ending, Loop, Node, depth
 from fusegl.ir.index import Coords, Index, at, flatten
 from fusegl.ir.ops import Op, Snippet
-from fusegl.limits import Limits
+from fusegl.limits import SLACK, Limits
 
 
 @cache
@@ -37,11 +39,14 @@ class Lowered:
         self.body = Body()
         self.tiles = Tiles(group.shape, schedule, self.body)
         self.readers: dict[Node, Reader] = {}
-        self.writers: list[Writer] = []
+        self.writers: dict[Node, Writer] = {}
+        self.slides = {node: 0 for node in group.writes if node.op != "check"}  # as in `Program`
+        self.saved = Saved(self.body, scalars) if schedule.rounds != 1 else None
         self.uniforms = [node for node in group.nodes if node.op == "scalar"]
         self.snippets: dict[Snippet, str] = {}  # with their names in this shader
         self.shared: dict[str, tuple[str, int]] = {}
-        self._group, self._schedule, self._scalars = group, schedule, scalars
+        self._group, self._schedule, self._scalars, self._limits = group, schedule, scalars, limits
+        self._iterations: dict[Loop, Iteration] = {}
         self._values: dict[tuple[Node, Coords], str] = {}
         self._needed: dict[Node, dict[Coords, None]] = defaultdict(dict)
         self._reductions: dict[Node, list[Reduction]] = {}
@@ -56,7 +61,9 @@ class Lowered:
         templates = (self._template(node, node.attr) for node in group.nodes if isinstance(node.attr, Op))
         self._masks_loads = schedule.quick and any(map(_has_hard_case, templates))
         for node in group.nodes:
-            if node.args and node.op not in ("view", "check") and node is not group.target:
+            if node.op in ("step", "carry") or node.ends_loop:
+                self._iterate(node)
+            elif node.args and node.op not in ("view", "slot", "check") and node is not group.target:
                 self.body.line = node.line
                 self._compute(node)
         self.body.line = None
@@ -81,7 +88,7 @@ class Lowered:
                 self._needed[arg][coords] = None
 
     def _operands(self, node: Node, coords: Coords) -> list[tuple[Node, Coords]]:
-        needs = operands(node, coords)
+        needs = self._group.operands(node, coords)
         if node.op == "update":
             # Fusion has dropped a side that no element takes, though a tile's overhang may seem to.
             present = [arg for arg in node.args if arg in self._group.nodes or arg in self._group.reads]
@@ -99,6 +106,9 @@ class Lowered:
         """A gather's coordinate. Lanes that share it read neighbours, so they share its variable too."""
         if node.op == "index":
             return at((node.attr,), coords)[0]
+        if node.op == "slot":
+            picks = (self._position(arg, (), each) for arg, each in zip(node.args, node.attr[1], strict=True))
+            return at(node.attr[:1], (*picks, *coords))[0]
         if (node, coords, extent) not in self._positions:
             self._positions[node, coords, extent] = Index.variable(self.body.name("at"), extent)
         return self._positions[node, coords, extent]
@@ -155,8 +165,10 @@ class Lowered:
             return self.value(*operands(node, coords)[0])
         if node.op == "const":
             return self._scalars.literal(node.attr)
-        if node.op == "index":
-            return self.body.assign("int", "index", str(at((node.attr,), coords)[0]))
+        if node.op in ("index", "slot"):
+            return self.body.assign("int", "index", str(self._declared_position(node, coords)))
+        if node.op == "step":
+            return f"pass{depth(node.loop)}"
         words = [f"numbers[{self.uniforms.index(node)}].{half}" for half in "xy"]
         return self.body.assign(self.glsl_type(node), "number", self._scalars.unpack(words, 0, node.dtype))
 
@@ -194,7 +206,9 @@ class Lowered:
         for coords in self._needed[node]:
             needs = self._operands(node, coords)
             if node.op == "gather":
-                self._declare_positions(needs[:-1], needs[-1][1])
+                for need, extent in zip(needs, node.args[0].shape, strict=False):
+                    self._declared_position(*need, extent)
+                needs = needs[-1:]
             args = [self.value(*need) for need in needs]
             if node.op == "gather" or (node.op == "update" and len(args) == 1):
                 expression = args[-1]
@@ -206,32 +220,79 @@ class Lowered:
                 expression = template.format(*args, **dict(zip("abc", args, strict=False)))
             self._values[node, coords] = self.body.assign(self.glsl_type(node), node.op, expression)
 
-    def _declare_positions(self, needs: list[tuple[Node, Coords]], where: Coords) -> None:
-        for (arg, coords), position in zip(needs, where, strict=True):
-            if arg.op != "index" and position.terms and position not in self._declared:
-                self.body.declare(
-                    "int", str(position), f"clamp({self.value(arg, coords)}, 0, {position.high})"
-                )
-                self._declared.add(position)
+    def _declared_position(self, node: Node, coords: Coords, extent: int = 0) -> Index:
+        position = self._position(node, coords, extent)
+        if node.op == "slot":
+            for arg, each in zip(node.args, node.attr[1], strict=True):
+                self._declared_position(arg, (), each)
+        elif node.op != "index" and position.terms and position not in self._declared:
+            self.body.declare("int", str(position), f"clamp({self.value(node, coords)}, 0, {position.high})")
+            self._declared.add(position)
+        return position
+
+    def _iterate(self, node: Node) -> None:
+        """A step opens its loop, and the first of its ends closes it."""
+        loop = node.attr[0] if node.op == "carry" else node.attr
+        if not self._group.runs(loop):
+            return
+        self.body.line = node.line
+        if node.op == "step":
+            outer = self._iterations.get(loop.parent)
+            parent, saved = (outer.scope, None) if outer else (self.body.root, self.saved)
+            self._iterations[loop] = Iteration(loop, self.body, parent, self._scalars, saved)
+        iteration = self._iterations[loop]
+        if node.ends_loop and iteration.is_open:
+            self._close(loop, iteration)
+        for coords in self._needed[node]:
+            if node.op == "step":
+                self._values[node, coords] = iteration.step
+            elif node.op == "carry":
+                self._values[node, coords] = iteration.carry(node, coords, self.value(node.args[0], coords))
+            elif node.op == "final":
+                self._values[node, coords] = iteration.final(node.args[0], coords)
+
+    def _close(self, loop: Loop, iteration: Iteration) -> None:
+        ends = {
+            node: Ending.of(node.args) for node in self._group.nodes if node.ends_loop and node.attr is loop
+        }
+        nexts = {carry: value for each in ends.values() for carry, value in each.nexts.items()}
+        for node in ends:
+            if node.op == "stack":
+                self._write_array(node)
+        values = {
+            name: self.value(nexts[carry], coords) for (carry, coords), name in iteration.carries.items()
+        }
+        control = next(iter(ends.values())).control
+        is_counted = control not in nexts
+        iteration.close(
+            values, self.value(control, ()) if is_counted else iteration.carries[control, ()], is_counted
+        )
 
     def _write(self) -> None:
-        group, lanes = self._group, self.tiles.lanes
-        checks = [node for node in group.writes if node.op == "check"]
+        checks = [node for node in self._group.writes if node.op == "check"]
         for number, node in enumerate(checks):
-            for coords, guard in lanes:
+            for coords, guard in self.tiles.lanes:
                 bad = " && ".join(filter(None, [self.value(node.args[0], coords), guard]))
                 self.body.do(f"failure = {bad} ? min(failure, first_check + {number}) : failure;")
-        for node in (node for node in group.writes if node.op != "check"):
-            combine = node.attr if node.op == "scatter" else "set"
-            stores = [self._store(node, *lane) for lane in lanes]
-            self.writers.append(
-                Writer(f"out{len(self.writers)}", node.dtype, stores, self._schedule, combine)
-            )
-            self.writers[-1].store(self.body, self._scalars)
+        self.writers = {node: self.writers.get(node) or self._write_array(node) for node in self.slides}
         if self.tiles.row:
             self.body.close(self.tiles.row)
+        if self.saved:
+            self.saved.finish()
+
+    def _write_array(self, node: Node) -> Writer:
+        combine = node.attr if node.op == "scatter" else "set"
+        stores = [self._store(node, *lane) for lane in self.tiles.lanes]
+        name = f"out{list(self.slides).index(node)}"
+        self.writers[node] = Writer(name, node.dtype, stores, self._schedule, combine)
+        self.writers[node].store(self.body, self._scalars)
+        return self.writers[node]
 
     def _store(self, node: Node, coords: Coords, guard: str) -> Store:
+        fits = node.nbytes + SLACK <= self._limits.block_bytes
+        if node.op == "stack":
+            position = self._row(node, fits) + flatten(coords, node.shape[1:])
+            return Store(position, self.value(node.args[0], coords), guard)
         if node is not self._group.target:
             # A flat tile's overhang lands in the buffer's slack.
             return Store(
@@ -241,8 +302,23 @@ class Lowered:
         if node.op == "update":
             place = [coord * side.step + side.start for coord, side in zip(coords, node.attr, strict=True)]
             return Store(flatten(place, node.shape), value, guard)
+        if node.args[1].op == "slot" and fits:  # it is in range, and neighbours stay neighbours
+            return Store(self._declared_position(node.args[1], coords), value, guard)
         # Declared where this lane is computed, even if the position is the same for the whole row.
         scope = self.body.scope_of(variables(coords))
         name = self.body.declare("int", self.body.name("at"), self.value(node.args[1], coords), scope)
         inside = f"{name} >= window_start && {name} < window_end"
         return Store(Index.opaque(name, node.size - 1), value, f"{guard} && {inside}" if guard else inside)
+
+    def _row(self, stack: Node, fits: bool) -> Index:
+        """Where this pass's row starts. A binding that slides along leaves only what its alignment does."""
+        step, size = (
+            Index.variable(self.value(stack.args[1], ()), stack.shape[0]),
+            stack.size // stack.shape[0],
+        )
+        if fits:
+            return step * size
+        self.slides[stack] = size * stack.dtype.itemsize
+        period = self._schedule.alignment // stack.dtype.itemsize
+        common = math.gcd(size, period)
+        return step * (size % period // common) % (period // common) * common

@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from fusegl.fusion.group import RESULT, Group
+from fusegl.fusion.group import RESULT, Group, Repeat, Stage
 from fusegl.ir.graph import Graph
 from fusegl.ir.ops import Snippet
 from fusegl.ir.text import node_text, type_text
 
-# A tile may read and write this many bytes past the end of an array.
-SLACK = 512
 LAUNCH_LOCATION, NUMBERS_LOCATION = 0, 256
 NO_FAILURE = (1 << 31) - 1  # in the status word that holds the first check to fail
 
@@ -43,6 +41,12 @@ class Program:
     dispatches: tuple[Dispatch, ...]
     snippets: tuple[Snippet, ...]
     texture_reads: bool
+    # A loop in the shader may need each dispatch made several times; 0 means until it reports its end.
+    rounds: int
+    saved_bytes: int  # that it keeps from one round to the next
+    # For each write, the bytes by which its binding moves on with each pass of the host's loop.
+    slides: tuple[int, ...]
+    alignment: int  # to which that move is rounded down
 
     @cached_property
     def has_status(self) -> bool:
@@ -74,6 +78,7 @@ class Plan:
     kernels: list[Kernel]
     _name: str
     _simplified: Graph
+    _stages: list[Stage]
 
     def __repr__(self) -> str:
         ops = sum(1 for _, args in self.graph.nodes(data="args") if args)
@@ -85,8 +90,7 @@ class Plan:
         lines.append(
             f"  results: {', '.join(f'{node!r}: {type_text(node)}' for node in graph.outputs) or 'none'}"
         )
-        for kernel in self.kernels:
-            lines += ["", *_kernel_text(kernel)]
+        lines += _stages_text(self._stages, {kernel._group: kernel for kernel in self.kernels})
         shown: dict[str, str] = {}
         for kernel in self.kernels:
             first = shown.setdefault(kernel.source, kernel.name)
@@ -100,6 +104,24 @@ class Plan:
 
 def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _stages_text(stages: list[Stage], kernels: dict[Group, Kernel]) -> list[str]:
+    lines = []
+    for stage in stages:
+        if isinstance(stage, Repeat):
+            how = (
+                f"while {stage.control!r}"
+                if stage.control in stage.nexts
+                else f"{stage.loop.trips or stage.control!r} times"
+            )
+            lines += ["", f"repeat {how}" + (f"  # {stage.loop.line.brief}" if stage.loop.line else "")]
+            lines += (f"  {node_text(carry)}, then {value!r}" for carry, value in stage.nexts.items())
+            lines += (f"  {line}".rstrip() for line in _stages_text(stage.body, kernels))
+            lines += (f"  gives {final!r} from {carry!r}" for final, carry in stage.finals.items())
+        else:
+            lines += ["", *_kernel_text(kernels[stage])]
+    return lines
 
 
 def _kernel_text(kernel: Kernel) -> list[str]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from fusegl.codegen.facts import LARGE_MATMUL, SMALL_AXIS, Facts
 from fusegl.fusion.cost import UNROLL
 from fusegl.fusion.group import Group
+from fusegl.fusion.loops import passes_per_step, repeats
 from fusegl.ir.access import variables
 from fusegl.ir.dtypes import FLOAT32
-from fusegl.ir.graph import Node, Shape
+from fusegl.ir.graph import Node, Shape, depth
 from fusegl.limits import Limits
 
 _MAX_FLAT_TILE = 32
@@ -34,6 +35,11 @@ class Schedule:
     paired_stores: bool = False
     realigned_stores: bool = False
     widest_store: int = 16  # bytes
+    alignment: int = 16  # of the offsets at which its buffers are bound
+    # For the user's loops: the passes in one dispatch, the dispatches, as in `Program`, and their size.
+    fuel: int = 0
+    rounds: int = 1
+    most_places: int = 1 << 31
 
 
 def schedule(group: Group, limits: Limits) -> Schedule:
@@ -42,13 +48,35 @@ def schedule(group: Group, limits: Limits) -> Schedule:
     # A GPU really skips an untaken branch, and a kernel that works in place can't be run again.
     pairs = limits.software and limits.float64
     quick = limits.software and not group.target
+    widest = 32 if pairs and not group.target else 16  # a caller's array is aligned to 16
     return replace(
-        chosen,
+        _paced(chosen, facts, limits) if group.iterates else chosen,
         quick=quick,
         paired_stores=pairs,
-        widest_store=32 if pairs and not group.target else 16,  # a caller's array is aligned to 16
-        realigned_stores=limits.software and 2 * len(group.writes) < limits.blocks,
+        widest_store=widest,
+        alignment=math.lcm(limits.alignment, widest),
+        realigned_stores=limits.software and 2 * len(group.writes) + group.iterates < limits.blocks,
     )
+
+
+def _paced(chosen: Schedule, facts: Facts, limits: Limits) -> Schedule:
+    """Keeps a loop's dispatches within the driver's cap, and short enough for Ctrl-C and a GPU's watchdog."""
+    group, lanes = facts.group, chosen.flat or math.prod(chosen.tile)
+    level = depth(group.within) + 1
+    trips = [node.attr.trips for node in group.nodes if node.op == "step" and depth(node.loop) == level]
+    inner = max(repeats(node.loop, level) for node in group.nodes)
+    work, places = lanes * facts.work * inner, -(-math.prod(group.shape) // lanes)
+    budget, busy = (
+        (1 << 32, 512) if limits.software else (1 << 38, 1 << 17)
+    )  # about 0.2 s; every core at work
+    capped = limits.loop_passes * 7 // 8 // passes_per_step(group.nodes, level, lanes) - 1
+    fuel = max(1, min(capped, budget // (min(places, busy) * work)))
+    if None in trips:  # most such loops are short, and want few dispatches
+        fuel, rounds = min(fuel, max(256, budget // (places * work))), 0
+    else:
+        fuel, rounds = min(fuel, sum(trips)), -(-sum(trips) // fuel)
+    most = max(busy, budget // (fuel * work) // busy * busy)
+    return replace(chosen, fuel=fuel, rounds=rounds, most_places=most)
 
 
 def _flat(facts: Facts, limits: Limits) -> Schedule:
@@ -129,7 +157,7 @@ def _fitted(tile: list[int], facts: Facts, limits: Limits, rows: bool) -> Shape:
             break
         tile[max(larger, key=lambda axis: tile[axis] / least[axis])] //= 2
     tile = list(map(min, tile, group.shape))
-    if group.target and group.target.op == "scatter":  # tiles that overlapped would count elements twice
+    if group.target and group.target.attr == "add":  # tiles that overlapped would count elements twice
         return tuple(
             size if rows and axis == last else math.gcd(size, group.shape[axis])
             for axis, size in enumerate(tile)

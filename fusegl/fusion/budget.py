@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fusegl.errors import LimitError
 from fusegl.fusion.cost import UNROLL, cost, is_loop, passes
 from fusegl.fusion.group import Group
+from fusegl.ir.access import computed_shape
 from fusegl.ir.graph import Node
 from fusegl.limits import Limits
 
@@ -20,7 +21,7 @@ class Budget:
     def __init__(self, group: Group, limits: Limits) -> None:
         self._group, self._limits = group, limits
         self.reads: set[Node] = set()
-        self.cost = self.passes = self._scalars = 0
+        self.cost = self.passes = self._scalars = self._looped = 0
         self._spent: set[Node] = set()
         self._by_rows = has_row_reduction(group)
 
@@ -35,7 +36,8 @@ class Budget:
         for coords in group.nodes[node]:
             copies = group.copies(node, coords)
             self.cost += (cost(node) + _LOAD_CODE * len(loaded)) * copies
-            if passes(node) or is_loop(node):
+            self._looped += (cost(node) + _LOAD_CODE * len(loaded)) * group.runs(node.loop)
+            if (passes(node) or is_loop(node)) and not group.runs(node.loop):  # those are paid from its fuel
                 rounds = group.row // UNROLL + 1 if self._by_rows and not group.is_per_row(coords) else 1
                 # Each element has the library's loops to itself, and a tile can't shrink below four.
                 self.passes += rounds * (group.trips(node, coords) + 1) * (1 + passes(node) * copies * UNROLL)
@@ -43,7 +45,7 @@ class Budget:
     def exceeded(self, writes: int) -> str:
         """What is over its limit, in words; empty if the kernel fits."""
         limits, reads = self._limits, len(self.reads)
-        blocks = limits.blocks - 1  # one holds the status flags
+        blocks = limits.blocks - 1 - self._group.iterates  # the status flags, and a loop's saved carries
         if limits.texture_reads and reads > limits.textures:
             return f"a shader can read at most {limits.textures} arrays"
         if limits.texture_reads and writes > blocks:
@@ -54,7 +56,7 @@ class Budget:
             return f"a shader takes at most {_MAX_SCALARS} Python floats"
         if self.passes > limits.loop_passes * 3 // 4:
             return f"a shader's loops may make at most {limits.loop_passes} passes"
-        return _SLOW if self.cost > _MAX_COST else ""
+        return _SLOW if self.cost - self._looped > _MAX_COST else ""  # a loop's body can't be cut
 
 
 def has_row_reduction(group: Group) -> bool:
@@ -80,20 +82,32 @@ def cuts(group: Group, limits: Limits) -> Iterator[tuple[list[Node], str]]:
         node
         for node, places in group.nodes.items()
         if node in group.writes
-        or (node.args and node.op != "view" and (node.shape, places) == (group.shape, [group.own]))
+        or (_is_computed(node, group) and (computed_shape(node), places) == (group.shape, [group.own]))
     ]
     if len(body) > 1:
         yield from _runs(group, body, limits)
         return
-    inner = [arg for node in (*body, *_views(body, group)) for arg in node.args if arg in group.nodes]
-    computed = [arg for arg in inner if arg.args and arg.op != "view"] or [arg for arg in inner if arg.args]
+    inner = _operands(body[0], group)
+    computed = [arg for arg in inner if _is_computed(arg, group)] or [arg for arg in inner if arg.args]
     if not computed and reason != _SLOW:
         raise LimitError(f"{body[0].label} does not fit this device: {reason}\n  at {body[0].line}")
     yield from (([node], reason) for node in dict.fromkeys(computed))
 
 
-def _views(nodes: list[Node], group: Group) -> list[Node]:
-    return [arg for node in nodes for arg in node.args if arg.op == "view" and arg in group.nodes]
+def _is_computed(node: Node, group: Group) -> bool:
+    return bool(node.args) and node.op not in ("view", "slot") and not group.runs(node.loop)
+
+
+def _operands(root: Node, group: Group) -> list[Node]:
+    """The nearest nodes that could be stored instead, and those behind a view of them."""
+    found, seen, pending = [], set(), [root]
+    while pending:
+        for arg in pending.pop().args:
+            if arg in group.nodes and arg not in seen:
+                seen.add(arg)
+                pending += [arg] * (not _is_computed(arg, group))
+                found += [arg] * (arg.op != "slot" and not group.runs(arg.loop))
+    return found
 
 
 def _runs(group: Group, body: list[Node], limits: Limits) -> Iterator[tuple[list[Node], str]]:

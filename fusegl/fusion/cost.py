@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from fusegl.ir.access import tables
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.ops import Op
 
@@ -11,6 +12,7 @@ SHORT = 16  # a reduction up to this long is unrolled; a longer one is a loop
 UNROLL = 4  # the fewest elements that a loop takes in a pass
 _TRACKED = 64  # nodes in a cone; a larger one is simply dear
 _DEAR = 1000
+_COSTS = {"cast": 1, "check": 1, "carry": 1, "update": 3, "index": 2, "gather": 3 * LOAD, "scatter": STORE}
 
 
 def cost(node: Node) -> int:
@@ -18,9 +20,7 @@ def cost(node: Node) -> int:
     op = node.attr[0] if node.op == "reduce" else node.attr
     if isinstance(op, Op):
         return op.cost * (2 if node.args[0].dtype.itemsize == 8 else 1)
-    return {"cast": 1, "check": 1, "update": 3, "index": 2, "gather": 3 * LOAD, "scatter": STORE}.get(
-        node.op, 0
-    )
+    return _COSTS.get(node.op, 0)
 
 
 def passes(node: Node) -> int:
@@ -41,7 +41,7 @@ def work(graph: Graph, is_stored: Callable[[Node, int], bool]) -> dict[Node, int
         # Broadcast arguments are left out: whether to store them is their own question.
         parts = [
             cones[arg]
-            for arg in node.args[node.op == "gather" :]
+            for arg in node.args[len(tables(node)) :]
             if arg.size >= node.size or node.op in ("view", "update")
         ]
         cone: dict[Node, int] | None = {node: LOAD if node.is_given or node.op == "view" else cost(node)}
@@ -52,5 +52,6 @@ def work(graph: Graph, is_stored: Callable[[Node, int], bool]) -> dict[Node, int
             totals[node] *= node.args[0].shape[-1]
             cone = {node: totals[node]}
         # Likewise a loop, which is stored whenever its users would run it twice.
-        cones[node] = {node: LOAD} if is_stored(node, totals[node]) or is_loop(node) else cone
+        is_loaded = is_loop(node) or node.op == "carry" or node.ends_loop or is_stored(node, totals[node])
+        cones[node] = {node: LOAD} if is_loaded else cone
     return totals

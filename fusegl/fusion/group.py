@@ -1,4 +1,4 @@
-"""One kernel's share of the graph."""
+"""The stages of a plan: one kernel's share of the graph, and a loop around kernels."""
 
 import math
 from dataclasses import dataclass, field
@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fusegl.fusion.cost import SHORT, UNROLL
-from fusegl.ir.access import last_axis, variables
-from fusegl.ir.graph import Node, Shape
+from fusegl.ir.access import last_axis, operands, variables
+from fusegl.ir.graph import Loop, Node, Shape, depth
 from fusegl.ir.index import Coords, axes
 
 RESULT = "it is a result"
 
 
-class Loop(NamedTuple):
+class Variable(NamedTuple):
     """A reduction's variable, and the variables that it runs inside."""
 
     extent: int
@@ -30,11 +30,29 @@ class Group:
     shape: Shape
     level: int  # it runs before the groups of a lower level that read it
     part: int  # tells apart the pieces of a group that was too large
+    within: Loop | None  # the innermost loop in which the host repeats it
     target: Node | None = None  # an update or a scatter made in place; `shape` is that of its values
     writes: dict[Node, str] = field(default_factory=dict)  # each with the reason for storing it
     nodes: dict[Node, list[Coords]] = field(default_factory=dict)
     reads: dict[Node, list[Coords]] = field(default_factory=dict)
-    loops: dict[str, Loop] = field(default_factory=dict)
+    loops: dict[str, Variable] = field(default_factory=dict)
+    iterates: bool = False  # it runs loops of the user's in the shader
+    reduces: bool = False
+
+    @property
+    def inputs(self) -> list[Node]:
+        """The buffers that it reads, or changes in place."""
+        return [*self.reads, *(self.target.args[:1] if self.target else ())]
+
+    def runs(self, loop: Loop | None) -> bool:
+        """Whether a loop that it has a part in is inside the shader."""
+        return depth(loop) > depth(self.within)
+
+    def operands(self, node: Node, coords: Coords) -> list[tuple[Node, Coords]]:
+        """In a loop of the host's, a stack needs only this pass's value and number."""
+        if node.op == "stack" and not self.runs(node.attr):
+            return [(node.args[0], coords), (node.args[1], ())]
+        return operands(node, coords)
 
     @cached_property
     def own(self) -> Coords:
@@ -48,7 +66,7 @@ class Group:
     def loop(self, extent: int, coords: Coords) -> str:
         """The variable of a new loop, which runs wherever `coords` are computed."""
         name = f"k{len(self.loops)}"
-        self.loops[name] = Loop(extent, self.depends(coords))
+        self.loops[name] = Variable(extent, self.depends(coords))
         return name
 
     def depends(self, coords: Coords) -> frozenset[str]:
@@ -79,3 +97,39 @@ class Group:
         """At most how many passes the loops around the node, and its own, make."""
         own = [node.args[0].shape[-1]] if node.op == "reduce" else []
         return -(-math.prod(extent for extent in self.extents(coords) + own if extent > SHORT) // UNROLL)
+
+
+@dataclass(eq=False)
+class Repeat:
+    """A loop whose kernels the host dispatches at each pass. Each carry is a buffer."""
+
+    loop: Loop
+    level: int
+    control: Node | None  # as in `Ending`; None if `loop.trips` tells
+    nexts: dict[Node, Node]
+    finals: dict[Node, Node]  # with their carries
+    stacks: list[Node]
+    body: "list[Stage]" = field(default_factory=list)
+    target = None
+
+    @property
+    def within(self) -> Loop | None:
+        return self.loop.parent
+
+    @property
+    def writes(self) -> list[Node]:
+        return [*self.finals, *self.stacks]
+
+    @property
+    def invariants(self) -> list[Node]:
+        """The buffers from outside that every pass needs."""
+        used = (*(node for stage in self.body for node in stage.inputs), *self.nexts.values())
+        return [node for node in used if depth(node.loop) < depth(self.loop)]
+
+    @property
+    def inputs(self) -> list[Node]:
+        count = [self.control] if self.control and self.control not in self.nexts else []
+        return [*count, *(carry.args[0] for carry in self.nexts), *self.invariants]
+
+
+Stage = Group | Repeat

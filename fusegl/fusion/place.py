@@ -5,18 +5,21 @@ that needs it, and at which coordinates, so it can tell what computing it there 
 """
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 from fusegl.fusion.cost import passes
-from fusegl.fusion.group import RESULT, Group
+from fusegl.fusion.group import RESULT, Group, Repeat, Stage
 from fusegl.fusion.waste import Waste, expanded
-from fusegl.ir.access import operands
-from fusegl.ir.graph import Graph, Node, Shape
+from fusegl.ir.access import computed_shape, tables
+from fusegl.ir.graph import Ending, Graph, Loop, Node, Shape
 from fusegl.ir.index import Coords, Index, at
 from fusegl.limits import Limits
 
 _FEW_INVOCATIONS, _MUCH_WORK = 32, 1 << 17
 _LARGE = 4096  # elements in an array that is worth updating in place
+_HOISTED = 30  # the work from which it pays to store a value that is the same in every pass
+_STACKED = "a scan stacks it"
 
 Need = tuple[Group, Coords]
 
@@ -29,44 +32,142 @@ class Cut(NamedTuple):
 
 
 class Placement:
-    def __init__(self, graph: Graph, limits: Limits, work: dict[Node, int], cuts: dict[Node, Cut]) -> None:
+    def __init__(
+        self, graph: Graph, limits: Limits, work: dict[Node, int], cuts: dict[Node, Cut], inlined: set[Loop]
+    ) -> None:
         self.groups: list[Group] = []
+        self.repeats: dict[Loop, Repeat] = {}
         self.wastes: dict[Node, Waste] = {}
         self._expanded = expanded(graph)
-        self._limits, self._work, self._cuts = limits, work, cuts
+        self._limits, self._work, self._cuts, self._inlined = limits, work, cuts, inlined
         self._results = {node for node in (*graph.outputs, *graph.checks) if node.size}
         self._patched = _patched(graph)
         self._needs: dict[Node, dict[Need, None]] = defaultdict(dict)
         self._gathered: set[Node] = set()
-        self._overwritten: dict[Node, int] = {}  # by a group of this level
-        self._by_key: dict[tuple[Shape, int, int], Group] = {}
+        self._overwritten: dict[Node, list[Group]] = {}
+        self._carried: dict[Node, int] = {}  # the buffers that a `Repeat` takes, with their lowest levels
+        self._stacked: dict[Node, Node] = {}  # a stack that the kernel of its value is to write
+        self._by_key: dict[tuple[Shape, int, int, Loop | None], Group] = {}
+        ends: dict[Loop, list[Node]] = defaultdict(list)
+        for node in graph.nodes:
+            if node.ends_loop and node.loop not in inlined:
+                ends[node.attr].append(node)
         for node in reversed(graph.nodes):
-            self._place(node, list(self._needs.pop(node, ())))
+            if not node.ends_loop or node.loop in inlined:
+                self._place(node, list(self._needs.pop(node, ())))
+            elif node is ends[node.attr][-1]:  # they stand together, so by now all their needs are known
+                needs = {end: list(self._needs.pop(end, ())) for end in reversed(ends[node.attr])}
+                needs = {end: each for end, each in needs.items() if each or self._demand(end)}
+                if needs:
+                    (self._place_inlined if node.attr in inlined else self._place_repeat)(node.attr, needs)
         for group in self.groups:
             group.writes = dict(reversed(group.writes.items()))
             group.nodes, group.reads = (
-                dict(reversed(group.nodes.items())),
+                dict(sorted(group.nodes.items(), key=lambda item: item[0].id)),
                 dict(reversed(group.reads.items())),
             )
 
     def _place(self, node: Node, needs: list[Need]) -> None:
-        if not needs and node not in self._results and node not in self._overwritten:
+        stack = self._stacked.pop(node, None)
+        if not needs and not stack and not self._demand(node):
             return
+        is_buffer = node.is_given or (node.op == "carry" and node.loop not in self._inlined)
+        reason = "" if is_buffer or node.loop in self._inlined else self._reason(node, needs)
         home = None
-        if not node.is_given and (reason := self._reason(node, needs)):
+        if reason or stack:
             home = self._home(node, needs)
-            home.writes[node] = reason
+            if stack:
+                self._write(stack, home, _STACKED)
+                self._needs.pop(node)
+            if reason or any(group is not home for group, _ in needs):
+                home.writes[node] = reason or _STACKED
             self._compute(node, home, home.own)
         for group, coords in needs:
-            if not node.is_given and (home is None or node.op == "const"):
+            if not is_buffer and (home is None or node.op == "const"):
                 self._compute(node, group, coords)
             elif group is not home:
                 group.reads.setdefault(node, []).append(coords)
+
+    def _write(self, node: Node, home: Group, reason: str) -> None:
+        home.writes[node] = reason
+        self._compute(node, home, home.own)
+
+    def _place_inlined(self, loop: Loop, needs: dict[Node, list[Need]]) -> None:
+        """The ends of one shape share a kernel, so that the loop runs once for them."""
+        for node, own in needs.items():
+            peers = [each for each in needs if computed_shape(each) == computed_shape(node)]
+            level = max(self._lowest_level(each) for each in peers)
+            shared = [need for each in peers for need in needs[each]]
+            home = self._home(
+                node,
+                shared,
+                level,
+                apart=[need for each in peers for need in needs[each] if each.op == "stack"],
+            )
+            home.iterates = True
+            for group, coords in own:
+                if group is not home:
+                    group.reads.setdefault(node, []).append(coords)
+            if (reason := self._demand(node)) or any(group is not home for group, _ in own):
+                home.writes[node] = reason or "it comes out of a loop"
+            self._compute(node, home, home.own)
+
+    def _place_repeat(self, loop: Loop, needs: dict[Node, list[Need]]) -> None:
+        readers = (self._before(group, loop.parent) for each in needs.values() for group, _ in each)
+        level = max([*readers, *map(self._lowest_level, needs)])
+        endings = {node: Ending.of(node.args) for node in reversed(needs)}
+        nexts = {carry: value for each in endings.values() for carry, value in each.nexts.items()}
+        control = None if loop.trips else next(iter(endings.values())).control
+        finals = {node: each.subject for node, each in endings.items() if node.op == "final"}
+        stacks = [node for node in endings if node.op == "stack"]
+        repeat = self.repeats[loop] = Repeat(loop, level, control, nexts, finals, stacks)
+        for node in (*repeat.inputs, *nexts.values()):
+            self._carried[node] = max(self._before(repeat, node.loop), self._carried.get(node, 0))
+        for node, each in needs.items():
+            for group, coords in each:
+                group.reads.setdefault(node, []).append(coords)
+        for node in stacks:
+            value = node.args[0]
+            is_plain = value.loop is loop and value.op not in (
+                "step",
+                "carry",
+                "final",
+                "stack",
+                "update",
+                "scatter",
+            )
+            if is_plain and node not in self._cuts and value not in self._stacked:
+                self._stacked[value] = node
+            else:
+                part = self._cuts[node].part if node in self._cuts else 0
+                self._write(node, self._group(value.shape, 0, part, loop), _STACKED)
+
+    def _before(self, stage: Stage, loop: Loop | None) -> int:
+        """The lowest level in `loop` that runs before the stage; 0 if the stage isn't inside it."""
+        while stage.within and stage.within is not loop:
+            stage = self.repeats[stage.within]
+        return stage.level + 1 if stage.within is loop else 0
+
+    def _lowest_level(self, node: Node) -> int:
+        """It is computed before a loop takes it, and before it, or what it is read from, is changed."""
+        changed = (node, node.args[0]) if node.op in ("view", "gather") else (node,)
+        changers = (group for each in changed for group in self._overwritten.get(each, ()))
+        return max([self._carried.get(node, 0), *(self._before(group, node.loop) for group in changers)])
 
     def _in_place(self, node: Node) -> bool:
         return (
             node.op == "scatter" or node in self._patched or (node in self._overwritten and _is_patch(node))
         )
+
+    def _demand(self, node: Node) -> str:
+        """Why the node has to be in a buffer, whatever that costs; empty if it doesn't."""
+        if node in self._results:
+            return RESULT
+        if node in self._overwritten:
+            return "it is then changed in place"
+        if node in self._carried and not is_uploaded(node):
+            return "a loop carries it"
+        return ""
 
     def _reason(self, node: Node, needs: list[Need]) -> str:
         """Why the node is stored; empty if it isn't."""
@@ -76,15 +177,16 @@ class Placement:
             return self._cuts[node].reason
         if self._in_place(node):
             return "it changes an array in place"
-        if node in self._overwritten:
-            return "it is then changed in place"
+        if reason := self._demand(node):
+            return reason
         if (
             node.op in ("view", "gather")
             and node.args[0] in self._overwritten
+            and node.args[0].loop is node.loop
             and node.size * 4 <= node.args[0].size
         ):
             return "the array that it comes from is then changed in place"
-        if not node.args or node.op == "view":
+        if not node.args or node.op in ("view", "slot"):
             return ""
         if node in self._gathered:
             return "it is read at positions that depend on the data"
@@ -98,12 +200,17 @@ class Placement:
             return reason
         if node.nbytes > self._limits.array_bytes:
             return ""
+        is_repeated = any(group.within is not node.loop for group, _ in needs)
+        if is_repeated and self._work[node] > _HOISTED and node not in self._expanded:
+            return "it is the same in every pass of a loop"
         evaluations = sum(group.evaluations(coords) for group, coords in needs)
         self.wastes[node] = Waste(node, len(needs), evaluations, in_loop, node in self._expanded)
         return self.wastes[node].reason(self._work[node])
 
     def _reason_for_reduction(self, node: Node, needs: list[Need]) -> str:
         for group, coords in needs:
+            if group.iterates:
+                return "a kernel that runs a loop has no reductions"
             rows = group.invocations(coords)
             along = group.row if group.is_per_row(coords) else 1
             if max(group.trips(node, coords), along // 4) > self._limits.loop_passes // 6:
@@ -113,28 +220,34 @@ class Placement:
                 return "too few invocations would share the work"
         return ""
 
-    def _home(self, node: Node, needs: list[Need]) -> Group:
+    def _home(self, node: Node, needs: list[Need], level: int = 0, apart: Collection[Need] = ()) -> Group:
         """The group that writes the node: a reader's own, if that reads it only element by element."""
-        in_place = self._in_place(node)
-        nearest = max((group for group, _ in needs), key=lambda group: group.level, default=None)
+        in_place, shape = self._in_place(node), computed_shape(node)
+        peers = [group for group, _ in needs if group.within is node.loop]
+        nearest = max(peers, key=lambda group: group.level, default=None)
         part = self._cuts[node].part if node in self._cuts else nearest.part if nearest else 0
 
         def joins(group: Group, coords: Coords) -> bool:
             return (
                 not in_place
                 and not group.target
-                and (group.shape, group.own, group.part) == (node.shape, coords, part)
+                and (group.shape, group.own, group.part, group.within) == (shape, coords, part, node.loop)
+                and (group, coords) not in apart
             )
 
-        levels = [group.level + (not joins(group, coords)) for group, coords in needs]
-        later = (node, node.args[0]) if node.op in ("view", "gather") else (node,)
-        level = max(
-            [0, *levels, *(self._overwritten[each] + 1 for each in later if each in self._overwritten)]
-        )
+        levels = (self._before(group, node.loop) - joins(group, coords) for group, coords in needs)
+        level = max([level, self._lowest_level(node), *levels])
         if in_place:
-            self.groups.append(Group(node.args[1].shape, level, part, node))
+            self.groups.append(Group(node.args[1].shape, level, part, node.loop, node))
             return self.groups[-1]
-        if (key := (node.shape, level, part)) not in self._by_key:
+        while (group := self._by_key.get((shape, level, part, node.loop))) and (
+            group.reduces if node.ends_loop else group.iterates and node.op == "reduce"
+        ):
+            level += 1
+        return self._group(shape, level, part, node.loop)
+
+    def _group(self, *key: Any) -> Group:
+        if key not in self._by_key:
             self._by_key[key] = Group(*key)
             self.groups.append(self._by_key[key])
         return self._by_key[key]
@@ -142,27 +255,37 @@ class Placement:
     def _compute(self, node: Node, group: Group, coords: Coords) -> None:
         group.nodes.setdefault(node, []).append(coords)
         if node is group.target:
-            base = node.args[0]
-            self._overwritten[base] = max(group.level, self._overwritten.get(base, 0))
+            self._overwritten.setdefault(node.args[0], []).append(group)
             needed = [(arg, coords) for arg in node.args[1:]]
         elif node.op == "reduce":
-            extent = node.args[0].shape[-1]
+            extent, group.reduces = node.args[0].shape[-1], True
             needed = [(node.args[0], (*coords, Index.variable(group.loop(extent, coords), extent)))]
         else:
-            needed = operands(node, coords)
+            needed = group.operands(node, coords)
         if node.op == "gather":
-            # A position that only the data knows is like the variable of a loop of one pass.
-            where = (
-                at((arg.attr,), own)[0]
-                if arg.op == "index"
-                else Index.variable(group.loop(1, coords), extent)
-                for (arg, own), extent in zip(needed, node.args[0].shape, strict=True)
-            )
-            needed = [*needed, (node.args[0], tuple(where))]
-        if node.op == "gather" or (node.op == "view" and node in self._gathered):
-            self._gathered.add(node.args[0])
+            pairs = zip(needed, node.args[0].shape, strict=True)
+            needed.append((node.args[0], tuple(_position(group, *need, extent) for need, extent in pairs)))
+        elif node.op == "kernel":
+            for table in tables(node):
+                needed.append((table, tuple(Index.variable(group.loop(1, coords), n) for n in table.shape)))
+        self._gathered.update(node.args if node.op == "view" and node in self._gathered else tables(node))
         for arg, place in needed:
             self._needs[arg][group, place] = None
+
+
+def _position(group: Group, node: Node, coords: Coords, extent: int) -> Index:
+    """A gather's coordinate. One that only the data knows is like the variable of a loop of one pass."""
+    if node.op == "index":
+        return at((node.attr,), coords)[0]
+    if node.op == "slot":
+        picks = (Index.variable(group.loop(1, ()), each) for each in node.attr[1])
+        return at(node.attr[:1], (*picks, *coords))[0]
+    return Index.variable(group.loop(1, coords), extent)
+
+
+def is_uploaded(node: Node) -> bool:
+    """Whether a loop gets it from the host, which is quicker than a kernel to fill a small buffer."""
+    return node.op == "const" and node.size <= _LARGE
 
 
 def _is_patch(node: Node) -> bool:
@@ -176,6 +299,10 @@ def _patched(graph: Graph) -> set[Node]:
         length, start = chains.get(node.args[0], (0, node.args[0]))
         chains[node] = length + 1, start
     ends = {node for node, (length, _) in chains.items() if length > (8 if node.size >= _LARGE else 16)}
+    nexts = (pair for node in graph.nodes if node.ends_loop for pair in Ending.of(node.args).nexts.items())
+    ends.update(
+        node for carry, node in nexts if node in chains and chains[node][1] is carry and node.size >= _LARGE
+    )
     for output, argument in graph.overwrites.items():
         node = graph.outputs[output]
         if (

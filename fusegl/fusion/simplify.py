@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.evaluate import compute
-from fusegl.ir.graph import Graph, Line, Node, Shape
+from fusegl.ir.graph import Ending, Graph, Line, Node, Shape
 from fusegl.ir.index import Coords, Index, at, axes
 from fusegl.ir.ops import OPS
 
@@ -19,17 +19,21 @@ _MULTIPLIED_POWER = 8  # up to here, repeated multiplication is more accurate th
 # A reduction is done in two steps if it would outrun a shader's loops, or leave most of the device idle.
 _LONGEST, _FEW_ROWS, _MUCH_WORK = 1 << 15, 32, 1 << 17
 _CHUNK = 2048
-_MOVES = ("reduce", "gather", "update", "scatter")
+_MOVES = ("reduce", "gather", "update", "scatter", "slot")
 
 
 def simplify(traced: Graph) -> Graph:
     """An equivalent graph in which every output is a computed node of its own."""
     builder = _Builder()
     new: dict[Node, Node] = {}
-    for node in _live(traced):
+    live = _live(traced)
+    nexts = (pair for node in live if node.ends_loop for pair in Ending.of(node.args).nexts.items())
+    unchanged = {carry for carry, value in nexts if value is carry}
+    for node in live:
         builder.line = node.line
-        new[node] = builder.add(
-            node.op, tuple(new[arg] for arg in node.args), node.shape, node.dtype, node.attr
+        args = tuple(new[arg] for arg in node.args)
+        new[node] = (
+            args[0] if node in unchanged else builder.add(node.op, args, node.shape, node.dtype, node.attr)
         )
     graph = builder.graph
     for output in traced.outputs:
@@ -60,6 +64,10 @@ def _pruned(graph: Graph) -> Graph:
     return pruned
 
 
+def _only_widens(cast: Node) -> bool:
+    return cast.dtype.kind in "iu" and np.can_cast(cast.args[0].dtype, cast.dtype)
+
+
 class _Builder:
     """Adds nodes in their simplest form, and each only once."""
 
@@ -71,6 +79,16 @@ class _Builder:
     def add(self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, attr: Any = None) -> Node:
         if 0 in shape:
             op, args, attr = "const", (), dtype.type(0)
+        elif op in ("final", "stack"):
+            ending = Ending.of(args)
+            kept = {
+                carry: value
+                for carry, value in ending.nexts.items()
+                if carry.op == "carry" and carry.loop is attr
+            }
+            if op == "final" and ending.subject not in kept:
+                return ending.subject
+            args = ending._replace(nexts=kept).args
         elif args and (simpler := self._simpler(op, args, shape, dtype, attr)):
             return simpler
         # By bytes, which tell 0.0 from -0.0. The trace has merged equal arrays already.
@@ -136,7 +154,7 @@ class _Builder:
     def _folded(
         self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, attr: Any
     ) -> Node | None:
-        if op == "snippet" or any(arg.op not in ("const", "array") for arg in args):
+        if op in ("snippet", "kernel", "carry") or any(arg.op not in ("const", "array") for arg in args):
             return None
         if op not in _MOVES and all(arg.op == "const" for arg in args):
             values, size = [np.asarray(arg.attr) for arg in args], shape[:0]
@@ -156,6 +174,8 @@ class _Builder:
         simpler = None
         if op == "cast" and args[0].dtype == dtype:
             simpler = args[0]
+        elif op == "cast" and args[0].op == "cast" and _only_widens(args[0]):
+            simpler = self.add("cast", args[0].args, shape, dtype)
         elif op == "where" and args[0].op == "const":
             simpler = args[1] if args[0].attr else args[2]
         elif op in ("multiply", "divide") and args[1].op == "const" and args[1].attr == 1:

@@ -44,6 +44,6 @@ def expanded(graph: Graph) -> set[Node]:
     """The nodes that broadcasting has made far larger than their sources, such as all pairs' distances."""
     sources: dict[Node, int] = {}
     for node in graph.nodes:
-        is_source = not node.args or is_loop(node) or node.op == "gather"
+        is_source = not node.args or is_loop(node) or node.op in ("gather", "kernel", "carry", "stack")
         sources[node] = node.size if is_source else max(sources[arg] for arg in node.args)
     return {node for node, size in sources.items() if node.size > 16 * max(size, 4096)}

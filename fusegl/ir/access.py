@@ -11,17 +11,28 @@ from fusegl.ir.index import Coords, Index, at, broadcast
 
 
 def operands(node: Node, coords: Coords) -> list[tuple[Node, Coords]]:
-    """All but a `reduce`'s argument and a `gather`'s source, whose coordinates the caller makes up."""
+    """All but a `reduce`'s argument and the `tables`, whose coordinates the caller makes up."""
     if node.op == "view":
         return [(node.args[0], at(node.attr, coords))]
     if node.op == "update":
         tests, inner = in_box(node.attr, node.shape, coords)
         base, value = (node.args[0], coords), (node.args[1], inner)
         return [base] if tests is None else [base, value] if tests else [value]
-    args = node.args[node.op == "gather" :]
+    shape = computed_shape(node)
     return [
-        (arg, coords if arg.shape == node.shape else broadcast(coords, node.shape, arg.shape)) for arg in args
+        (arg, coords if arg.shape == shape else broadcast(coords, shape, arg.shape))
+        for arg in node.args[len(tables(node)) :]
     ]
+
+
+def tables(node: Node) -> tuple[Node, ...]:
+    """The arguments that it reads at positions that depend on the data."""
+    return node.args[: len(node.attr.snippet.tables) if node.op == "kernel" else node.op == "gather"]
+
+
+def computed_shape(node: Node) -> Shape:
+    """A stack is computed a row at a time."""
+    return node.shape[node.op == "stack" :]
 
 
 @lru_cache(maxsize=1 << 14)

@@ -43,6 +43,9 @@ def _value(op: str, args: list[np.ndarray], shape: Shape, attr: Any) -> Any:
             return args[0]
         case "index":
             return _positions(attr, shape)
+        case "slot":
+            picks = [np.clip(arg, 0, extent - 1) for arg, extent in zip(args, attr[1], strict=True)]
+            return _positions(attr[0], shape, *picks)
         case "view":
             return args[0][tuple(_positions(coord, shape) for coord in attr)]
         case "gather":
@@ -65,6 +68,6 @@ def _value(op: str, args: list[np.ndarray], shape: Shape, attr: Any) -> Any:
     return attr.reference(*args)
 
 
-def _positions(index: Index, shape: Shape) -> Any:
-    grid = {f"i{axis}": coord for axis, coord in enumerate(np.indices(shape, sparse=True))}
+def _positions(index: Index, shape: Shape, *first: Any) -> Any:
+    grid = {f"i{axis}": coord for axis, coord in enumerate((*first, *np.indices(shape, sparse=True)))}
     return index.substitute(grid, np.minimum, np.maximum)

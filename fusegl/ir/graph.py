@@ -7,8 +7,10 @@
 | `scalar`       | its slot on the tape  | a number worked out in Python at each call                   |
 | `const`        | a NumPy scalar        | the same number everywhere                                   |
 | `index`        | an `Index`            | that expression of the coordinates                           |
+| `slot`         | (`Index`, extents)    | the same, with the int32 arguments as its first coordinates  |
 | an `Op`'s name | the `Op`              | that op of its arguments, which broadcast                    |
 | `snippet`      | an `Op`               | the same for a user's GLSL                                   |
+| `kernel`       | an `Op`               | a user's GLSL, which reads its arguments anywhere            |
 | `cast`         |                       | its argument, broadcast, in this node's dtype                |
 | `view`         | an `Index` an axis    | its argument at those coordinates                            |
 | `gather`       |                       | the first argument at the coordinates that the others hold   |
@@ -16,6 +18,13 @@
 | `update`       | a `range` an axis     | the first argument, with the second in that box              |
 | `scatter`      | "set", "add" or "max" | the first, with the third put at the second's flat positions |
 | `check`        | (error type, message) | none: the call fails if its argument is true anywhere        |
+| `step`         | a `Loop`              | the number of that loop's pass, from 0                       |
+| `carry`        | (`Loop`, a number)    | its argument in the first pass, and then its next value      |
+| `final`        | a `Loop`              | a carry after the last pass; `Ending` names the arguments    |
+| `stack`        | a `Loop`              | a value from every pass, along a new first axis; likewise    |
+
+A loop's body is the nodes that depend on its step or its carries. So the graph has no cycles, and
+what doesn't vary is outside the loop from the start.
 """
 
 import linecache
@@ -49,6 +58,17 @@ class Line(NamedTuple):
         return f"{self.file}:{self.number}" + (f": {self.text}" if self.text else "")
 
 
+@dataclass(frozen=True, eq=False)
+class Loop:
+    parent: "Loop | None"
+    trips: int | None  # None if only the device knows
+    line: Line | None
+
+
+def depth(loop: Loop | None) -> int:
+    return depth(loop.parent) + 1 if loop else 0
+
+
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Node:
     id: int
@@ -58,7 +78,8 @@ class Node:
     dtype: np.dtype
     attr: Any
     line: Line | None
-    varies: bool  # it depends on an array argument
+    varies: bool  # it depends on an array argument, or on a loop
+    loop: Loop | None  # the innermost one in which it takes a new value at each pass
 
     @property
     def size(self) -> int:
@@ -73,15 +94,36 @@ class Node:
         """The op as its user knows it."""
         if self.op == "reduce":
             return f"reduce_{self.attr[0].name}"
-        return str(self.attr.name) if self.op == "snippet" else self.op
+        return str(self.attr.name) if self.op in ("snippet", "kernel") else self.op
 
     @property
     def is_given(self) -> bool:
         """Whether its values are in a buffer before any kernel runs."""
         return self.op in ("input", "array")
 
+    @property
+    def ends_loop(self) -> bool:
+        return self.op in ("final", "stack")
+
     def __repr__(self) -> str:
         return f"%{self.id}"
+
+
+class Ending(NamedTuple):
+    """The arguments of a `final` or a `stack`."""
+
+    subject: Node
+    step: Node
+    control: Node  # the int32 number of passes, or the bool carry that says whether to go on
+    nexts: dict[Node, Node]  # for each carry that these depend on
+
+    @classmethod
+    def of(cls, args: tuple[Node, ...]) -> "Ending":
+        return cls(args[0], args[1], args[2], dict(zip(args[3::2], args[4::2], strict=True)))
+
+    @property
+    def args(self) -> tuple[Node, ...]:
+        return (*self[:3], *(node for pair in self.nexts.items() for node in pair))
 
 
 class Graph:
@@ -96,8 +138,8 @@ class Graph:
     def add(
         self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, attr: Any, line: Line | None
     ) -> Node:
-        varies = op == "input" or any(arg.varies for arg in args)
-        node = Node(len(self.nodes), op, args, shape, dtype, attr, line, varies)
+        varies = op in ("input", "step", "carry") or any(arg.varies for arg in args)
+        node = Node(len(self.nodes), op, args, shape, dtype, attr, line, varies, _loop(op, args, attr))
         self.nodes.append(node)
         self.dag.add_node(
             node.id, op=node.label, shape=shape, dtype=dtype, args=tuple(arg.id for arg in args)
@@ -120,3 +162,11 @@ class Graph:
     @property
     def checks(self) -> list[Node]:
         return [node for node in self.nodes if node.op == "check"]
+
+
+def _loop(op: str, args: tuple[Node, ...], attr: Any) -> Loop | None:
+    if op in ("step", "carry"):
+        return attr if op == "step" else attr[0]
+    if op in ("final", "stack"):
+        return attr.parent
+    return max((arg.loop for arg in args if arg.loop), key=depth, default=None)

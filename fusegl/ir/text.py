@@ -10,7 +10,11 @@ def type_text(node: Node) -> str:
 def node_text(node: Node) -> str:
     """For example `%3 = add(%0, 1.5): float32[4,5]`. Constants are written in place."""
     args = [str(arg.attr) if arg.op == "const" else repr(arg) for arg in node.args]
-    if node.op in ("input", "const"):
+    if node.ends_loop:
+        args[1:] = (f"{carry} <- {value}" for carry, value in zip(args[3::2], args[4::2], strict=True))
+    elif node.op == "slot":
+        args.append(str(node.attr[0]))
+    elif node.op in ("input", "const"):
         args.append(str(node.attr))
     elif node.op == "update":
         sides = (f"{side.start}:{side.stop}" + f":{side.step}" * (side.step > 1) for side in node.attr)

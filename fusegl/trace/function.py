@@ -28,6 +28,7 @@ class Output:
     position: int
     dtype: np.dtype
     scalar: bool
+    weak: bool  # a Python number
     argument: int | None  # the array argument that it is written back to
 
 
@@ -113,7 +114,8 @@ class _Outputs:
     def _add(self, array: Any, argument: int | None = None) -> Output:
         if id(array) not in self._by_array:
             self._graph.outputs.append(as_node(array))
-            self.all.append(Output(len(self.all), array.dtype, tracer.is_scalar(array), argument))
+            is_weak = type(array) is Tracer and array._weak
+            self.all.append(Output(len(self.all), array.dtype, tracer.is_scalar(array), is_weak, argument))
             self._by_array[id(array)] = self.all[-1]
         return self._by_array[id(array)]
 

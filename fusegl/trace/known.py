@@ -15,8 +15,7 @@ from fusegl.trace.tape import Slot
 
 def value(array: Any) -> np.ndarray | None:
     """A Tracer's values, read-only; None if only the device can work them out."""
-    node = tracer.read(array)
-    if not _is_computable(node):
+    if array._storage.node.varies or not _is_computable(node := tracer.read(array)):
         return None
     current = recording.active()
     return evaluate(node, current.values, lambda scalar: current.tape.pin(Slot(scalar.attr)))
@@ -29,7 +28,7 @@ def _is_computable(node: Node) -> bool:
     seen, pending = set(), [node]
     while pending:
         if (each := pending.pop()) not in done and each not in seen:
-            if each.op == "snippet":
+            if each.op in ("snippet", "kernel"):
                 return False
             seen.add(each)
             pending += each.args

@@ -8,14 +8,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from fusegl.ir.dtypes import INT32
 from fusegl.ir.graph import Node, Shape
 from fusegl.ir.index import Coords, Index, axes, unflatten
 from fusegl.trace import primitives
-from fusegl.trace.recording import apply, constant
+
+
+class Shift(NamedTuple):
+    """What a traced index adds to the offset."""
+
+    pick: Node  # an int32 in `range(extent)`
+    extent: int
+    stride: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +30,7 @@ class Layout:
     shape: Shape
     strides: tuple[int, ...]
     offset: int = 0
-    shift: Node | None = None  # an int32 that traced indices add to the offset
+    shifts: tuple[Shift, ...] = ()
 
     @classmethod
     def whole(cls, shape: Shape) -> "Layout":
@@ -80,18 +87,27 @@ class Layout:
 
     def positions(self) -> Node:
         """The flat position of each element."""
-        fixed = primitives.index(self.shape, self._flat())
-        return fixed if self.shift is None else apply("add", fixed, self.shift)
+        return self._slot(self._unshifted()._flat())
 
     def read(self, base: Node) -> Node:
-        if not all(self.shape):
+        if not all(self.shape) or not base.size:
             return primitives.full(self.shape, 0, base.dtype)
-        if self.shift is None or not base.shape:
-            coords = _linear(self.shape, self.strides, self.offset, base.shape) or unflatten(
-                self._flat(), base.shape
-            )
-            return primitives.view(base, self.shape, coords)
-        return primitives.gather(base, unravel(self.positions(), base.shape))
+        whole = self._unshifted()
+        coords = _linear(whole.shape, whole.strides, whole.offset, base.shape) or unflatten(
+            whole._flat(), base.shape
+        )
+        if self.shifts and base.shape:
+            return primitives.gather(base, [self._slot(coord) for coord in coords])
+        return primitives.view(base, self.shape, coords)
+
+    def _unshifted(self) -> "Layout":
+        """With a leading axis for each traced index."""
+        pairs = [(shift.extent, shift.stride) for shift in self.shifts] + self.pairs
+        return replace(self, shifts=()).with_axes(pairs) if self.shifts else self
+
+    def _slot(self, expression: Index) -> Node:
+        indices, extents = [shift.pick for shift in self.shifts], [shift.extent for shift in self.shifts]
+        return primitives.slot(self.shape, expression, indices, extents)
 
     def write(self, base: Node, value: Node) -> Node:
         """`base` with `value`, which has this shape, in these elements. No two of them may be one."""
@@ -115,7 +131,7 @@ class Layout:
         return sum(steps, Index(self.offset))
 
     def _box(self, base: Shape) -> list[range] | None:
-        coords = None if self.shift else _linear(self.shape, self.strides, self.offset, base)
+        coords = None if self.shifts else _linear(self.shape, self.strides, self.offset, base)
         if coords is None or any(len(coord.terms) > 1 for coord in coords):
             return None
         box = []
@@ -123,16 +139,6 @@ class Layout:
             count, step = (coord.terms[0][0].high + 1, coord.terms[0][1]) if coord.terms else (1, 1)
             box.append(range(coord.constant, coord.constant + count * step, step))
         return box if math.prod(map(len, box)) == math.prod(self.shape) else None
-
-
-def unravel(positions: Node, shape: Shape) -> list[Node]:
-    """The coordinates of flat int32 positions."""
-    inner = []
-    for extent in reversed(shape[1:]):
-        divisor = constant(extent, INT32)
-        inner.append(apply("remainder", positions, divisor))
-        positions = apply("floor_divide", positions, divisor)
-    return [positions, *reversed(inner)]
 
 
 @lru_cache(maxsize=1024)

@@ -8,7 +8,7 @@ from fusegl.ir.graph import Node, Shape
 from fusegl.ir.spec import loses_meaning
 from fusegl.trace import floats, primitives, recording, tracer
 from fusegl.trace.floats import HostNumber
-from fusegl.trace.recording import refuse
+from fusegl.trace.recording import refuse, require_between
 from fusegl.trace.tracer import Tracer
 
 
@@ -101,6 +101,8 @@ def sample(value: Any) -> Any:
     """An operand with no elements that NumPy promotes, and refuses, as it would `value`."""
     if type(value) is HostNumber:
         return type(floats.example(value))(1)
+    if type(value) is Tracer and value._weak and value.dtype.kind != "b":
+        return value.dtype.type(1).item()
     return np.empty(0, value.dtype) if hasattr(value, "dtype") else value
 
 
@@ -110,11 +112,22 @@ def as_node(value: Any, dtype: np.dtype | None = None) -> Node:
         dtype = np.result_type(sample(value))
     dtype = recording.supported(dtype)
     if type(value) is Tracer:
+        if may_overflow(value, dtype):
+            limits, message = np.iinfo(dtype), f"a Python integer is out of bounds for {dtype}"
+            require_between(tracer.read(value), limits.min, limits.max + 1, OverflowError, message)
         return recording.cast(tracer.read(value), dtype)
     if type(value) is HostNumber:
         converted = floats.compute(_convert, value, dtype)
         return recording.add("scalar", (), (), dtype, floats.slot(converted).position)
     return recording.constant(value, dtype)
+
+
+def may_overflow(value: Any, dtype: np.dtype) -> bool:
+    """Whether it is a traced Python int that may not fit the dtype."""
+    if type(value) is not Tracer or not value._weak or value.dtype.kind != "i" or dtype.kind not in "iu":
+        return False
+    limits, bounds = np.iinfo(dtype), value._bounds
+    return bounds is None or bounds.low < limits.min or bounds.high > limits.max
 
 
 def _convert(number: Any, dtype: np.dtype) -> Any:

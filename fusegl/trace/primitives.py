@@ -22,6 +22,13 @@ def index(shape: Shape, expression: Index) -> Node:
     return add("index", (), shape, INT32, expression)
 
 
+def slot(shape: Shape, expression: Index, indices: Sequence[Node], extents: Sequence[int]) -> Node:
+    """Like `index`, over `axes((*extents, *shape))`. The int32 scalars give the first coordinates."""
+    if not indices:
+        return index(shape, expression)
+    return add("slot", tuple(indices), shape, INT32, (expression, tuple(extents)))
+
+
 def parameter(number: int) -> Node:
     """An int32 that reaches the shader at run time, so that kernels which differ only in it are one."""
     return add("scalar", (), (), INT32, active().tape.record(np.int32, number).position)

@@ -3,14 +3,15 @@
 import sys
 import threading
 from collections.abc import Hashable
+from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fusegl.errors import TraceError
 from fusegl.ir import dtypes
-from fusegl.ir.graph import Graph, Line, Node, Shape
+from fusegl.ir.graph import Graph, Line, Loop, Node, Shape
 from fusegl.ir.ops import OPS
 from fusegl.trace.tape import Tape
 
@@ -22,6 +23,23 @@ class _Thread(threading.local):
 thread = _Thread()
 
 
+class Check(NamedTuple):
+    bad: Node
+    error: type[Exception]
+    message: str
+    line: Line | None
+
+
+@dataclass
+class OpenLoop:
+    """A loop whose body is being traced."""
+
+    loop: Loop
+    began: int  # on the storages' clock
+    written: dict[Any, Node] = field(default_factory=dict)  # older storages, and what they held before
+    checks: list[Check] = field(default_factory=list)
+
+
 class Recording:
     def __init__(self, floats: list[float], start: Line | None) -> None:
         self.graph = Graph()
@@ -31,6 +49,7 @@ class Recording:
         self.errstate = np.geterr()
         self.values: dict[Node, np.ndarray] = {}  # of the nodes that Python has needed
         self.arrays: dict[Hashable, Node] = {}
+        self.loops: list[OpenLoop] = []  # the outermost first
 
 
 def active() -> Recording:
@@ -114,6 +133,21 @@ def constant(value: Any, dtype: np.dtype) -> Node:
     return arrays[key]
 
 
-def require_none(bad: Node, error: type[Exception], message: str) -> None:
+def require_none(bad: Node, error: type[Exception], message: str, line: Line | None = None) -> None:
     """Makes the call raise `error` if `bad` is true anywhere."""
-    add("check", (bad,), bad.shape, dtypes.BOOL, (error, message))
+    current, line = active(), line or user_line()
+    if current.loops:
+        current.loops[-1].checks.append(Check(bad, error, message, line))
+    else:
+        current.graph.add("check", (bad,), bad.shape, dtypes.BOOL, (error, message), line)
+
+
+def require_between(node: Node, low: int, stop: int, error: type[Exception], message: str) -> None:
+    """Compares in the node's own dtype, as narrowing could bring a bad index into range."""
+    limits, bad = np.iinfo(node.dtype), []
+    if low > limits.min:
+        bad.append(apply("less", node, constant(low, node.dtype), dtype=dtypes.BOOL))
+    if stop <= limits.max:
+        bad.append(apply("greater_equal", node, constant(stop, node.dtype), dtype=dtypes.BOOL))
+    if bad:
+        require_none(apply("bitwise_or", *bad) if bad[1:] else bad[0], error, message)

@@ -48,10 +48,16 @@ class Storage:
                 "The function writes to a captured array, which only the first call would do. "
                 "Pass the array as an argument, or copy it."
             )
+        if (loops := recording.active().loops) and self.made < loops[-1].began:
+            loops[-1].written.setdefault(self, self.node)
         self._contents = node
         if self._doubt:
             self._doubt.line = recording.user_line()
             self._writes_seen = self._doubt.writes = self._doubt.writes + 1
+
+    def reset(self, node: Node) -> None:
+        """Like `replace`, for a change that the function didn't make."""
+        self._contents = node
 
     def view_or_copy(self, node: Node) -> "Storage":
         """For what NumPy may or may not have copied. After a write to either, the other is unknown."""

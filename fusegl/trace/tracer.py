@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from fusegl.ir.graph import Node
+from fusegl.ir.index import Index
 from fusegl.ir.spec import Shaped
 from fusegl.trace import recording, storage, trees
 from fusegl.trace.layout import Layout
@@ -163,6 +164,9 @@ def _on_values(function: Callable[..., Any]) -> Any:
 class Tracer(Shaped, NDArrayOperatorsMixin):
     """Like an ndarray it is mutable: a write makes its storage, which its views share, hold another node."""
 
+    _weak = False  # it stands for a Python number: see `weak.py`
+    _bounds: Index | None = None  # what is known of such an int
+
     def __init__(
         self, node: Node, *, scalar: bool = False, dtype: np.dtype | None = None, contiguous: bool = True
     ) -> None:
@@ -178,6 +182,10 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
+        return type(self.dtype.type().item()) if self._weak else self._numpy_class
+
+    @property
+    def _numpy_class(self) -> type:
         return self.dtype.type if self._scalar else np.ndarray
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -187,9 +195,9 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
         return call_function(function, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(self.__class__, name):
-            raise AttributeError(f"'numpy.{self.__class__.__name__}' object has no attribute {name!r}")
-        if callable(getattr(self.__class__, name)):
+        if name.startswith("_") or not hasattr(self._numpy_class, name):
+            raise AttributeError(f"'numpy.{self._numpy_class.__name__}' object has no attribute {name!r}")
+        if callable(getattr(self._numpy_class, name)):
             return partial(call_method, name, self)
         if name not in METHODS:
             raise unsupported(f"ndarray.{name}")
@@ -326,12 +334,17 @@ def _storage(tracer: Tracer) -> Storage:
 
 
 def read(tracer: Tracer) -> Node:
-    base = _storage(tracer).node
-    if tracer._view is None:
-        return base
-    if tracer._last_read is None or tracer._last_read[0] is not base:
-        tracer._last_read = base, tracer._view.read(base)
-    return tracer._last_read[1]
+    node = _storage(tracer).node
+    if tracer._view is not None:
+        if tracer._last_read is None or tracer._last_read[0] is not node:
+            tracer._last_read = node, tracer._view.read(node)
+        node = tracer._last_read[1]
+    if node.loop and not any(each.loop is node.loop for each in tracer._recording.loops):
+        raise refuse(
+            "A value from a loop's body is used after the loop, though the body is traced only once. "
+            "Return it in the carry, or as the output of a scan."
+        )
+    return node
 
 
 def write(tracer: Tracer, node: Node) -> None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,26 @@ def leaves(tree: Any) -> list[Any]:
     found: list[Any] = []
     describe(tree, found.append)
     return found
+
+
+def named(tree: Any, name: str) -> dict[str, Any]:
+    """The leaves in order, by the Python expressions that would reach them from `name`."""
+    kind = type(tree)
+    if hasattr(kind, "_fields") and _is_sequence(kind):
+        parts = [(f"{name}.{field}", item) for field, item in zip(kind._fields, tree, strict=True)]
+    elif _is_sequence(kind):
+        parts = [(f"{name}[{position}]", item) for position, item in enumerate(tree)]
+    elif kind is dict or kind is OrderedDict:
+        parts = [(f"{name}[{key!r}]", item) for key, item in tree.items()]
+    else:
+        return {name: tree}
+    return {path: leaf for label, item in parts for path, leaf in named(item, label).items()}
+
+
+def filled(tree: Any, values: Iterable[Any]) -> Any:
+    """The same structure with these leaves."""
+    unused = iter(values)
+    return rebuild(tree, lambda _: next(unused))
 
 
 def by_value(value: Any) -> Any:

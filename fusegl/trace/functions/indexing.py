@@ -75,7 +75,7 @@ def _require_fit(scalar: Any, dtype: np.dtype) -> None:
         whole = np.trunc(scalar.astype(np.promote_types(scalar.dtype, np.float32)))
         recording.require_none(read((whole < limits.min) | (whole >= -limits.min)), OverflowError, message)
     elif scalar.dtype.kind != "b":
-        keys.require_between(read(scalar), limits.min, limits.max + 1, OverflowError, message)
+        recording.require_between(read(scalar), limits.min, limits.max + 1, OverflowError, message)
 
 
 def _is_element(shape: Shape, items: list[Any]) -> bool:

@@ -8,7 +8,6 @@ from numpy.lib.array_utils import normalize_axis_index
 from fusegl.ir.dtypes import BOOL, INT32, INT64
 from fusegl.ir.index import axes
 from fusegl.trace import primitives, recording, tracer
-from fusegl.trace.functions.parts import keys
 from fusegl.trace.operands import as_array, as_node, assigned, deliver, holds_stand_ins, operand, sample
 from fusegl.trace.recording import apply
 from fusegl.trace.tracer import Tracer, implements
@@ -118,7 +117,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Tracer
     dtype = np.choose(sample(as_array(a)), [sample(choice) for choice in choices], mode=mode).dtype
     picks = as_node(_in_mode(a, len(choices), mode))
     if mode in ("raise", None, 2):
-        keys.require_between(picks, 0, len(choices), ValueError, "invalid entry in choice array")
+        recording.require_between(picks, 0, len(choices), ValueError, "invalid entry in choice array")
     picks = recording.cast(picks, INT32)
     node = as_node(choices[0], dtype)
     node = recording.cast(node, node.dtype, recording.broadcast_shape(node.shape, picks.shape))

@@ -11,7 +11,7 @@ from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT64
 from fusegl.ir.graph import Node
 from fusegl.ir.ops import OPS
 from fusegl.trace import recording, tracer
-from fusegl.trace.operands import as_node, deliver, operand, sample
+from fusegl.trace.operands import as_node, deliver, may_overflow, operand, sample
 from fusegl.trace.recording import apply, cast, constant
 from fusegl.trace.tracer import FUNCTIONS, Tracer, implements
 
@@ -26,6 +26,9 @@ def call(ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, **opti
     args = tuple(map(operand, args))
     outs = out or (None,) * ufunc.nout
     loop = _loop(ufunc, args, outs, where, options)
+    if ufunc in _COMPARISONS and any(map(may_overflow, args, loop)):  # NumPy compares any Python int
+        args = tuple(Tracer(as_node(arg)) if type(arg) is Tracer else arg for arg in args)
+        loop = _loop(ufunc, args, outs, where, options)
     if ufunc in _COMPARISONS and (answer := _beyond_range(ufunc, args, loop)) is not None:
         return deliver(answer, outs[0], where)
     nodes = [as_node(arg, dtype) for arg, dtype in zip(args, loop, strict=False)]

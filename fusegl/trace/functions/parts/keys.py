@@ -1,12 +1,13 @@
 """What goes between the brackets of `a[key]`.
 
-A parsed key is a list of items. A `range`, an `int` and an integer array, traced or not, each stand for an
-axis of `a`. `None` and a `bool` add an axis. `Ellipsis` has been spelled out, and stays as a separator.
+A parsed key is a list of items. A `range`, a `Window`, an `int` and an integer array, traced or not, each
+stand for an axis of `a`. `None` and a `bool` add an axis. `Ellipsis` has been spelled out, and stays as a
+separator.
 """
 
 import math
 import operator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,23 @@ import numpy as np
 from fusegl.ir.dtypes import BOOL, INT32
 from fusegl.ir.graph import Node, Shape
 from fusegl.ir.index import Index, axes
-from fusegl.trace import floats, primitives, recording, tracer
-from fusegl.trace.layout import Layout
+from fusegl.trace import floats, primitives, recording, tracer, weak
+from fusegl.trace.layout import Layout, Shift
 from fusegl.trace.operands import as_node, operand
-from fusegl.trace.recording import apply, cast, constant
+from fusegl.trace.recording import apply, cast, constant, require_between
 from fusegl.trace.tracer import Tracer
+
+
+@dataclass
+class Window:
+    """A slice that moves with a loop's index."""
+
+    shift: Node  # an int32 to add to each of `first`
+    shifts: int  # how many values it can take
+    first: range
+
+    def __len__(self) -> int:
+        return len(self.first)
 
 
 def as_tuple(key: Any) -> tuple[Any, ...]:
@@ -34,7 +47,7 @@ def converted(item: Any) -> Any:
     item = floats.pin(item)
     if item is None or item is Ellipsis or type(item) in (slice, int):
         return item
-    if not isinstance(item, np.ndarray | np.generic | bool) and hasattr(item, "__index__"):
+    if not isinstance(item, Tracer | np.ndarray | np.generic | bool) and hasattr(item, "__index__"):
         return operator.index(item)
     if not isinstance(item, str | float):
         array = operand(item)
@@ -80,7 +93,7 @@ def parse(shape: Shape, key: Any) -> list[Any]:
     items: list[Any] = []
     for item, axis in spelled_out(shape, key):
         if type(item) is slice:
-            items.append(range(shape[axis])[item])
+            items.append(_window(item, shape[axis]) or range(shape[axis])[item])
         elif type(item) is int:
             _require_inside(item, item, shape[axis], axis)
             items.append(item % shape[axis])
@@ -94,33 +107,49 @@ def parse(shape: Shape, key: Any) -> list[Any]:
     return items
 
 
+def _window(item: slice, extent: int) -> Window | None:
+    """None for a slice that doesn't move."""
+    if not any(type(end) is Tracer and end._weak for end in (item.start, item.stop)):
+        return None
+    start, stop, step = weak.bounds(item.start), weak.bounds(item.stop), item.step or 1
+    if start and stop and start.terms == stop.terms and start.low >= 0 and stop.high <= extent:
+        first = range(start.low, stop.low, step)
+        if first and stop.low >= 0:
+            return Window(as_node(item.start - start.low, INT32), start.high - start.low + 1, first)
+    raise recording.refuse(
+        "A slice that moves with a loop's index must keep its length and stay inside the axis, as "
+        "x[i : i + 3] does while i + 3 <= len(x). Otherwise keep the full shape, and mask it with np.where."
+    )
+
+
 def is_basic(items: list[Any]) -> bool:
     """Whether the key gives a view."""
     return not any(type(item) is bool or isinstance(item, np.ndarray) for item in items)
 
 
 def sliced(layout: Layout, items: list[Any]) -> Layout:
-    pairs, offset, shift = [], layout.offset, layout.shift
+    pairs, offset, shifts = [], layout.offset, layout.shifts
     unused = enumerate(layout.pairs)
     for item in items:
         if item is None:
             pairs.append((1, 0))
         elif item is not Ellipsis:
             axis, (extent, stride) = next(unused)
+            if type(item) is Window:
+                shifts, item = (*shifts, Shift(item.shift, item.shifts, stride)), item.first
             if type(item) is range:
                 pairs.append((len(item), stride * item.step))
                 offset += stride * item.start
             elif type(item) is int:
                 offset += stride * item
             else:
-                step = apply("multiply", checked(item, extent, axis), constant(stride, INT32))
-                shift = step if shift is None else apply("add", shift, step)
-    return replace(layout.with_axes(pairs), offset=offset, shift=shift)
+                shifts = (*shifts, Shift(checked(item, extent, axis), extent, stride))
+    return replace(layout.with_axes(pairs), offset=offset, shifts=shifts)
 
 
 def is_pick(item: Any) -> bool:
     """Whether, in a key with an index array, the item counts as one."""
-    return item is not None and item is not Ellipsis and type(item) not in (range, slice)
+    return item is not None and item is not Ellipsis and type(item) not in (range, slice, Window)
 
 
 def picks_axis(items: list[Any]) -> int:
@@ -140,7 +169,9 @@ def coordinates(source: Shape, items: list[Any]) -> tuple[Shape, list[Node], boo
         raise IndexError(
             f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed}"
         ) from None
-    others = [1 if item is None else len(item) for item in items if item is None or type(item) is range]
+    others = [
+        1 if item is None else len(item) for item in items if item is None or type(item) in (range, Window)
+    ]
     place = picks_axis(items)
     shape = (*others[:place], *picked, *others[place:])
     free = iter([*range(place), *range(place + len(picked), len(shape))])
@@ -148,9 +179,10 @@ def coordinates(source: Shape, items: list[Any]) -> tuple[Shape, list[Node], boo
     for item in items:
         if item is None:
             next(free)
-        elif type(item) is range:
-            own = (len(item),) + (1,) * (len(shape) - 1 - next(free))
-            coords.append(primitives.index(own, axes(own)[0] * item.step + item.start))
+        elif type(item) in (range, Window):
+            own, first = (len(item),) + (1,) * (len(shape) - 1 - next(free)), getattr(item, "first", item)
+            fixed = primitives.index(own, axes(own)[0] * first.step + first.start)
+            coords.append(fixed if item is first else apply("add", fixed, item.shift))
         elif type(item) is int:
             coords.append(primitives.index((), Index(item)))
         elif item is not Ellipsis and type(item) is not bool:
@@ -179,6 +211,8 @@ def checked(indices: Any, extent: int, axis: int = 0) -> Node:
         if type(indices) is not Tracer:
             return constant(values.astype(INT32) % extent, INT32)
     node = tracer.read(indices)
+    if (bounds := weak.bounds(indices)) and -extent <= bounds.low and bounds.high < extent:
+        values = np.array([bounds.low, bounds.high])
     if values is None:
         message = f"an index is out of bounds for axis {axis} with size {extent}"
         require_between(node, -extent, extent, IndexError, message)
@@ -187,17 +221,6 @@ def checked(indices: Any, extent: int, axis: int = 0) -> Node:
         return narrow
     is_negative = apply("less", narrow, constant(0, INT32), dtype=BOOL)
     return apply("where", is_negative, apply("add", narrow, constant(extent, INT32)), narrow)
-
-
-def require_between(node: Node, low: int, stop: int, error: type[Exception], message: str) -> None:
-    """Compares in the node's own dtype, as narrowing could bring a bad index into range."""
-    limits, bad = np.iinfo(node.dtype), []
-    if low > limits.min:
-        bad.append(apply("less", node, constant(low, node.dtype), dtype=BOOL))
-    if stop <= limits.max:
-        bad.append(apply("greater_equal", node, constant(stop, node.dtype), dtype=BOOL))
-    if bad:
-        recording.require_none(apply("bitwise_or", *bad) if bad[1:] else bad[0], error, message)
 
 
 def fixed_values(node: Node) -> Any:

@@ -17,7 +17,7 @@ def tiny(value: Any, most: int = 1) -> Any:
     if value is None or value is UNSET or type(value) is bool:
         return value
     value = value if type(value) is Node else operand(value)
-    if not hasattr(value, "shape"):
+    if not hasattr(value, "shape") or (type(value) is Tracer and value._weak and value.dtype.kind != "b"):
         return sample(value)
     return np.ones([min(extent, most) for extent in value.shape], value.dtype)
 

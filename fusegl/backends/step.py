@@ -1,0 +1,111 @@
+"""Runs one kernel."""
+
+import ctypes
+from itertools import count
+
+from fusegl.backends.call import Call
+from fusegl.backends.device import Device
+from fusegl.backends.program import Program as Shader
+from fusegl.codegen.lifetimes import Lifetime
+from fusegl.codegen.plan import LAUNCH_LOCATION, NUMBERS_LOCATION, Binding, Program
+from fusegl.fusion.group import Group
+from fusegl.ir.graph import depth
+
+Shaders = dict[tuple[Program, bool], Shader]
+
+_SAVED = -1  # the key of the lease for a loop's saved carries, beside the ids of nodes
+
+
+class Step:
+    def __init__(
+        self,
+        group: Group,
+        program: Program,
+        lifetime: Lifetime,
+        device: Device,
+        shaders: Shaders,
+        first_check: int,
+    ) -> None:
+        self._program, self._device, self._shaders = program, device, shaders
+        writes = [node for node in group.writes if node.op != "check"]
+        # The loop around it provides the buffer of a stack.
+        self._allocates = [(node.id, node.nbytes) for node in writes if node.loop is group.within]
+        self._base = group.target.args[0] if group.target else None
+        self._takes_over, self._frees = lifetime.takes_over, [node.id for node in lifetime.frees]
+        self._numbers = [node.attr for node in group.nodes if node.op == "scalar"]
+        self._passes = [
+            (i, int(name[4:])) for i, name in enumerate(program.launch) if name.startswith("pass")
+        ]
+        self._depth = depth(group.within)
+        saved = [(_SAVED, Binding(0, program.saved_bytes, 1), 0)] * bool(program.saved_bytes)
+        if saved:
+            self._allocates.append((_SAVED, program.saved_bytes))
+            self._frees.append(_SAVED)
+        self._dispatches = []
+        for launch, groups, read, written in program.dispatches:
+            values = [
+                first_check if name == "first_check" else value
+                for name, value in zip(program.launch, launch, strict=True)
+            ]
+            textures = [(node.id, binding, 0) for node, binding in zip(group.reads, read, strict=True)]
+            blocks = list(zip((node.id for node in writes), written, program.slides, strict=True))
+            if not program.texture_reads:
+                blocks, textures = blocks + textures, []
+            self._dispatches.append(((ctypes.c_int * len(values))(*values), groups, blocks + saved, textures))
+        gl = device._gl
+        # What was written is next fetched, read or overwritten as a block, or copied.
+        self._barrier = (
+            gl.GL_TEXTURE_FETCH_BARRIER_BIT
+            | gl.GL_SHADER_STORAGE_BARRIER_BIT
+            | gl.GL_BUFFER_UPDATE_BARRIER_BIT
+        )
+        self._shader(False)
+
+    def _shader(self, full: bool) -> Shader:
+        program = self._program
+        if (program, full) not in self._shaders:
+            source = program.full_source if full else program.source
+            self._shaders[program, full] = self._device._programs.get(source, program.snippets)
+        return self._shaders[program, full]
+
+    def run(self, call: Call) -> None:
+        gl, state, memory, leases = self._device._gl, self._device._state, self._device._memory, call.leases
+        state.use(self._shader(call.full))
+        if self._numbers:
+            words = b"".join([call.numbers[slot].tobytes().ljust(8, b"\0") for slot in self._numbers])
+            gl.glUniform2uiv(NUMBERS_LOCATION, len(self._numbers), words)
+        for node, nbytes in self._allocates:
+            if self._base is None:
+                leases[node] = memory.allocate(nbytes)
+            else:
+                base = leases[self._base.id]
+                is_own = self._takes_over and not (self._base.op == "carry" and call.is_shared(base))
+                leases[node] = base if is_own else memory.copy(base, nbytes)
+        for launch, groups, blocks, textures in self._dispatches:
+            for binding, (node, (offset, size, _), slide) in enumerate(blocks, start=1):
+                if slide:
+                    offset += call.passes[self._depth] * slide & -self._program.alignment
+                state.block(binding, leases[node].buffer, offset, size)
+            for unit, (node, (offset, size, width), _) in enumerate(textures):
+                state.texture(unit, leases[node].buffer, offset, size, width)
+            for position, level in self._passes:
+                launch[position] = call.passes[level]
+            if self._program.rounds != 1:
+                self._resume(call, launch, groups)
+                continue
+            gl.glUniform1iv(LAUNCH_LOCATION, len(launch), launch)
+            gl.glDispatchCompute(groups, 1, 1)
+        gl.glMemoryBarrier(self._barrier)
+        for node in self._frees:
+            del leases[node]
+
+    def _resume(self, call: Call, launch: "ctypes.Array[ctypes.c_int]", groups: int) -> None:
+        """Dispatches until the shader's loops have ended."""
+        gl, rounds, resumed = self._device._gl, self._program.rounds, self._program.launch.index("resumed")
+        for done in range(rounds) if rounds else count():
+            launch[resumed] = done > 0
+            gl.glUniform1iv(LAUNCH_LOCATION, len(launch), launch)
+            gl.glDispatchCompute(groups, 1, 1)
+            gl.glMemoryBarrier(self._barrier)
+            if not rounds and not call.is_unfinished():
+                return

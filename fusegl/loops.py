@@ -1,0 +1,162 @@
+"""Loops whose bodies are traced once. Outside `jit` they are plain Python loops."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fusegl.errors import LimitError
+from fusegl.ir.dtypes import INT32
+from fusegl.ir.graph import Node
+from fusegl.ir.index import Index
+from fusegl.trace import carries, loops, primitives, recording, tracer, weak
+from fusegl.trace.carries import Kind
+from fusegl.trace.operands import as_array, as_node
+from fusegl.trace.tracer import Tracer
+
+_MOST_PASSES = (1 << 31) - 1
+_TOO_LONG = f"a loop can make at most {_MOST_PASSES:,} passes. Nest two of them"
+
+
+def scan(
+    step: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any = None, length: int | None = None
+) -> tuple[Any, Any]:
+    """Runs `carry, y = step(carry, x)` for each `x` along the first axis of `xs`.
+
+    Returns the last carry, and the `y`s stacked. Without `xs`, `x` is None and `length` counts the passes.
+    """
+    rows = carries.leaves(xs, "xs")
+    count = _length(rows, length)
+
+    def call(function: Any, carry: Any, row: Any) -> tuple[Any, Any]:
+        result = function(carry, carries.filled(xs, row))
+        if type(result) not in (tuple, list) or len(result) != 2:
+            raise TypeError("scan's step must return a pair (carry, y); y may be None")
+        return result[0], result[1]
+
+    if recording.thread.recording:
+        arrays = [as_array(leaf) for leaf in rows.values()]
+
+        def body(number: Node, carry: Any) -> tuple[Any, Any]:
+            i = weak.between(number, 0, count - 1)
+            row = [as_node(each[i]) if count else _zeros(each) for each in arrays]
+            return call(loops.once(step), carry, (Tracer(node, scalar=True) for node in row))
+
+        return loops.record(body, init, _checked(count))
+    state, outputs = _State(init), []
+    for i in range(count):
+        state.carry, y = call(step, state.carry, (_copy(leaf[i]) for leaf in rows.values()))
+        outputs.append({name: np.array(leaf) for name, leaf in carries.leaves(y, "the output").items()})
+    if not count:  # only a pass can tell the outputs' shapes
+        with np.errstate(all="ignore"):
+            zeros = (np.zeros(leaf.shape[1:], leaf.dtype)[()] for leaf in rows.values())
+            y = call(step, _State(init).carry, zeros)[1]
+        outputs.append(carries.leaves(y, "the output"))
+    stacked = (np.array([each[name] for each in outputs])[:count] for name in outputs[-1])
+    return state.carry, carries.filled(y, stacked)
+
+
+def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> Any:
+    """Runs `carry = body(i, carry)` for `i` in `range(lo, hi)`, and returns the last carry."""
+    if not recording.thread.recording:
+        state = _State(init)
+        for i in range(lo, hi):
+            state.carry = body(i, state.carry)
+        return state.carry
+    lo, hi = _integer(lo), _integer(hi)
+    passes = hi - lo
+    known, start, stop = weak.bounds(passes), weak.bounds(lo), weak.bounds(hi)
+    if known and known.high <= 0:
+        return loops.record(lambda _, carry: (carry, None), init, 0)[0]
+
+    def step(number: Node, carry: Any) -> tuple[Any, None]:
+        i = lo + weak.between(number, 0, min(known.high if known else _MOST_PASSES, _MOST_PASSES) - 1)
+        if start and stop and known and known.terms:
+            i = weak.between(as_node(i), start.low, stop.high - 1)
+        return loops.once(body)(i, carry), None
+
+    if known and not known.terms:
+        return loops.record(step, init, _checked(known.constant))[0]
+    if not known or known.high > _MOST_PASSES:
+        recording.require_none(as_node(passes > _MOST_PASSES), LimitError, _TOO_LONG)
+    count = np.where(passes > _MOST_PASSES, 0, np.maximum(passes, 0))
+    return loops.record(step, init, as_node(count, INT32))[0]
+
+
+def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
+    """Runs `carry = body(carry)` while `cond(carry)` is true, and returns the last carry."""
+    if recording.thread.recording:
+        return loops.record(lambda _, carry: (loops.once(body)(carry), None), init, loops.once(cond))[0]
+    state = _State(init)
+    while cond(state.carry):
+        state.carry = body(state.carry)
+    return state.carry
+
+
+class _State:
+    """The carry of a plain loop, under the rules of a traced one. Its arrays are its own."""
+
+    def __init__(self, init: Any) -> None:
+        first = carries.leaves(init, "carry")
+        self._init, self._leaves = init, [_copy(leaf) for leaf in first.values()]
+        self._kinds = {name: Kind.of(leaf) for name, leaf in first.items()}
+
+    @property
+    def carry(self) -> Any:
+        return carries.filled(self._init, self._leaves)
+
+    @carry.setter
+    def carry(self, carry: Any) -> None:
+        leaves, self._kinds = carries.matched(self._kinds, carry)
+        self._leaves = [
+            _converted(new, kind) if weak.is_number(new) else new if new is old else _copy(new)
+            for new, old, kind in zip(leaves, self._leaves, self._kinds.values(), strict=True)
+        ]
+
+
+def _converted(number: Any, kind: Kind) -> Any:
+    return (type(kind.sample) if kind.weak else kind.dtype.type)(number)
+
+
+def _copy(leaf: Any) -> Any:
+    return leaf if tracer.is_scalar(leaf) else np.array(leaf, Kind.of(leaf).dtype, order="C")
+
+
+def _zeros(array: Tracer) -> Node:
+    return primitives.full(array.shape[1:], 0, array.dtype)
+
+
+def _length(rows: dict[str, Any], length: int | None) -> int:
+    lengths = {} if length is None else {"length": operator.index(length)}
+    for name, leaf in rows.items():
+        if not Kind.of(leaf).shape:
+            raise ValueError(
+                f"scan goes along the first axis of {name}, which has none. Is a list meant as an array?"
+            )
+        lengths[name] = leaf.shape[0]
+    if len(set(lengths.values())) != 1 or min(lengths.values()) < 0:
+        found = ", ".join(f"{name}: {each}" for name, each in lengths.items()) or "neither xs nor length"
+        raise ValueError(f"scan needs one length that isn't negative, and was given {found}")
+    return min(lengths.values())
+
+
+def _checked(passes: int) -> int:
+    if passes > _MOST_PASSES:
+        raise LimitError(f"{_TOO_LONG}\n  at {recording.user_line()}")
+    return passes
+
+
+def _integer(bound: Any) -> Any:
+    """A Python int, traced if it has to be."""
+    if type(bound) is not Tracer or not tracer.read(bound).varies:
+        return operator.index(bound)
+    if bound.shape or bound.dtype.kind not in "iu":
+        raise TypeError(f"the bounds of fori_loop must be integers, and one is {Kind.of(bound)}")
+    if bound._weak:
+        return bound
+    node, limits = tracer.read(bound), np.iinfo(bound.dtype)
+    if bound.dtype.itemsize < 8:
+        return weak.between(node, limits.min, limits.max)
+    recording.require_between(node, -(1 << 61), 1 << 61, OverflowError, "a bound of fori_loop is too large")
+    return weak.number(node, Index.variable(f"n{node.id}", 1 << 62) - (1 << 61))

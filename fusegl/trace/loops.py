@@ -1,0 +1,182 @@
+"""Records a loop, by tracing its body on stand-ins for any pass."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir.dtypes import BOOL, INT32
+from fusegl.ir.graph import Ending, Loop, Node, Shape
+from fusegl.trace import carries, primitives, recording, storage, tracer, weak
+from fusegl.trace.carries import Kind
+from fusegl.trace.operands import as_node, assigned
+from fusegl.trace.recording import Check, OpenLoop, apply, constant, refuse
+from fusegl.trace.storage import Storage
+from fusegl.trace.tracer import Tracer
+
+Body = Callable[[Node, Any], tuple[Any, Any]]  # from the step and the carry, to the carry and the output
+
+
+def record(body: Body, init: Any, control: int | Node | Callable[[Any], Any]) -> tuple[Any, Any]:
+    """The last carry and the stacked outputs. `control` is the number of passes, or a condition."""
+    current, first = recording.active(), carries.leaves(init, "carry")
+    kinds = {name: Kind.of(leaf) for name, leaf in first.items()}
+    scalars = [tracer.is_scalar(leaf) for leaf in first.values()]
+    shared: dict[Storage, Node] = {}  # the arrays from outside that the body writes to
+    began = next(storage.clock)
+    while True:
+        starts = [_node(leaf, kind) for leaf, kind in zip(first.values(), kinds.values(), strict=True)]
+
+        def state(nodes: list[Node], kinds: dict[str, Kind] = kinds) -> Any:
+            return carries.filled(init, map(_stand_in, nodes, kinds.values(), scalars))
+
+        going = _truth(control(state(starts))) if callable(control) else None
+        parent = current.loops[-1].loop if current.loops else None
+        loop = Loop(parent, control if type(control) is int else None, recording.user_line())
+        wiring, opened = _Wiring(loop), OpenLoop(loop, began)
+        own = [wiring.carry(node) for node in starts]
+        outside = {memory: wiring.carry(memory.node) for memory in shared}
+        current.loops.append(opened)
+        try:
+            for memory, carry in outside.items():
+                memory.reset(carry)
+            result, output = body(wiring.step, state(own))
+            returned, common = carries.matched(kinds, result)
+            if common == kinds and opened.written.keys() <= shared.keys():
+                nexts = [_node(leaf, kind) for leaf, kind in zip(returned, kinds.values(), strict=True)]
+                stacked = [as_node(leaf) for leaf in carries.leaves(output, "the output").values()]
+                goes_on = _truth(control(state(nexts))) if callable(control) else None
+                wiring.nexts |= zip(own, nexts, strict=True)
+                wiring.nexts |= {carry: memory.node for memory, carry in outside.items()}
+                break
+        finally:
+            current.loops.pop()
+            shared = opened.written | {memory: carry.args[0] for memory, carry in outside.items()}
+            for memory, node in shared.items():
+                memory.reset(node)
+        # Once more, now that a Python number has met a dtype, or an array is known to change.
+        kinds = common
+    if control == 0:
+        return state(starts), carries.filled(output, (_no_rows(node) for node in stacked))
+    failures = wiring.watch(opened.checks)
+    if going and goes_on:
+        wiring.go_while(going, goes_on, list(failures))
+    else:
+        wiring.control = control if type(control) is Node else primitives.parameter(loop.trips or 0)
+    ends = wiring.end([*own, *outside.values(), *failures], stacked)
+    for memory, carry in outside.items():
+        memory.replace(ends["final", carry])
+    for carry, checks in failures.items():
+        for number, check in enumerate(checks, start=1):
+            failed = apply("equal", ends["final", carry], constant(number, carry.dtype), dtype=BOOL)
+            recording.require_none(failed, *check[1:])
+    scalars = [tracer.is_scalar(leaf) for leaf in returned]
+    rows = (Tracer(ends["stack", node]) for node in stacked)
+    return state([ends["final", carry] for carry in own]), carries.filled(output, rows)
+
+
+def once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Refuses a call that rebinds a variable around the function, which only one pass would do."""
+    cells = getattr(function, "__closure__", None) or ()
+
+    def contents() -> dict[int, Any]:
+        found = {}
+        for position, cell in enumerate(cells):
+            with suppress(ValueError):
+                found[position] = cell.cell_contents
+        return found
+
+    def call(*args: Any) -> Any:
+        before, result = contents(), function(*args)
+        for position, value in contents().items():
+            if value is not before.get(position):
+                raise refuse(
+                    f"A loop's body is traced only once, so it can't assign to "
+                    f"{function.__code__.co_freevars[position]}. Put that value in the carry."
+                )
+        return result
+
+    return call
+
+
+def _node(leaf: Any, kind: Kind) -> Node:
+    weak.require_in_range(leaf)
+    return assigned(leaf, kind.dtype) if weak.is_number(leaf) else as_node(leaf)
+
+
+def _stand_in(node: Node, kind: Kind, scalar: bool) -> Tracer:
+    return weak.number(node) if kind.weak else Tracer(node, scalar=scalar)
+
+
+def _no_rows(row: Node) -> Tracer:
+    return Tracer(primitives.full((0, *row.shape), 0, row.dtype))
+
+
+def _truth(condition: Any) -> Node:
+    node = as_node(condition, BOOL)
+    if node.size != 1:
+        raise ValueError(
+            f"a loop's condition must be one value, and has shape {node.shape}. Use any() or all()"
+        )
+    return primitives.reshape(node, ())
+
+
+class _Wiring:
+    """A loop's step and carries, and the nodes that end it."""
+
+    control: Node
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self.step = recording.add("step", (), (), INT32, loop)
+        self.nexts: dict[Node, Node] = {}
+
+    def carry(self, first: Node) -> Node:
+        node = recording.add("carry", (first,), first.shape, first.dtype, (self._loop, len(self.nexts)))
+        self.nexts[node] = node
+        return node
+
+    def watch(self, checks: list[Check]) -> dict[Node, list[Check]]:
+        """For each shape a carry that holds the number of the first check to fail, or 0."""
+        by_shape: dict[Shape, list[Check]] = defaultdict(list)
+        for check in checks:
+            by_shape[check.bad.shape].append(check)
+        failures = {}
+        for shape, each in by_shape.items():
+            dtype = np.min_scalar_type(len(each))
+            carry, number = self.carry(primitives.full(shape, 0, dtype)), constant(0, dtype)
+            for position in reversed(range(len(each))):
+                number = apply("where", each[position].bad, constant(position + 1, dtype), number)
+            self.nexts[carry] = apply("where", recording.cast(carry, BOOL), carry, number)
+            failures[carry] = each
+        return failures
+
+    def go_while(self, first: Node, then: Node, failures: list[Node]) -> None:
+        """A failed check ends the loop, as the exception would."""
+        for carry in failures:
+            fine = apply("invert", recording.cast(self.nexts[carry], BOOL))
+            everywhere = primitives.reduce("bitwise_and", primitives.reshape(fine, (fine.size,)), True)
+            then = apply("bitwise_and", then, everywhere)
+        self.control = self.carry(first)
+        self.nexts[self.control] = then
+
+    def end(self, finals: list[Node], stacks: list[Node]) -> dict[tuple[str, Node], Node]:
+        """Each lists only the carries that it depends on, so that the others can be dropped."""
+        reach: dict[Node, frozenset[Node]] = defaultdict(frozenset)
+        for node in recording.active().graph.nodes[self.step.id :]:
+            own = frozenset([node] if node in self.nexts else [])
+            reach[node] = own.union(*(reach[arg] for arg in node.args))
+
+        def ending(op: str, subject: Node) -> Node:
+            needed, found = frozenset[Node](), reach[subject] | reach[self.control]
+            while found != needed:
+                needed, found = found, found.union(*(reach[self.nexts[carry]] for carry in found))
+            nexts = {carry: value for carry, value in self.nexts.items() if carry in needed}
+            shape = (self._loop.trips or 0, *subject.shape) if op == "stack" else subject.shape
+            args = Ending(subject, self.step, self.control, nexts).args
+            return recording.add(op, args, shape, subject.dtype, self._loop)
+
+        wanted = [*(("final", node) for node in finals), *(("stack", node) for node in stacks)]
+        return {key: ending(*key) for key in wanted}

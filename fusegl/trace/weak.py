@@ -1,0 +1,151 @@
+"""Python numbers that only the device knows: a loop's index, and a number in its carry.
+
+Each is a scalar Tracer that NumPy types weakly, so `x * i` keeps the dtype of `x`. Python's operators
+on such numbers give another. An int has bounds where they are known, which spare it 64-bit arithmetic
+and checks.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64
+from fusegl.ir.graph import Node
+from fusegl.ir.index import Index
+from fusegl.trace import floats, recording, tracer
+from fusegl.trace.floats import HostNumber
+from fusegl.trace.operands import as_node
+from fusegl.trace.tracer import Tracer
+
+# An int stays below this. That leaves room to add small ones to it unchecked, in any loop that ends.
+_LARGEST, _SMALL = 1 << 62, 1 << 16
+_DIVISIONS = ("truediv", "floordiv", "mod")
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+
+
+def number(node: Node, known: Index | None = None) -> Tracer:
+    """The Python number of this value. `known` is an int's value as an expression."""
+    result = Tracer(recording.cast(node, {"b": BOOL, "f": FLOAT64}.get(node.dtype.kind, INT64)), scalar=True)
+    result._weak, result._bounds = True, known
+    return result
+
+
+def between(node: Node, low: int, high: int) -> Tracer:
+    return number(node, Index.variable(f"n{node.id}", high - low + 1) + low)
+
+
+def is_number(value: Any) -> bool:
+    if type(value) is HostNumber:
+        value = floats.example(value)
+    return value._weak if type(value) is Tracer else type(value) in (bool, int, float)
+
+
+def bounds(value: Any) -> Index | None:
+    if type(value) is Tracer:
+        return value._bounds
+    return Index(int(value)) if type(value) is not HostNumber and isinstance(value, int) else None
+
+
+def require_in_range(value: Any) -> None:
+    if type(value) is int and abs(value) >= _LARGEST:
+        raise OverflowError(f"a Python int in a loop must stay below 2**62, and {value} doesn't")
+
+
+def _example(value: Any) -> Any:
+    return value.__class__(1) if type(value) in (Tracer, HostNumber) else value
+
+
+def _apply(name: str, *args: Any) -> Any:
+    function = getattr(operator, f"__{name}__")
+    kind = type(function(*map(_example, args)))
+    known = _known(name, *map(bounds, args)) if kind is int else None
+    if kind is float or any(type(_example(arg)) is float for arg in args):
+        dtype: np.dtype = FLOAT64
+    elif kind is bool and name not in _COMPARISONS:
+        dtype = BOOL
+    else:
+        is_narrow = all(_is_below(each, 1 << 31) for each in (*map(bounds, args), *[known] * (kind is int)))
+        dtype = INT32 if is_narrow else INT64
+        for arg in args:
+            require_in_range(arg)
+
+    def computed(dtype: np.dtype, function: Callable[..., Any] = function) -> Any:
+        return function(*(Tracer(as_node(arg, dtype), scalar=True) for arg in args))
+
+    result = computed(dtype)
+    if name in _DIVISIONS:
+        _require_nonzero(args[1])
+    if name == "pow" and kind is float and not (type(args[0]) is float and 0 < args[0] <= 1):
+        failed = computed(dtype, lambda a, b: np.isfinite(a) & np.isfinite(b)) & ~np.isfinite(result)
+        recording.require_none(tracer.read(failed), ArithmeticError, "a power of Python numbers has no value")
+    if kind is int and not _is_below(known, _LARGEST) and _may_grow(name, args):
+        estimate = computed(FLOAT32, (lambda a, b: a * np.exp2(b)) if name == "lshift" else function)
+        message = "a Python int in a loop must stay below 2**62. Use np.uint64 for one that wraps"
+        recording.require_none(tracer.read(abs(estimate) >= _LARGEST), OverflowError, message)
+    return number(tracer.read(result), known if _is_below(known, _LARGEST) else None)
+
+
+def _known(name: str, a: Index | None, b: Index | None = None) -> Index | None:
+    fixed = b.constant if b and not b.terms else None
+    if name == "mod" and fixed and fixed > 0 and not a:
+        return _unknown(0, fixed - 1)
+    if not a:
+        return None
+    if name in ("neg", "pos", "abs"):
+        return _unknown(0, max(a.high, -a.low)) if name == "abs" else a * (-1 if name == "neg" else 1)
+    if b and name in ("add", "sub"):
+        return getattr(operator, name)(a, b)
+    if b and name == "mul":
+        if fixed is not None or not a.terms:
+            return b * a.constant if fixed is None else a * fixed
+        corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
+        return _unknown(min(corners), max(corners))
+    if name in ("floordiv", "mod") and fixed and fixed > 0:
+        return divmod(a, fixed)[name == "mod"]
+    return None
+
+
+def _unknown(low: int, high: int) -> Index:
+    return Index.variable(f"u{len(recording.active().graph.nodes)}", high - low + 1) + low
+
+
+def _is_below(known: Index | None, limit: int) -> bool:
+    return known is not None and -limit < known.low and known.high < limit
+
+
+def _may_grow(name: str, args: tuple[Any, ...]) -> bool:
+    if name in ("add", "sub"):
+        return not any(_is_below(bounds(arg), _SMALL) or type(_example(arg)) is bool for arg in args)
+    return name in ("mul", "pow", "lshift")
+
+
+def _require_nonzero(divisor: Any) -> None:
+    known = bounds(divisor)
+    if type(divisor) is HostNumber:
+        floats.compute(operator.truediv, 1, divisor)
+    elif type(divisor) is Tracer and not (known and (known.low > 0 or known.high < 0)):
+        recording.require_none(tracer.read(divisor == 0), ZeroDivisionError, "division by zero")
+
+
+def _define(method: str, name: str, reflected: bool = False) -> None:
+    """Lets Python's own rules decide among Python's numbers. All else stays NumPy's."""
+    numpys = getattr(Tracer, method)
+
+    def operate(self: Tracer, *others: Any) -> Any:
+        if not self._weak or not all(map(is_number, others)):
+            return numpys(self, *others)
+        args = (*others, self) if reflected else (self, *others)
+        return (_apply("floordiv", *args), _apply("mod", *args)) if name == "divmod" else _apply(name, *args)
+
+    setattr(Tracer, method, operate)
+
+
+for _name in ("add", "sub", "mul", *_DIVISIONS, "pow", "and", "or", "xor", "lshift", "rshift"):
+    _define(f"__{_name}__", _name)
+    _define(f"__r{_name}__", _name, reflected=True)
+    _define(f"__i{_name}__", _name)
+for _name in (*_COMPARISONS, "neg", "pos", "abs", "invert", "divmod"):
+    _define(f"__{_name}__", _name)
+_define("__rdivmod__", "divmod", reflected=True)
