@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import fusegl
+from benchmarks import networks
 from benchmarks.measure import (
     agrees,
     bare_dispatch_times,
@@ -24,7 +25,8 @@ from benchmarks.measure import (
 )
 from benchmarks.peers import MAKERS
 from benchmarks.programs import ODD_SHARE, PROGRAMS, TARGETS, heat_inplace, odd
-from benchmarks.workloads import ELEMENTWISE, add_elu_sigmoid, normal
+from benchmarks.workloads import ELEMENTWISE, MATMUL, add_elu_sigmoid, mandelbrot, normal
+from examples.char_rnn import generate
 
 wrong: list[str] = []
 
@@ -123,6 +125,62 @@ def long_loops() -> None:
     print_table("Seconds for the first call of a Python loop of stencil steps", head, [row])
 
 
+def loops_and_layers() -> None:
+    def kernels(function: Any, *args: Any) -> int:
+        return len(fusegl.jit(function).lower(*args).kernels)
+
+    def row(name: str, times: dict[str, float], count: int, target: str, met: bool) -> list[str]:
+        return [name, cell(times, "NumPy"), cell(times, "fusegl"), str(count), f"{target}: {verdict(met)}"]
+
+    args = networks.plane()
+    ours = checked("mandelbrot", partial(fusegl.jit(networks.mandelbrot), *args), mandelbrot(*args))
+    times = best_times({"NumPy": partial(mandelbrot, *args), "fusegl": ours}, 3, 1)
+    rows = [
+        row(
+            "mandelbrot",
+            times,
+            kernels(networks.mandelbrot, *args),
+            "15x",
+            times["NumPy"] >= 15 * times["fusegl"],
+        )
+    ]
+    for batch in (1, 32):
+        args = networks.lstm_inputs(batch)
+        times, count = (
+            race("lstm", networks.lstm_step, args, ["NumPy", "fusegl"]),
+            kernels(networks.lstm_step, *args),
+        )
+        rows.append(row(f"LSTM step, batch {batch}", times, count, "1 kernel", count == 1))
+    args = generate.arguments(generate.load(), "A", 999, 0.7, 0)
+    write = generate.write.__wrapped__
+    count = sum(len(kernel._program.dispatches) for kernel in generate.write.lower(*args).kernels)
+    times = race("char-RNN", write, args, ["NumPy", "fusegl"], 2)
+    rows.append(row("1,000 characters", times, count, "4 dispatches each", count <= 4))
+    print_table(
+        "Loops: milliseconds (speed-up over NumPy)", ["", "NumPy", "fusegl", "kernels", "target"], rows
+    )
+
+    function, make, _ = MATMUL["dense_relu"]
+    calls, flops = {"matmul": partial(fusegl.jit(function), *make())}, {"matmul": 2 * 1024**3}
+    for batch in (1, 8):
+        args, name = networks.convolution_inputs(batch), f"convolution, batch {batch}"
+        call = checked(name, partial(fusegl.jit(networks.convolution), *args), networks.convolution(*args))
+        # Samples as long as the matmul's, so that a quiet moment favours neither.
+        calls[name], flops[name] = partial(timeit.timeit, call, number=8 // batch), 8 * 2 * 9 * (64 * 56) ** 2
+    rates = {name: flops[name] / seconds / 1e9 for name, seconds in best_times(calls, 10, 2).items()}
+    shares = {name: rate / rates["matmul"] for name, rate in rates.items()}
+    rows = [
+        [
+            name,
+            f"{rate:.1f}",
+            f"{shares[name]:.2f}",
+            f"0.7: {verdict(shares[name] >= 0.7)}" * (name != "matmul"),
+        ]
+        for name, rate in rates.items()
+    ]
+    print_table("A 3x3 convolution of 64 channels at 56x56", ["", "GFLOP/s", "of matmul", "target"], rows)
+
+
 def resized(args: tuple[np.ndarray, ...], how: str) -> list[np.ndarray]:
     """The large arguments with odd extents, or ten times as long."""
     if how == "odd":
@@ -191,23 +249,34 @@ def first_calls() -> None:
 def overhead() -> None:
     args = normal(0, 16), normal(1, 16)
     call = checked("16 elements", partial(fusegl.jit(add_elu_sigmoid), *args), add_elu_sigmoid(*args))
-    rounds = [(timeit.repeat(call, number=1, repeat=500), bare_dispatch_times(500)) for _ in range(10)]
+    loop = checked(
+        "rotate", partial(fusegl.jit(networks.rotate), args[0], 500), networks.rotate(args[0], 500)
+    )
+    rounds = [
+        (
+            timeit.repeat(call, number=1, repeat=500),
+            bare_dispatch_times(500),
+            timeit.timeit(loop, number=1) / 500,
+        )
+        for _ in range(20)
+    ]
+    warm, bare, looped = (np.array(each) * 1e6 for each in zip(*rounds, strict=True))
     rows = []
     for label, statistic in (("median", np.median), ("best", np.min)):
-        warm, bare = statistic(rounds, axis=(0, 2)) * 1e6
-        rows.append(
-            [label, f"{warm:.0f}", f"{bare:.0f}", f"{warm / bare:.1f}", f"6: {verdict(warm <= 6 * bare)}"]
-        )
+        # A loop's passes can only be timed together, so the bare dispatches are averaged alike.
+        pairs = ("a warm call", warm, bare, 6), ("a pass of a loop", looped, bare.mean(1), 2)
+        for name, ours, theirs, most in pairs:
+            ours, theirs = statistic(ours), statistic(theirs)
+            target = f"{most}: {verdict(ours <= most * theirs)}"
+            rows.append([f"{name}, {label}", f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.1f}", target])
     print_table(
-        "Microseconds for a warm call on 16 elements",
-        ["", "fusegl", "bare dispatch", "ratio", "target"],
-        rows,
+        "Microseconds for one kernel on 16 elements", ["", "fusegl", "bare dispatch", "ratio", "target"], rows
     )
 
 
 SECTIONS = {
     section.__name__: section
-    for section in (elementwise, whole_programs, scale, long_loops, overhead, first_calls)
+    for section in (elementwise, whole_programs, scale, long_loops, loops_and_layers, overhead, first_calls)
 }
 
 

@@ -3,6 +3,7 @@
 import ctypes
 from collections import deque
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 
@@ -85,9 +86,7 @@ class Memory:
             self._gl.delete(self._gl.glDeleteBuffers, self._garbage.popleft())
 
     def allocate(self, nbytes: int) -> Lease:
-        # Sizes go in steps of an eighth, so that similar lengths share buffers.
-        step = max(64, 1 << max(0, nbytes.bit_length() - 4))
-        capacity = _not_a_power_of_two(-(-nbytes // step) * step + SLACK)
+        capacity = _capacity(nbytes)
         return Lease(self.pool.take(capacity) or self._create(capacity), self.pool)
 
     def _create(self, capacity: int) -> Buffer:
@@ -189,6 +188,13 @@ class _Leased(ctypes.Array):
 
     _type_, _length_ = ctypes.c_char, (1 << 31) - 1
     lease: Lease
+
+
+@lru_cache(maxsize=1024)
+def _capacity(nbytes: int) -> int:
+    """Sizes go in steps of an eighth, so that similar lengths share buffers."""
+    step = max(64, 1 << max(0, nbytes.bit_length() - 4))
+    return _not_a_power_of_two(-(-nbytes // step) * step + SLACK)
 
 
 def _not_a_power_of_two(capacity: int) -> int:

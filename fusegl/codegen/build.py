@@ -70,6 +70,7 @@ def _structure(group: Group) -> Hashable:
             node.line,
             node in group.writes,
             node is group.target,
+            node in group.locals,
         )
 
     return tuple((node.shape, node.dtype) for node in group.reads), tuple(map(describe, group.nodes))

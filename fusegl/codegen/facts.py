@@ -3,7 +3,7 @@
 import math
 
 from fusegl.fusion import budget
-from fusegl.fusion.cost import LOAD, UNROLL, cost, is_loop, passes
+from fusegl.fusion.cost import LOAD, LOAD_CODE, UNROLL, cost, is_loop, passes, unrolled
 from fusegl.fusion.group import Group
 from fusegl.fusion.loops import repeats
 from fusegl.ir.access import last_axis
@@ -14,6 +14,7 @@ from fusegl.limits import Limits
 SMALL_AXIS = 8  # an invocation takes all of a last axis this short
 _UNROLLED_COST = 4800  # per invocation; past it, compiling takes longer than the tile ever saves
 LARGE_MATMUL = 1 << 26  # products; it repays four times as much code
+_MATMUL = 1 << 22  # and this, twice as much
 
 
 class Facts:
@@ -45,11 +46,28 @@ class Facts:
             and self.is_shared(self.last)
             and any(self.is_shared(axis, self.last) for axis in range(self.last) if group.shape[axis] > 1)
         )
-        self.products = max(node.args[0].size for node in self.loops) if self.is_matmul else 0
+        self.window = max((unrolled(node.args[0]) for node in self.loops), default=1)  # a convolution's taps
+        self.products = (
+            max(node.args[0].size * unrolled(node.args[0]) for node in self.loops) if self.is_matmul else 0
+        )
 
-    def fits(self, tile: int) -> bool:
-        most = _UNROLLED_COST * (4 if self.products >= LARGE_MATMUL else 1)
-        return tile * self.work <= most and tile * self.passes * UNROLL <= self._limits.loop_passes // 8
+    def fits(self, tile: int, unroll: int = 1) -> bool:
+        """Whether the code is short enough, with this many steps in each pass of a reduction."""
+        most = _UNROLLED_COST * (4 if self.products >= LARGE_MATMUL else 2 if self.products >= _MATMUL else 1)
+        code = self._matmul_code(unroll) if self.is_matmul else self.work * unroll
+        return tile * code <= most and tile * unroll * self.passes * UNROLL <= self._limits.loop_passes // 8
+
+    def _matmul_code(self, unroll: int) -> float:
+        """For one element. What comes after the loop isn't unrolled, and a tile shares the operands."""
+        group, code = self.group, 0.0
+        for node, places in group.nodes.items():
+            loads = sum(arg in group.reads for arg in node.args)
+            for coords in places:
+                own: float = (cost(node) + LOAD_CODE * loads) * group.copies(node, coords)
+                if group.is_looped(node, coords):
+                    own *= unroll / (4 if group.evaluations(coords) > node.size else 1)
+                code += own
+        return code
 
     def wants_rows(self) -> bool:
         group = self.group

@@ -12,13 +12,14 @@ from functools import cache
 from fusegl.codegen import library
 from fusegl.codegen.iteration import Iteration, Saved
 from fusegl.codegen.loads import Reader
+from fusegl.codegen.local import Local
 from fusegl.codegen.reductions import Reduction, StagedMatmul
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.ssa import Body, Scope
 from fusegl.codegen.stores import Store, Writer
 from fusegl.codegen.tiles import MEMBER, Tiles
-from fusegl.fusion.cost import SHORT, is_loop
+from fusegl.fusion.cost import SHORT, UNROLL, is_loop, unrolled
 from fusegl.fusion.group import Group
 from fusegl.ir.access import in_box, operands, variables
 from fusegl.ir.graph import Ending, Loop, Node, depth
@@ -46,6 +47,7 @@ class Lowered:
         self.snippets: dict[Snippet, str] = {}  # with their names in this shader
         self.shared: dict[str, tuple[str, int]] = {}
         self._group, self._schedule, self._scalars, self._limits = group, schedule, scalars, limits
+        self._locals: dict[Node, Local] = {}
         self._iterations: dict[Loop, Iteration] = {}
         self._values: dict[tuple[Node, Coords], str] = {}
         self._needed: dict[Node, dict[Coords, None]] = defaultdict(dict)
@@ -66,6 +68,10 @@ class Lowered:
             elif node.args and node.op not in ("view", "slot", "check") and node is not group.target:
                 self.body.line = node.line
                 self._compute(node)
+                if local := self._locals.get(node):
+                    local.fill(
+                        self.glsl_type(node), [self._values.pop((node, each)) for each in local.coords]
+                    )
         self.body.line = None
         self._write()
 
@@ -79,6 +85,9 @@ class Lowered:
         for node in reversed(group.nodes):
             if node is group.target:
                 continue
+            if node in group.locals:
+                self._locals[node] = Local(node, self.body)
+                self._needed[node] = dict.fromkeys(self._locals[node].coords)
             if node.op == "reduce":
                 self._reductions[node] = self._plan_reductions(node)
                 needs = [need for reduction in self._reductions[node] for need in reduction.needs()]
@@ -123,7 +132,7 @@ class Lowered:
             scope = self.body.scope_of(names)
             is_shared = schedule.team and scope is self.body.root and MEMBER not in names
             by_scope[scope, is_shared and node.args[0].shape[-1] > SHORT].append(coords)
-        unroll = 1 if self._has_inner_loop(node) else schedule.unroll
+        unroll = 1 if self._has_inner_loop(node) or unrolled(node.args[0]) >= UNROLL else schedule.unroll
         return [
             Reduction(node, each, self.body, scope, unroll, schedule.group_size if is_shared else 1)
             for (scope, is_shared), each in by_scope.items()
@@ -163,6 +172,8 @@ class Lowered:
     def _leaf(self, node: Node, coords: Coords) -> str:
         if node.op == "view":
             return self.value(*operands(node, coords)[0])
+        if node in self._locals:
+            return self.body.assign(self.glsl_type(node), node.op, self._locals[node].element(coords))
         if node.op == "const":
             return self._scalars.literal(node.attr)
         if node.op in ("index", "slot"):

@@ -9,7 +9,7 @@ from typing import Protocol
 from fusegl.codegen.schedule import STAGE_DEPTH, STAGE_SIDE, STAGE_TILE
 from fusegl.codegen.ssa import Body, Scope
 from fusegl.codegen.tiles import MEMBER, span
-from fusegl.fusion.cost import SHORT
+from fusegl.fusion.cost import is_loop
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, broadcast
 
@@ -35,7 +35,7 @@ class Reduction:
     ) -> None:
         self._node, self._places, self._parent, self._members = node, places, parent, members
         extent = node.args[0].shape[-1]
-        self._span = span(body, parent, extent, extent if extent <= SHORT else unroll, members)
+        self._span = span(body, parent, extent, unroll if is_loop(node) else extent, members)
         # A matmul has no time for that, and BLAS doesn't do it either.
         is_long = extent // (unroll * members) > _PLAIN_TRIPS and len(places) <= 16
         self._compensates = is_long and node.attr[0].name == "add" and node.dtype.kind == "f"

@@ -87,7 +87,7 @@ def _flat(facts: Facts, limits: Limits) -> Schedule:
     streamed = (node.dtype.itemsize for node in group.reads if node.size == math.prod(group.shape))
     tile = max(
         16 // min([*facts.written, *streamed], default=4),
-        (16 if facts.work <= 100 else 8) if limits.software else 1,
+        (4 if group.iterates else 16 if facts.work <= 100 else 8) if limits.software else 1,
     )
     while tile > smallest and not facts.fits(tile):
         tile //= 2
@@ -108,11 +108,16 @@ def _grid(facts: Facts, limits: Limits) -> Schedule:
         for name, loop in group.loops.items()
         if loop.extent >= 64 and not loop.outer & group.loops.keys()
     ]
-    team = not limits.software and not facts.is_matmul and any(map(facts.is_contiguous, long))
+    team = (
+        not limits.software
+        and not facts.is_matmul
+        and not group.locals
+        and any(map(facts.is_contiguous, long))
+    )
     tile = _fitted(_wanted_tile(facts, limits, rows, team), facts, limits, rows)
     across = math.prod(tile) // (tile[last] if rows else 1)
     unroll = 16 if limits.software else UNROLL
-    while unroll > UNROLL and (unroll * across > 32 or not facts.fits(unroll * across)):
+    while unroll > UNROLL and (unroll * across > 32 or not facts.fits(across, unroll)):
         unroll //= 2
     if facts.is_matmul and across > 64:
         unroll = 8  # so many sums live in memory, and should be updated seldom
@@ -120,6 +125,7 @@ def _grid(facts: Facts, limits: Limits) -> Schedule:
         size = 1 << min(8, max(group.loops[name].extent // UNROLL for name in long).bit_length() - 1)
     else:  # llvmpipe hands out whole groups, so long invocations go eight at a time
         size = (8 if facts.loops or rows else 128) if limits.software else 64
+        size = min(size, max(8, 1 << (math.prod(group.shape) // math.prod(tile)).bit_length()))
     return Schedule(min(limits.group_size, size), tile=tile, rows=rows, unroll=unroll, team=team)
 
 
@@ -129,10 +135,12 @@ def _wanted_tile(facts: Facts, limits: Limits, rows: bool, team: bool) -> list[i
     if last < 0:
         return tile
     second = None if team or (rows and not facts.is_matmul) else _second_axis(facts, limits)
+    if facts.is_matmul and limits.software and second is not None and not rows:
+        return _register_tile(facts, second)
     if group.row <= SMALL_AXIS:
         down, along = 4, group.row
     elif facts.is_matmul and limits.software:
-        down, along = (16 if facts.products >= size else 8 for size in (8 * LARGE_MATMUL, LARGE_MATMUL))
+        down, along = 8, 8
     elif rows or not facts.loops or facts.is_matmul or (facts.is_contiguous(f"i{last}") and not team):
         along = 4 if not limits.software else 16 if second is None else 8
         is_transpose = facts.is_contiguous(f"i{second}") and not facts.loops
@@ -145,17 +153,35 @@ def _wanted_tile(facts: Facts, limits: Limits, rows: bool, team: bool) -> list[i
     return tile
 
 
+def _register_tile(facts: Facts, second: int) -> list[int]:
+    """A matmul's tile on the CPU, where a fetch costs as much as some twenty products."""
+    shape, last = facts.group.shape, facts.last
+    tile = [1] * len(shape)
+    is_plain = facts.window == 1
+    for axis, size in ((second, 8 * LARGE_MATMUL), (last, LARGE_MATMUL)):
+        tile[axis] = 16 if is_plain and facts.products >= size else 8
+    # A convolution's neighbouring rows share its weights, and most of its input.
+    third = (
+        axis for axis in reversed(range(last)) if axis != second and shape[axis] > 1 and facts.is_shared(axis)
+    )
+    if (not is_plain or shape[last] < SMALL_AXIS) and (axis := next(third, -1)) >= 0:
+        tile[axis] = 2
+    # The last tile overlaps the one before it, so a short axis is better cut evenly.
+    return [-(-n // -(-n // side)) if n < 8 * side else side for n, side in zip(shape, tile, strict=True)]
+
+
 def _fitted(tile: list[int], facts: Facts, limits: Limits, rows: bool) -> Shape:
     """Shrinks a tile until its code is short enough, and there are enough tiles to keep the cores busy."""
     group, last = facts.group, facts.last
     shortest = UNROLL if rows else group.row if group.row <= SMALL_AXIS else 1
     least = [shortest if axis == last else 1 for axis in range(len(tile))]
     enough = 16 if limits.software and facts.loops else 1
-    steps = UNROLL if facts.loops and not rows else 1
+    steps = UNROLL if facts.loops and not rows and facts.window < UNROLL else 1
     while larger := [axis for axis, size in enumerate(tile) if size > least[axis]]:
-        if facts.fits(math.prod(tile) * steps) and math.prod(group.shape) >= enough * math.prod(tile):
+        if facts.fits(math.prod(tile), steps) and math.prod(group.shape) >= enough * math.prod(tile):
             break
-        tile[max(larger, key=lambda axis: tile[axis] / least[axis])] //= 2
+        axis = max(larger, key=lambda axis: tile[axis] / least[axis])
+        tile[axis] = -(-tile[axis] // 2)
     tile = list(map(min, tile, group.shape))
     if group.target and group.target.attr == "add":  # tiles that overlapped would count elements twice
         return tuple(

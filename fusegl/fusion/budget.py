@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 from fusegl.errors import LimitError
-from fusegl.fusion.cost import UNROLL, cost, is_loop, passes
+from fusegl.fusion.cost import LOAD_CODE, UNROLL, cost, is_loop, passes
 from fusegl.fusion.group import Group
 from fusegl.ir.access import computed_shape
 from fusegl.ir.graph import Node
 from fusegl.limits import Limits
 
 _MAX_COST = 2000  # drivers take more than linear time to compile a long shader
-_LOAD_CODE = 3
 _MAX_SCALARS = 128  # with the buffers' offsets, within the 256 uniform slots that every device has
 _SLOW = "a longer shader would be slow to compile"
 
@@ -35,8 +34,8 @@ class Budget:
         self._scalars += node.op == "scalar"
         for coords in group.nodes[node]:
             copies = group.copies(node, coords)
-            self.cost += (cost(node) + _LOAD_CODE * len(loaded)) * copies
-            self._looped += (cost(node) + _LOAD_CODE * len(loaded)) * group.runs(node.loop)
+            self.cost += (cost(node) + LOAD_CODE * len(loaded)) * copies
+            self._looped += (cost(node) + LOAD_CODE * len(loaded)) * group.runs(node.loop)
             if (passes(node) or is_loop(node)) and not group.runs(node.loop):  # those are paid from its fuel
                 rounds = group.row // UNROLL + 1 if self._by_rows and not group.is_per_row(coords) else 1
                 # Each element has the library's loops to itself, and a tile can't shrink below four.

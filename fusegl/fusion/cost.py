@@ -7,8 +7,10 @@ from fusegl.ir.graph import Graph, Node
 from fusegl.ir.ops import Op
 
 LOAD = 6  # its share of a wide fetch
+LOAD_CODE = 3  # and of the shader's length
 STORE = 100  # writing a value out, and reading it in again
 SHORT = 16  # a reduction up to this long is unrolled; a longer one is a loop
+_SHORT_NEST = 25  # the same for reductions of reductions
 UNROLL = 4  # the fewest elements that a loop takes in a pass
 _TRACKED = 64  # nodes in a cone; a larger one is simply dear
 _DEAR = 1000
@@ -20,6 +22,8 @@ def cost(node: Node) -> int:
     op = node.attr[0] if node.op == "reduce" else node.attr
     if isinstance(op, Op):
         return op.cost * (2 if node.args[0].dtype.itemsize == 8 else 1)
+    if node.op == "gather" and all(arg.op == "slot" for arg in node.args[1:]):
+        return LOAD  # neighbours stay neighbours
     return _COSTS.get(node.op, 0)
 
 
@@ -30,7 +34,15 @@ def passes(node: Node) -> int:
 
 
 def is_loop(node: Node) -> bool:
-    return node.op == "reduce" and node.args[0].shape[-1] > SHORT
+    if node.op != "reduce":
+        return False
+    extent = node.args[0].shape[-1]
+    return extent > SHORT or is_loop(node.args[0]) or extent * unrolled(node.args[0]) > _SHORT_NEST
+
+
+def unrolled(node: Node) -> int:
+    """The steps of a nest of short reductions, such as a convolution's taps; 1 for any other node."""
+    return node.args[0].shape[-1] * unrolled(node.args[0]) if node.op == "reduce" and not is_loop(node) else 1
 
 
 def work(graph: Graph, is_stored: Callable[[Node, int], bool]) -> dict[Node, int]:

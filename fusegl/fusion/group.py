@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from fusegl.fusion.cost import SHORT, UNROLL
+from fusegl.fusion.cost import UNROLL, is_loop
 from fusegl.ir.access import last_axis, operands, variables
 from fusegl.ir.graph import Loop, Node, Shape, depth
 from fusegl.ir.index import Coords, axes
@@ -18,6 +18,7 @@ class Variable(NamedTuple):
 
     extent: int
     outer: frozenset[str]
+    is_unrolled: bool
 
 
 @dataclass(eq=False)
@@ -36,6 +37,7 @@ class Group:
     nodes: dict[Node, list[Coords]] = field(default_factory=dict)
     reads: dict[Node, list[Coords]] = field(default_factory=dict)
     loops: dict[str, Variable] = field(default_factory=dict)
+    locals: set[Node] = field(default_factory=set)  # that a lone invocation keeps in arrays of its own
     iterates: bool = False  # it runs loops of the user's in the shader
     reduces: bool = False
 
@@ -63,10 +65,10 @@ class Group:
         """The length of the last axis."""
         return self.shape[last_axis(self.shape)] if self.shape else 1
 
-    def loop(self, extent: int, coords: Coords) -> str:
+    def loop(self, extent: int, coords: Coords, is_unrolled: bool = True) -> str:
         """The variable of a new loop, which runs wherever `coords` are computed."""
         name = f"k{len(self.loops)}"
-        self.loops[name] = Variable(extent, self.depends(coords))
+        self.loops[name] = Variable(extent, self.depends(coords), is_unrolled)
         return name
 
     def depends(self, coords: Coords) -> frozenset[str]:
@@ -88,15 +90,21 @@ class Group:
     def evaluations(self, coords: Coords) -> int:
         return self.invocations(coords) * math.prod(self.extents(coords))
 
+    def _steps(self, node: Node, coords: Coords, are_unrolled: bool) -> int:
+        around = (self.loops[name] for name in self.depends(coords) if name in self.loops)
+        own = node.args[0].shape[-1] if node.op == "reduce" and is_loop(node) != are_unrolled else 1
+        return own * math.prod(each.extent for each in around if each.is_unrolled == are_unrolled)
+
     def copies(self, node: Node, coords: Coords) -> int:
         """How many times the node stands in the shader for one element, short reductions being unrolled."""
-        own = [node.args[0].shape[-1]] if node.op == "reduce" else []
-        return math.prod(extent for extent in self.extents(coords) + own if extent <= SHORT)
+        return self._steps(node, coords, True)
 
     def trips(self, node: Node, coords: Coords) -> int:
         """At most how many passes the loops around the node, and its own, make."""
-        own = [node.args[0].shape[-1]] if node.op == "reduce" else []
-        return -(-math.prod(extent for extent in self.extents(coords) + own if extent > SHORT) // UNROLL)
+        return -(-self._steps(node, coords, False) // UNROLL)
+
+    def is_looped(self, node: Node, coords: Coords) -> bool:
+        return self._steps(node, coords, False) > 1
 
 
 @dataclass(eq=False)

@@ -4,21 +4,23 @@ One pass goes from the results back to the inputs. By the time it meets a node i
 that needs it, and at which coordinates, so it can tell what computing it there would waste.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from fusegl.fusion.cost import passes
+from fusegl.fusion.cost import LOAD, is_loop, passes
 from fusegl.fusion.group import RESULT, Group, Repeat, Stage
 from fusegl.fusion.waste import Waste, expanded
 from fusegl.ir.access import computed_shape, tables
 from fusegl.ir.graph import Ending, Graph, Loop, Node, Shape
-from fusegl.ir.index import Coords, Index, at
+from fusegl.ir.index import Coords, Index, at, unflatten
 from fusegl.limits import Limits
 
 _FEW_INVOCATIONS, _MUCH_WORK = 32, 1 << 17
 _LARGE = 4096  # elements in an array that is worth updating in place
 _HOISTED = 30  # the work from which it pays to store a value that is the same in every pass
+_LOCAL_SIZE, _SERIAL_STEPS = 512, 6144  # the elements of one local array, and those computed for all
 _STACKED = "a scan stacks it"
 
 Need = tuple[Group, Coords]
@@ -73,6 +75,13 @@ class Placement:
             return
         is_buffer = node.is_given or (node.op == "carry" and node.loop not in self._inlined)
         reason = "" if is_buffer or node.loop in self._inlined else self._reason(node, needs)
+        if not is_buffer and not stack and self._suits_local(node, needs, reason):
+            group = needs[0][0]
+            group.locals.add(node)
+            group.reduces = True
+            every = Index.variable(group.loop(node.size, (), is_unrolled=False), node.size)
+            self._compute(node, group, unflatten(every, node.shape))
+            return
         home = None
         if reason or stack:
             home = self._home(node, needs)
@@ -87,6 +96,25 @@ class Placement:
                 self._compute(node, group, coords)
             elif group is not home:
                 group.reads.setdefault(node, []).append(coords)
+
+    def _suits_local(self, node: Node, needs: list[Need], reason: str) -> bool:
+        """A kernel for one value does small steps on the way itself, as that is quicker than a dispatch."""
+        if not 1 < node.size <= _LOCAL_SIZE or not node.args or node.op in ("view", "slot") or not needs:
+            return False
+        group = needs[0][0]
+        if math.prod(group.shape) > 1 or group.iterates or any(other is not group for other, _ in needs):
+            return False
+        if (
+            group.within is not node.loop
+            or node in self._cuts
+            or self._in_place(node)
+            or self._lowest_level(node)
+            or self._demand(node)
+        ):
+            return False
+        times = sum(group.evaluations(coords) for _, coords in needs) / node.size
+        is_wasted = bool(reason) or (self._work[node] - LOAD) * (times - 1) > _HOISTED
+        return is_wasted and not passes(node) and sum(map(_steps, (node, *group.locals))) <= _SERIAL_STEPS
 
     def _write(self, node: Node, home: Group, reason: str) -> None:
         home.writes[node] = reason
@@ -204,13 +232,16 @@ class Placement:
         if is_repeated and self._work[node] > _HOISTED and node not in self._expanded:
             return "it is the same in every pass of a loop"
         evaluations = sum(group.evaluations(coords) for group, coords in needs)
-        self.wastes[node] = Waste(node, len(needs), evaluations, in_loop, node in self._expanded)
+        copies = sum(group.copies(node, coords) for group, coords in needs) // needs[0][0].copies(node, ())
+        self.wastes[node] = Waste(node, len(needs), copies, evaluations, in_loop, node in self._expanded)
         return self.wastes[node].reason(self._work[node])
 
     def _reason_for_reduction(self, node: Node, needs: list[Need]) -> str:
         for group, coords in needs:
             if group.iterates:
                 return "a kernel that runs a loop has no reductions"
+            if group.locals and node.size > 1 and _steps(node) > _SERIAL_STEPS:
+                return "too few invocations would share the work"
             rows = group.invocations(coords)
             along = group.row if group.is_per_row(coords) else 1
             if max(group.trips(node, coords), along // 4) > self._limits.loop_passes // 6:
@@ -259,7 +290,12 @@ class Placement:
             needed = [(arg, coords) for arg in node.args[1:]]
         elif node.op == "reduce":
             extent, group.reduces = node.args[0].shape[-1], True
-            needed = [(node.args[0], (*coords, Index.variable(group.loop(extent, coords), extent)))]
+            needed = [
+                (
+                    node.args[0],
+                    (*coords, Index.variable(group.loop(extent, coords, not is_loop(node)), extent)),
+                )
+            ]
         else:
             needed = group.operands(node, coords)
         if node.op == "gather":
@@ -281,6 +317,10 @@ def _position(group: Group, node: Node, coords: Coords, extent: int) -> Index:
         picks = (Index.variable(group.loop(1, ()), each) for each in node.attr[1])
         return at(node.attr[:1], (*picks, *coords))[0]
     return Index.variable(group.loop(1, coords), extent)
+
+
+def _steps(node: Node) -> int:
+    return node.args[0].size if node.op == "reduce" else node.size
 
 
 def is_uploaded(node: Node) -> bool:

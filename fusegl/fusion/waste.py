@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fusegl.fusion.cost import STORE, is_loop
+from fusegl.fusion.cost import LOAD, STORE, is_loop
 from fusegl.ir.graph import Graph, Node
 
 _MOST_PLACES = 32  # at which one node is computed
@@ -15,6 +15,7 @@ _BROADCAST_WASTE, _LOOP_WASTE = 500_000_000, 200_000
 class Waste(NamedTuple):
     node: Node
     places: int  # the distinct coordinates at which kernels need it
+    copies: int  # the same, with short reductions unrolled
     evaluations: int  # over all of them
     in_loop: bool
     is_expanded: bool
@@ -22,9 +23,11 @@ class Waste(NamedTuple):
     def reason(self, work: int) -> str:
         """Why to store the node, given the work for one element; empty for no reason."""
         node, places = self.node, self.places
-        is_bulky = places > 1 and places * work > _MOST_CODE and not self.is_expanded and not is_loop(node)
+        is_bulky = (
+            self.copies > 1 and self.copies * work > _MOST_CODE and not self.is_expanded and not is_loop(node)
+        )
         if is_bulky or places > _MOST_PLACES:
-            return f"it is needed in {places} places"
+            return f"it is needed in {self.copies} places"
         times = self.evaluations / node.size
         if work * (times - 1) <= STORE or (self.is_expanded and times <= _EXPANDED_TIMES):
             return ""
@@ -36,7 +39,7 @@ class Waste(NamedTuple):
     def _repays_a_dispatch(self, work: int) -> bool:
         wasted = work * (self.evaluations - self.node.size)
         if self.in_loop or self.node.op == "reduce":
-            return wasted > _LOOP_WASTE
+            return wasted > _LOOP_WASTE and work > 3 * LOAD  # or loading it would cost about as much
         return wasted > _BROADCAST_WASTE and work >= STORE // 2  # a tile shares it among its elements
 
 

@@ -1,17 +1,14 @@
 """Draws an index from logits, given the random number."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fusegl.fusion.cost import SHORT
 from fusegl.nn._arrays import arrays, common_shape, counting, floats, quiet
 from fusegl.trace import recording
 from fusegl.trace.floats import HostNumber, compute
 from fusegl.trace.operands import as_node, holds_stand_ins
 
-_LONGEST_BISECTED = 1024  # in a longer row, each pass of a bisection would be a kernel of its own
 _BAD_TEMPERATURE = "temperature must be 0 or more"
 
 
@@ -37,24 +34,6 @@ def _narrowed(value: Any, dtype: np.dtype) -> Any:
     return compute(dtype.type, value) if type(value) is HostNumber else value
 
 
-def _first_above(weigh: Callable[[Any], Any], x: Any, u: Any) -> Any:
-    """Where the running sum of `weigh(x)` first exceeds `u` times its total. It may be past the end."""
-    extent = x.shape[-1]
-    if extent > _LONGEST_BISECTED:
-        running = np.cumsum(weigh(x), -1)
-        return (running <= u * running[..., -1:]).sum(-1, np.int32, keepdims=True)
-    # A running sum takes several kernels, and a bisection one, as long as its passes are loops with nothing
-    # dear in common. So a short row is padded, and each pass masks before it weighs.
-    x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, max(SHORT + 1 - extent, 0))], constant_values=-np.inf)
-    target, positions = u * weigh(x).sum(-1, keepdims=True), counting(x.shape[-1], x)
-    found = np.zeros_like(target, np.int32)
-    for bit in reversed(range((extent - 1).bit_length())):
-        further = found + (1 << bit)
-        before = weigh(np.where(positions < further, x, -np.inf)).sum(-1, keepdims=True)
-        found = np.where(before <= target, further, found)
-    return found
-
-
 @quiet
 def sample(logits: Any, u: Any, temperature: Any = 1.0) -> Any:
     """The index at which the cumulative softmax of logits / temperature first exceeds the uniform `u`.
@@ -74,12 +53,10 @@ def sample(logits: Any, u: Any, temperature: Any = 1.0) -> Any:
     u = np.where(is_random, np.fmax(u.astype(x.dtype), 0), 0)[..., None]
     temperature = np.abs(temperature.astype(x.dtype))[..., None]  # -0.0 would turn the logits over
     top = x.max(-1, keepdims=True)
-
-    def weigh(x: Any) -> Any:
-        # Subtracting first keeps a low temperature from overflowing. The tests keep out 0 / 0 and inf / inf.
-        return np.where(x == -np.inf, 0, np.exp(np.where(x == top, 0, (x - top) / temperature)))
-
+    # Subtracting first keeps a low temperature from overflowing. The tests keep out 0 / 0 and inf / inf.
+    weights = np.where(x == -np.inf, 0, np.exp(np.where(x == top, 0, (x - top) / temperature)))
+    running = np.cumsum(weights, -1)
+    first_above = (running <= u * running[..., -1:]).sum(-1, np.int32, keepdims=True)
     # Rounding, or u = 1, may run on past the last entry that has a chance.
     positions = counting(x.shape[-1], x)
-    allowed = (positions <= _first_above(weigh, x, u)) & (weigh(x) > 0)
-    return np.where(allowed, positions, 0).max(-1).astype(np.int64)
+    return np.where((positions <= first_above) & (weights > 0), positions, 0).max(-1).astype(np.int64)
