@@ -9,7 +9,7 @@ from fusegl.errors import DeviceError, FuseGLError, LimitError, PrecisionWarning
 from fusegl.ir.spec import Spec
 from fusegl.jitted import jit
 from fusegl.loops import fori_loop, scan, while_loop
-from fusegl.snippets import elementwise
+from fusegl.snippets import elementwise, kernel
 
 __all__ = [
     "Array",
@@ -26,6 +26,7 @@ __all__ = [
     "fori_loop",
     "get_device",
     "jit",
+    "kernel",
     "nn",
     "scan",
     "to_device",

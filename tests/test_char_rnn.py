@@ -117,3 +117,15 @@ def test_other_weights_files_are_refused(tmp_path):
     assert_refused(command("And", "--weights", "newer.npz", cwd=tmp_path), "has version 2")
     for name in ("other.npz", "cut.npz"):
         assert_refused(command("And", "--weights", name, cwd=tmp_path), "not a weights file")
+
+
+def test_a_character_takes_at_most_four_dispatches_and_the_text_one_read_back(monkeypatch):
+    args = generate.arguments(generate.load(), "And", 97, 0.7, 0)
+    generate.write(*args)
+    device, calls = fusegl.get_device(), []
+    for holder, name in ((device._gl, "glDispatchCompute"), (device._memory, "read")):
+        real = getattr(holder, name)
+        monkeypatch.setattr(holder, name, lambda *a, name=name, real=real: calls.append(name) or real(*a))
+    generate.write(*args)
+    assert calls.count("glDispatchCompute") <= 4 * 100
+    assert calls.count("read") == 1

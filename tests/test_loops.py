@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import fusegl
+from benchmarks import networks
 from fusegl import fori_loop, scan, while_loop
 from tests.helpers import GPU_LIKE, TINY, TINY_GPU, assert_same, check, device_with, normal, validate_glsl
 
@@ -420,3 +421,19 @@ def test_resident_data_and_written_arguments():
     fusegl.jit(function)(array)
     function(plain)
     assert_same(np.asarray(array), plain, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("batch", [(), (1,), (32,)])
+def test_an_lstm_step_is_one_kernel(batch, device):
+    x, h, c, *weights = networks.lstm_inputs(*batch or (1,), 40, 48)
+    state = (each.reshape(*batch, -1) for each in (x, h, c))
+    is_roomy = device._limits.textures > 3 and device._limits.blocks > 8
+    check(
+        networks.lstm_step,
+        *state,
+        *weights,
+        rtol=1e-4,
+        atol=1e-5,
+        kernels=1 if is_roomy else None,
+        device=device,
+    )

@@ -6,7 +6,7 @@ from collections import deque
 from weakref import WeakValueDictionary
 
 from fusegl.backends.gl import GL, GLObject
-from fusegl.codegen.compute import snippet_function
+from fusegl.codegen import user
 from fusegl.errors import DeviceError, TraceError
 from fusegl.ir.ops import Snippet
 
@@ -56,15 +56,16 @@ class Programs:
 
     def _check(self, snippet: Snippet) -> None:
         """Compiles a user's snippet alone, so that the driver's line numbers lead back to it."""
-        head = "#version 430\nlayout(local_size_x = 1) in;\nvoid main() {}\n"
-        _, log = self._compile(head + snippet_function(snippet, "snippet") + "\n")
+        before, code, after = user.alone(snippet)
+        head = f"#version 430\nlayout(local_size_x = 1) in;\nvoid main() {{}}\n{before}\n"
+        _, log = self._compile(f"{head}{code}\n{after}\n")
         if not log:
             return
         body = snippet.body.splitlines() or [""]
         report = [f"the GLSL of {snippet.name!r} does not compile:"]
         for message in log.splitlines():
             if position := _POSITION.search(message):
-                number = min(max(int(position[1]) - head.count("\n") - 1, 1), len(body))
+                number = min(max(int(position[1]) - head.count("\n"), 1), len(body))
                 report += [
                     f"  line {number}: {message.replace(position[0], '')}",
                     f"      {body[number - 1].strip()}",

@@ -13,14 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusegl.codegen import library
+from fusegl.codegen import library, user
 from fusegl.codegen.iteration import PAUSED, SAVED
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.plan import LAUNCH_LOCATION, NO_FAILURE, NUMBERS_LOCATION
 from fusegl.codegen.scalars import ZERO
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.tiles import MEMBER, PLACE
-from fusegl.ir.ops import Snippet
 from fusegl.limits import Limits
 
 _LAUNCH = re.compile(
@@ -38,19 +37,28 @@ class Shader(NamedTuple):
 
 def shader(lowered: Lowered, schedule: Schedule, limits: Limits) -> Shader:
     statements = _statements(lowered, schedule)
-    launch = tuple(dict.fromkeys(name for name in _names(statements) if _LAUNCH.fullmatch(name)))
-    statements = [f"int {name} = launch[{i}];" for i, name in enumerate(launch)] + statements
+    reads = [line for lines in lowered.functions.values() for line in lines]
+    names = ("nothing" if name == ZERO else name for name in _names(statements + reads))
+    launch = tuple(filter(_LAUNCH.fullmatch, dict.fromkeys(names)))
+
+    def function(head: str, lines: list[str]) -> str:
+        used = set(_names(lines))
+        start = [f"int {name} = launch[{i}];" for i, name in enumerate(launch) if name in used]
+        if ZERO in used:
+            start.append(f"float {ZERO} = intBitsToFloat(launch[{launch.index('nothing')}]);")
+        return f"{head} {{\n" + "\n".join(f"    {line}".rstrip() for line in start + lines) + "\n}"
 
     def source(quick: bool) -> str:
-        helpers = library.link("\n".join(statements), quick=quick)
+        helpers = library.link("\n".join(statements + reads), quick=quick)
         main = statements + ["if (hard_case) rerun = 1;"] * ("hard_case" in helpers)
         has_status = not {"rerun", "loops_cut", "failed", "unfinished"}.isdisjoint(_names(main))
         sections = [
             f"#version 430\nlayout(local_size_x = {schedule.group_size}) in;",
             "\n".join(_declarations(lowered, limits, len(launch), has_status)),
             *helpers.values(),
-            *(snippet_function(snippet, name) for snippet, name in lowered.snippets.items()),
-            "void main() {\n" + "\n".join(f"    {line}".rstrip() for line in main) + "\n}",
+            *(function(*each) for each in lowered.functions.items()),
+            *("\n".join(user.function(*each)) for each in lowered.snippets.items()),
+            function("void main()", main),
         ]
         return re.sub(r"\n{3,}", "\n\n", "\n\n".join(sections)).replace("{\n\n", "{\n") + "\n"
 
@@ -73,8 +81,6 @@ def _statements(lowered: Lowered, schedule: Schedule) -> list[str]:
             f"int {PLACE} = first_place + int(gl_GlobalInvocationID.x);",
             f"if ({PLACE} >= end_place) return;",
         ]
-    if ZERO in used:
-        start.append(f"float {ZERO} = intBitsToFloat(nothing);")
     if "failure" in used:
         start.append(f"int failure = {NO_FAILURE};")
         is_final = f" && !{PAUSED}" if lowered.saved else ""
@@ -114,8 +120,3 @@ def _declarations(lowered: Lowered, limits: Limits, launch: int, has_status: boo
     return lines + [
         f"shared {glsl_type} {name}[{length}];" for name, (glsl_type, length) in lowered.shared.items()
     ]
-
-
-def snippet_function(snippet: Snippet, name: str) -> str:
-    """The body starts on the function's second line."""
-    return f"float {name}({', '.join(f'float {each}' for each in snippet.parameters)}) {{\n{snippet.body}\n}}"

@@ -39,7 +39,7 @@ class Facts:
         ]
         own = flatten(group.own, group.shape)
         self.is_linear = all(index.terms in (own.terms, ()) for *_, index in self.loads) and not any(
-            node.op in ("update", "index", "slot") for node in group.nodes
+            node.op in ("update", "index", "slot", "kernel") for node in group.nodes
         )
         self.is_matmul = (
             bool(self.loops)

@@ -7,9 +7,10 @@ node is needed, and a forward pass computes it there, once for each.
 import math
 import re
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 
-from fusegl.codegen import library
+from fusegl.codegen import library, user
 from fusegl.codegen.iteration import Iteration, Saved
 from fusegl.codegen.loads import Reader
 from fusegl.codegen.local import Local
@@ -21,9 +22,9 @@ from fusegl.codegen.stores import Store, Writer
 from fusegl.codegen.tiles import MEMBER, Tiles
 from fusegl.fusion.cost import SHORT, UNROLL, is_loop, unrolled
 from fusegl.fusion.group import Group
-from fusegl.ir.access import in_box, operands, variables
+from fusegl.ir.access import in_box, operands, tables, variables
 from fusegl.ir.graph import Ending, Loop, Node, depth
-from fusegl.ir.index import Coords, Index, at, flatten
+from fusegl.ir.index import Coords, Index, at, axes, flatten
 from fusegl.ir.ops import Op, Snippet
 from fusegl.limits import SLACK, Limits
 
@@ -45,6 +46,7 @@ class Lowered:
         self.saved = Saved(self.body, scalars) if schedule.rounds != 1 else None
         self.uniforms = [node for node in group.nodes if node.op == "scalar"]
         self.snippets: dict[Snippet, str] = {}  # with their names in this shader
+        self.functions: dict[str, list[str]] = {}  # that read their tables, by their heads
         self.shared: dict[str, tuple[str, int]] = {}
         self._group, self._schedule, self._scalars, self._limits = group, schedule, scalars, limits
         self._locals: dict[Node, Local] = {}
@@ -60,7 +62,8 @@ class Lowered:
             # The tile's own coordinates may rule out a read that the group has; it is bound all the same.
             indices = [flatten(coords, node.shape) for coords in self._needed[node]] or [Index()]
             self.readers[node] = Reader(f"in{len(self.readers)}", node, indices, limits)
-        templates = (self._template(node, node.attr) for node in group.nodes if isinstance(node.attr, Op))
+        built_in = (node for node in group.nodes if isinstance(node.attr, Op) and not node.attr.snippet)
+        templates = (self._template(node, node.attr) for node in built_in)
         self._masks_loads = schedule.quick and any(map(_has_hard_case, templates))
         for node in group.nodes:
             if node.op in ("step", "carry") or node.ends_loop:
@@ -109,6 +112,8 @@ class Lowered:
                 self._position(*need, extent) for need, extent in zip(needs, source.shape, strict=True)
             )
             needs.append((source, where))
+        elif node.op == "kernel":
+            needs += ((table, axes(table.shape)) for table in tables(node))
         return needs
 
     def _position(self, node: Node, coords: Coords, extent: int) -> Index:
@@ -200,13 +205,34 @@ class Lowered:
             return self._scalars.cast("{a}", first, node.dtype)
         if snippet := op.snippet:
             name = f"user{len(self.snippets)}_{re.sub('[^A-Za-z0-9]+', '', snippet.name)[:40] or 'op'}"
-            slots = ", ".join(f"{{{i}}}" for i in range(len(node.args)))
-            return f"{self.snippets.setdefault(snippet, name)}({slots})"
+            slots = ", ".join(f"{{{i}}}" for i in range(len(snippet.parameters)))
+            if tables(node):  # its readers are its own
+                snippet = replace(snippet)
+            if snippet not in self.snippets:
+                self.snippets[snippet] = name
+                for position, table in enumerate(tables(node)):
+                    self.functions[user.reader_head(snippet, name, position)] = self._read_anywhere(table)
+            return f"{self.snippets[snippet]}({slots})"
         expression = op.expression(first)
         assert expression, f"{op.name} has no GLSL for {first}"
         return self._scalars.narrowed(
             expression.replace("_T(", f"_{self._scalars.suffix(first)}("), node.dtype
         )
+
+    def _read_anywhere(self, table: Node) -> list[str]:
+        """The statements of a function of `at0`, `at1` and so on."""
+        main = self.body, self._values
+        self.body, self._values = Body(), {}
+        tests = (f"uint(at{axis}) < {extent}u" for axis, extent in enumerate(table.shape))
+        inside = self.body.assign("bool", "inside", " && ".join(tests))
+        for axis in range(len(table.shape)):
+            self.body.declare("int", f"i{axis}", f"{inside} ? at{axis} : 0")
+        self.body.do(
+            f"return {inside} ? {self.value(table, axes(table.shape))} : {self.glsl_type(table)}(0);"
+        )
+        statements = list(self.body.root.text())
+        self.body, self._values = main
+        return statements
 
     def _compute(self, node: Node) -> None:
         for reduction in self._reductions.get(node, ()):
@@ -220,6 +246,8 @@ class Lowered:
                 for need, extent in zip(needs, node.args[0].shape, strict=False):
                     self._declared_position(*need, extent)
                 needs = needs[-1:]
+            elif node.op == "kernel":
+                needs = needs[: len(node.attr.snippet.parameters)]
             args = [self.value(*need) for need in needs]
             if node.op == "gather" or (node.op == "update" and len(args) == 1):
                 expression = args[-1]

@@ -112,6 +112,8 @@ class Placement:
             or self._demand(node)
         ):
             return False
+        if any(each.op == "kernel" for each in group.nodes):  # its function can't see local arrays
+            return False
         times = sum(group.evaluations(coords) for _, coords in needs) / node.size
         is_wasted = bool(reason) or (self._work[node] - LOAD) * (times - 1) > _HOISTED
         return is_wasted and not passes(node) and sum(map(_steps, (node, *group.locals))) <= _SERIAL_STEPS

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,14 +11,25 @@ from fusegl.ir import activations, dtypes
 from fusegl.ir.graph import Line
 
 
+class Table(NamedTuple):
+    """An array that a user's GLSL reads at any position."""
+
+    name: str
+    glsl_type: str
+    rank: int
+
+
 @dataclass(frozen=True, eq=False)
 class Snippet:
     """A user's GLSL function, and the Python line that defined it."""
 
     name: str
-    parameters: tuple[str, ...]
+    parameters: tuple[str, ...]  # with their types
     body: str
     line: Line | None
+    result: str = "float"
+    tables: tuple[Table, ...] = ()
+    constants: tuple[tuple[str, int], ...] = ()
 
     @property
     def has_loop(self) -> bool:
