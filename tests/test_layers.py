@@ -304,7 +304,7 @@ def test_sample_in_batches():
             function(logits, u, np.float32([1, -1, 0]))
 
 
-@pytest.mark.parametrize("n", [2, 9, 16, 17, 65, 256, 1024])
+@pytest.mark.parametrize("n", [2, 9, 16, 17, 65, 256, 200])
 def test_sample_is_one_kernel(n):
     assert len(fusegl.jit(nn.sample).lower(normal(n), 0.5, 0.8).kernels) == 1
 

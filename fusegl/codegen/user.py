@@ -11,7 +11,7 @@ def reader_head(snippet: Snippet, name: str, position: int) -> str:
 
 
 def function(snippet: Snippet, name: str) -> tuple[str, str, str]:
-    """The lines before the body, the body, and those after. Macros keep the tables' names to this function."""
+    """The lines before the body, the body, and those after. Macros keep the tables' names local."""
     before, after = [], ["}"]
     for position, table in enumerate(snippet.tables):
         coords = ", ".join(f"at{axis}" for axis in range(table.rank))

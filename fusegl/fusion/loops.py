@@ -34,6 +34,8 @@ def _is_elementwise(loop: Loop, body: list[Node]) -> bool:
             carried.add(node)
         if node.op in ("reduce", "update", "scatter") or not inside.isdisjoint(tables(node)):
             return False
+        if node.op in ("snippet", "kernel") and node.attr.snippet.has_loop:  # it may need the whole cap
+            return False
         if node.ends_loop and node.attr is not loop and (node.op == "stack" or node.attr.trips is None):
             return False
         if node.op == "view" and not _is_broadcast(node) and (node in carried or node.args[0].op != "gather"):

@@ -234,7 +234,7 @@ class Placement:
         if is_repeated and self._work[node] > _HOISTED and node not in self._expanded:
             return "it is the same in every pass of a loop"
         evaluations = sum(group.evaluations(coords) for group, coords in needs)
-        copies = sum(group.copies(node, coords) for group, coords in needs) // needs[0][0].copies(node, ())
+        copies = sum(group.copies(node, coords) // group.copies(node, ()) for group, coords in needs)
         self.wastes[node] = Waste(node, len(needs), copies, evaluations, in_loop, node in self._expanded)
         return self.wastes[node].reason(self._work[node])
 
