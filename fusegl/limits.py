@@ -24,3 +24,11 @@ class Limits:
     loop_passes: int = 65535
     # Whether to read through buffer textures. Mesa reads a storage block one SIMD lane at a time.
     texture_reads: bool = True
+    glsl: str = "430"  # compute shaders; "400", "330" and "300 es" mean fragment shaders
+    # For those, which use none of the limits on blocks, texels and groups:
+    side: int = 16384  # of a texture
+    targets: int = 8  # textures that one shader writes
+
+    @property
+    def fragment(self) -> bool:
+        return self.glsl != "430"

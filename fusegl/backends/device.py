@@ -2,12 +2,15 @@
 
 import os
 import threading
-from typing import Protocol
+from typing import Any, Protocol
 
 from fusegl.backends.gl import GL
 from fusegl.backends.memory import Memory, SharedMemory
 from fusegl.backends.program import Programs
+from fusegl.backends.query import query
+from fusegl.backends.raster import RasterState
 from fusegl.backends.state import State
+from fusegl.backends.textures import TextureMemory
 from fusegl.errors import DeviceError
 from fusegl.limits import Limits
 
@@ -48,18 +51,25 @@ def refuse_if_forked() -> None:
 class Device:
     """`name` is its spec, such as "egl:0"; `renderer` and `version` are the driver's own words."""
 
-    def __init__(self, name: str, context: Context, limits: Limits | None = None) -> None:
+    def __init__(
+        self, name: str, context: Context, limits: Limits | None = None, shaders: str | None = None
+    ) -> None:
         self.name = name
         self._context = context
         self._gl = gl = GL(context.address_of)
         with context:
             self.renderer, self.version = gl.string(gl.GL_RENDERER), gl.string(gl.GL_VERSION)
             self.software = any(word in self.renderer.lower() for word in _SOFTWARE)
-            self._limits = limits or _query(gl, self.software)
-            shares = self._limits.software and "GL_AMD_pinned_memory" in gl.extensions()
-            self._memory = SharedMemory(gl) if shares else Memory(gl)
-            self._programs = Programs(gl)
-            self._state = State(gl, self._limits.textures)
+            self._limits = limits = limits or query(gl, self.software, shaders)
+            self.shaders = "fragment" if limits.fragment else "compute"
+            self._programs = Programs(gl, limits)
+            self._state: Any = RasterState(gl) if limits.fragment else State(gl, limits.textures)
+            if limits.fragment:
+                self._memory: Memory = TextureMemory(gl, self._state, limits)
+            elif limits.software and "GL_AMD_pinned_memory" in gl.extensions():
+                self._memory = SharedMemory(gl)
+            else:
+                self._memory = Memory(gl)
             gl.check("opening the device")
         self._use = _Use(self)
 
@@ -90,20 +100,3 @@ class _Use:
         finally:
             self._device._context.__exit__()
             self._lock.release()
-
-
-def _query(gl: GL, software: bool) -> Limits:
-    blocks = (gl.GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS, gl.GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS)
-    alignments = (gl.GL_SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT, gl.GL_TEXTURE_BUFFER_OFFSET_ALIGNMENT)
-    return Limits(
-        software=software,
-        texture_reads=software,
-        float64=True,  # part of OpenGL since 4.0
-        blocks=min(map(gl.integer, blocks)),
-        block_bytes=gl.integer(gl.GL_MAX_SHADER_STORAGE_BLOCK_SIZE),
-        textures=gl.integer(gl.GL_MAX_COMPUTE_TEXTURE_IMAGE_UNITS),
-        texels=gl.integer(gl.GL_MAX_TEXTURE_BUFFER_SIZE),
-        alignment=max(map(gl.integer, alignments)),
-        groups=gl.integer(gl.GL_MAX_COMPUTE_WORK_GROUP_COUNT, 0),
-        group_size=gl.integer(gl.GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS),
-    )

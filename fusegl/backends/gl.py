@@ -15,7 +15,24 @@ from typing import Any
 
 from fusegl.errors import DeviceError, LimitError
 
-_VERSIONS = ("1_0", "1_1", "1_3", "1_5", "2_0", "3_0", "3_1", "3_2", "4_1", "4_2", "4_3")
+_VERSIONS = (
+    "1_0",
+    "1_1",
+    "1_2",
+    "1_3",
+    "1_4",
+    "1_5",
+    "2_0",
+    "2_1",
+    "3_0",
+    "3_1",
+    "3_2",
+    "3_3",
+    "4_0",
+    "4_1",
+    "4_2",
+    "4_3",
+)
 _MODULES = (*(f"VERSION.GL_{version}" for version in _VERSIONS), "AMD.pinned_memory")
 
 

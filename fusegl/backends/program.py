@@ -9,6 +9,7 @@ from fusegl.backends.gl import GL, GLObject
 from fusegl.codegen import user
 from fusegl.errors import DeviceError, TraceError
 from fusegl.ir.ops import Snippet
+from fusegl.limits import Limits
 
 # Mesa writes "0:3(12): error", NVIDIA "0(3) : error", and AMD and Intel "ERROR: 0:3: ".
 _POSITION = re.compile(r"\b\d+[:(](\d+)(?:\(\d+)?\)? ?: ?")
@@ -20,8 +21,8 @@ Program = GLObject
 class Programs:
     """One program for each distinct source, for as long as a plan holds it. The context must be current."""
 
-    def __init__(self, gl: GL) -> None:
-        self._gl = gl
+    def __init__(self, gl: GL, limits: Limits) -> None:
+        self._gl, self._limits = gl, limits
         self._garbage: deque[int] = deque()
         self._by_source: WeakValueDictionary[str, Program] = WeakValueDictionary()
 

@@ -7,11 +7,11 @@ import networkx as nx
 
 from fusegl.codegen import compute
 from fusegl.codegen.dispatch import dispatches, too_large
-from fusegl.codegen.loads import TEXEL
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.plan import Kernel, Plan, Program
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.schedule import schedule
+from fusegl.codegen.texels import TEXEL
 from fusegl.errors import LimitError
 from fusegl.fusion.fuse import fuse
 from fusegl.fusion.group import Group

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fusegl.codegen.loads import TEXEL, Reader
+from fusegl.codegen.loads import Reader
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.plan import Binding, Dispatch
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.stores import Writer
+from fusegl.codegen.texels import TEXEL
 from fusegl.codegen.tiles import PLACE, Tiles
 from fusegl.errors import LimitError
 from fusegl.fusion.group import Group

@@ -6,11 +6,10 @@ from collections.abc import Iterable
 
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.ssa import Body
+from fusegl.codegen.texels import TEXEL
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index
 from fusegl.limits import Limits
-
-TEXEL = 16  # bytes in a wide fetch
 
 
 class Reader:

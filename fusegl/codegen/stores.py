@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusegl.codegen.loads import TEXEL, runs
+from fusegl.codegen.loads import runs
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.ssa import Body
+from fusegl.codegen.texels import TEXEL
 from fusegl.ir.index import Index
 
 

@@ -1,0 +1,77 @@
+"""What is bound in a context that runs fragment shaders. All else is taken to be as in a new context."""
+
+import ctypes
+from collections.abc import Sequence
+
+from fusegl.backends.gl import GL
+from fusegl.backends.memory import Buffer
+from fusegl.backends.program import Program
+
+
+class RasterState:
+    """GL reuses the names of deleted objects, so they are remembered by their serial numbers."""
+
+    def __init__(self, gl: GL) -> None:
+        self._gl = gl
+        self.vertex_array = gl.generate(gl.glGenVertexArrays)  # an empty one, which a core profile demands
+        self.drawn, self.read = gl.generate(gl.glGenFramebuffers), gl.generate(gl.glGenFramebuffers)
+        self._targets: list[int] = []
+        self.forget()
+
+    def forget(self) -> None:
+        """To be called when someone else may have used the context."""
+        self._program = self._unit = -1
+        self._textures: dict[int, int] = {}
+        self._viewport = (-1, -1)
+        self._is_bound = False
+
+    def use(self, program: Program) -> None:
+        if program.serial != self._program:
+            self._gl.glUseProgram(program.name)
+            self._program = program.serial
+
+    def texture(self, unit: int, texture: Buffer) -> None:
+        if self._textures.get(unit) != texture.serial:
+            self._activate(unit)
+            self._gl.glBindTexture(self._gl.GL_TEXTURE_2D, texture.name)
+            self._textures[unit] = texture.serial
+
+    def edit(self, texture: Buffer) -> None:
+        """Makes it the one that calls on GL_TEXTURE_2D mean."""
+        self.texture(0, texture)
+        self._activate(0)
+
+    def _activate(self, unit: int) -> None:
+        if unit != self._unit:
+            self._gl.glActiveTexture(self._gl.GL_TEXTURE0 + unit)
+            self._unit = unit
+
+    def _bind(self) -> None:
+        if not self._is_bound:
+            gl, self._is_bound = self._gl, True
+            gl.glBindVertexArray(self.vertex_array)
+            gl.glBindFramebuffer(gl.GL_DRAW_FRAMEBUFFER, self.drawn)
+            gl.glBindFramebuffer(gl.GL_READ_FRAMEBUFFER, self.read)
+
+    def read_from(self, texture: Buffer) -> None:
+        gl = self._gl
+        self._bind()
+        gl.glFramebufferTexture2D(
+            gl.GL_READ_FRAMEBUFFER, gl.GL_COLOR_ATTACHMENT0, gl.GL_TEXTURE_2D, texture.name, 0
+        )
+
+    def draw_to(self, textures: Sequence[Buffer], viewport: tuple[int, int]) -> None:
+        gl, wanted = self._gl, [texture.serial for texture in textures]
+        self._bind()
+        if viewport != self._viewport:
+            gl.glViewport(0, 0, *viewport)
+            self._viewport = viewport
+        if wanted == self._targets:
+            return
+        names = [texture.name for texture in textures] + [0] * (len(self._targets) - len(textures))
+        slots = range(gl.GL_COLOR_ATTACHMENT0, gl.GL_COLOR_ATTACHMENT0 + len(names))
+        for slot, name in zip(slots, names, strict=True):
+            gl.glFramebufferTexture2D(gl.GL_DRAW_FRAMEBUFFER, slot, gl.GL_TEXTURE_2D, name, 0)
+        if len(wanted) != len(self._targets):
+            gl.glDrawBuffers(len(wanted), (ctypes.c_uint * len(wanted))(*slots[: len(wanted)]))
+        self._targets = wanted

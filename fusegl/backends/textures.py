@@ -1,0 +1,88 @@
+"""Memory for fragment shaders: each buffer is an RGBA32UI texture."""
+
+from collections import deque
+
+import numpy as np
+
+from fusegl.backends.gl import GL
+from fusegl.backends.memory import Buffer, Lease, Memory
+from fusegl.backends.raster import RasterState
+from fusegl.codegen.texels import TEXEL, grid
+from fusegl.ir import dtypes
+from fusegl.ir.graph import Shape
+from fusegl.limits import Limits
+
+
+class Texture(Buffer):
+    def __init__(self, name: int, width: int, height: int, garbage: deque[int]) -> None:
+        super().__init__(name, width * height * TEXEL, garbage, None)
+
+
+class TextureMemory(Memory):
+    def __init__(self, gl: GL, state: RasterState, limits: Limits) -> None:
+        super().__init__(gl)
+        self._state, self._limits = state, limits
+
+    def collect(self) -> None:
+        while self._garbage:
+            self._gl.delete(self._gl.glDeleteTextures, self._garbage.popleft())
+
+    def allocate(self, nbytes: int) -> Lease:
+        width, rows = grid(nbytes, self._limits)
+        # Heights go in steps of an eighth, so that similar lengths share textures.
+        step = 1 << max(0, rows.bit_length() - 4)
+        height = min(max(4, -(-rows // step) * step), self._limits.side)
+        return Lease(self.pool.take(width * height * TEXEL) or self._texture(width, height), self.pool)
+
+    def _texture(self, width: int, height: int) -> Texture:
+        gl = self._gl
+        texture = Texture(gl.generate(gl.glGenTextures), width, height, self._garbage)
+        self._state.edit(texture)
+        gl.glTexImage2D(
+            gl.GL_TEXTURE_2D,
+            0,
+            gl.GL_RGBA32UI,
+            width,
+            height,
+            0,
+            gl.GL_RGBA_INTEGER,
+            gl.GL_UNSIGNED_INT,
+            None,
+        )
+        for name in (gl.GL_TEXTURE_MIN_FILTER, gl.GL_TEXTURE_MAG_FILTER):  # or every fetch gives 0
+            gl.glTexParameteri(gl.GL_TEXTURE_2D, name, gl.GL_NEAREST)
+        gl.check(f"allocating {texture.capacity:,} bytes")
+        return texture
+
+    def copy(self, lease: Lease, nbytes: int) -> Lease:
+        copy = self.allocate(nbytes)
+        self._state.read_from(lease.buffer)
+        self._state.edit(copy.buffer)
+        self._gl.glCopyTexSubImage2D(self._gl.GL_TEXTURE_2D, 0, 0, 0, 0, 0, *grid(nbytes, self._limits))
+        return copy
+
+    def write(self, lease: Lease, array: np.ndarray) -> None:
+        gl, (width, _) = self._gl, grid(array.nbytes, self._limits)
+        data = np.ascontiguousarray(array, dtypes.native(array.dtype)).reshape(-1).view(np.uint8)
+        rows, rest = divmod(data.size, width * TEXEL)
+        last = np.zeros(width * TEXEL * bool(rest), np.uint8)
+        last[:rest] = data[data.size - rest :]
+        self._state.edit(lease.buffer)
+        for top, height, part in ((0, rows, data), (rows, bool(rest), last)):
+            if height:
+                layout = gl.GL_RGBA_INTEGER, gl.GL_UNSIGNED_INT
+                gl.glTexSubImage2D(gl.GL_TEXTURE_2D, 0, 0, top, width, height, *layout, part.ctypes.data)
+
+    def read(self, lease: Lease, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        gl, array = self._gl, np.empty(shape, dtype)
+        data, (width, _) = array.reshape(-1).view(np.uint8), grid(array.nbytes, self._limits)
+        rows, rest = divmod(data.size, width * TEXEL)
+        last = np.empty(width * TEXEL * bool(rest), np.uint8)
+        self._state.read_from(lease.buffer)
+        for top, height, part in ((0, rows, data), (rows, bool(rest), last)):
+            if height:
+                gl.glReadPixels(
+                    0, top, width, height, gl.GL_RGBA_INTEGER, gl.GL_UNSIGNED_INT, part.ctypes.data
+                )
+        data[data.size - rest :] = last[:rest]
+        return array
