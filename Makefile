@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+# moderngl loads libGL.so and libEGL.so, which only the -dev packages have.
+HAS_X := command -v Xvfb && $(BIN)/python -c 'from ctypes import CDLL; [*map(CDLL, [\"libGL.so\", \"libEGL.so\", \"libGLX_mesa.so.0\"])]'
 
 .PHONY: demo test test-all lint bench accuracy driver
 
@@ -11,6 +13,7 @@ demo: driver
 
 test: driver .venv/dev .venv/accelerate
 	tools/apt-install.sh glslang-tools command -v glslangValidator
+	tools/apt-install.sh "xvfb libgl1 libgl-dev libegl-dev libglx-mesa0" sh -c "$(HAS_X)"
 	PYTHONPATH=.venv/accelerate $(PYTEST) -q tests/test_devices.py tests/test_resident.py -m "not slow"
 	$(PYTEST) -q -m "not slow"
 

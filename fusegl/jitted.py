@@ -73,8 +73,7 @@ class Jitted:
             is self
         ):
             return name
-        spec = self._spec.name if isinstance(self._spec, Device) else self._spec
-        return Jitted, (self.__wrapped__, spec, self._parameters.static, self._precision, self._fuse)
+        return Jitted, (self.__wrapped__, self._spec, self._parameters.static, self._precision, self._fuse)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
@@ -106,8 +105,10 @@ class Jitted:
         """The one asked for; else the one that the arguments are on; else the default."""
         devices = {array.device for array in arguments.arrays if type(array) is Array}
         if self._spec is not None or not devices:
-            self._device = self._device or get_device(self._spec)
-            devices.add(self._device)
+            device = self._device
+            if device is None or device.closed or device._guard:  # an application may switch contexts
+                device = self._device = get_device(self._spec)
+            devices.add(device)
         if len(devices) > 1:
             names = " and ".join(sorted(device.name for device in devices))
             raise DeviceError(

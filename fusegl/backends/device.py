@@ -2,11 +2,14 @@
 
 import os
 import threading
-from typing import Any, Protocol
+from collections import deque
+from contextlib import nullcontext, suppress
+from typing import Any, Self
 
 from fusegl.backends.gl import GL
 from fusegl.backends.memory import Memory, SharedMemory
 from fusegl.backends.program import Programs
+from fusegl.backends.protocol import Context
 from fusegl.backends.query import query
 from fusegl.backends.raster import RasterState
 from fusegl.backends.state import State
@@ -15,14 +18,6 @@ from fusegl.errors import DeviceError
 from fusegl.limits import Limits
 
 _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")
-
-
-class Context(Protocol):
-    """What a backend provides: a GL context that is current inside `with`."""
-
-    def address_of(self, name: str) -> int: ...
-    def __enter__(self) -> None: ...
-    def __exit__(self, *exception: object) -> None: ...
 
 
 class _Process:
@@ -49,32 +44,99 @@ def refuse_if_forked() -> None:
 
 
 class Device:
-    """`name` is its spec, such as "egl:0"; `renderer` and `version` are the driver's own words."""
+    """An open device. `close`, or the end of a `with` block, frees it.
+
+    `name` is its spec, such as "egl:0", and `shaders` is "compute" or "fragment". `renderer` and `version`
+    are the driver's own words.
+    """
 
     def __init__(
         self, name: str, context: Context, limits: Limits | None = None, shaders: str | None = None
     ) -> None:
-        self.name = name
+        self.name, self.closed = name, False
         self._context = context
+        # A context that the application uses too has `_guard(device)`. It is called once, with the context
+        # current and `_gl` and `_limits` set. What it returns is entered around every use, opening and
+        # closing included, to save and restore the application's state. Once inside, the device calls
+        # `_state.forget()`. On closing it deletes its memory and programs, and then calls the guard's
+        # `close()`, still inside, to delete the rest: the objects of `_state`, and the guard's own.
+        guard = getattr(context, "_guard", None)
         self._gl = gl = GL(context.address_of)
         with context:
             self.renderer, self.version = gl.string(gl.GL_RENDERER), gl.string(gl.GL_VERSION)
             self.software = any(word in self.renderer.lower() for word in _SOFTWARE)
             self._limits = limits = limits or query(gl, self.software, shaders)
             self.shaders = "fragment" if limits.fragment else "compute"
-            self._programs = Programs(gl, limits)
-            self._state: Any = RasterState(gl) if limits.fragment else State(gl, limits.textures)
-            if limits.fragment:
-                self._memory: Memory = TextureMemory(gl, self._state, limits)
-            elif limits.software and "GL_AMD_pinned_memory" in gl.extensions():
-                self._memory = SharedMemory(gl)
-            else:
-                self._memory = Memory(gl)
-            gl.check("opening the device")
+            self._guard: Any = guard and guard(self)
+            with self._guard or nullcontext():
+                self._programs = Programs(gl, limits)
+                self._state: Any = RasterState(gl) if limits.fragment else State(gl, limits.textures)
+                self._memory = self._choose_memory()
+                gl.check("opening the device")
         self._use = _Use(self)
 
+    def _choose_memory(self) -> Memory:
+        if self._limits.fragment:
+            return TextureMemory(self._gl, self._state, self._limits)
+        if self._limits.software and "GL_AMD_pinned_memory" in self._gl.extensions():
+            return SharedMemory(self._gl)
+        return Memory(self._gl)
+
+    def close(self) -> None:
+        """Waits for a call in progress, then frees all that is on the device. Its `Array`s are lost."""
+        if _Process.forked:  # the context is the parent's, and the lock may never be released
+            self.closed = True
+            return
+        with self._use.lock:
+            if self.closed:
+                return
+            self.closed = True
+            try:
+                # An application's context may be gone, and then so are our objects.
+                with suppress(DeviceError), self._context, self._guard or nullcontext():
+                    self._free()
+            finally:
+                # NumPy results may hold leases for long yet, and the pool is to keep none of them.
+                self._memory.pool.idle = deque(maxlen=0)  # type: ignore[assignment]
+                self._context.close()
+
+    def _free(self) -> None:
+        self._gl.glFinish()  # shaders may still be writing to host memory
+        pool = self._memory.pool
+        for each in {*pool.leased, *pool.idle, *self._programs._by_source.values()}:
+            each._garbage.append(each.name)
+            each._garbage = deque(maxlen=0)
+        self._collect()
+        if self._guard:
+            self._guard.close()
+
+    def _collect(self) -> None:
+        self._memory.collect()
+        self._programs.collect()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        return _reopen, (self.name, self.shaders)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.name} ({'closed' if self.closed else f'{self.shaders} shaders'})"
+
     def __repr__(self) -> str:
-        return f"<Device {self.name}: {self.renderer}>"
+        return f"<Device {self}: {self.renderer}>"
+
+
+def _reopen(name: str, shaders: str) -> Device:
+    from fusegl.backends.registry import get_device  # which imports this module
+
+    return get_device(name, shaders=shaders)
 
 
 class _Use:
@@ -82,21 +144,43 @@ class _Use:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
 
     def __enter__(self) -> None:
+        device = self._device
         refuse_if_forked()  # before the lock, which another thread may have held at the fork
-        self._lock.acquire()
+        self.lock.acquire()
         try:
-            self._device._context.__enter__()
+            if device.closed:
+                raise DeviceError(
+                    f"the device {device.name} was closed, and its Arrays with it. get_device opens it anew."
+                )
+            device._context.__enter__()
+            if device._guard:
+                self._enter_guard()
         except BaseException:
-            self._lock.release()
+            self.lock.release()
             raise
 
-    def __exit__(self, *exception: object) -> None:
+    def _enter_guard(self) -> None:
+        device = self._device
         try:
-            self._device._memory.collect()
-            self._device._programs.collect()
+            device._guard.__enter__()
+        except BaseException:
+            device._context.__exit__(None, None, None)
+            raise
+        device._state.forget()
+
+    def __exit__(self, *exception: object) -> None:
+        device = self._device
+        try:
+            try:
+                device._collect()
+            finally:
+                try:
+                    if device._guard:
+                        device._guard.__exit__(*exception)
+                finally:
+                    device._context.__exit__(*exception)
         finally:
-            self._device._context.__exit__()
-            self._lock.release()
+            self.lock.release()

@@ -18,9 +18,14 @@ INSTALL = (
 
 # Importing OpenGL.EGL for these would fail in a host that turned PyOpenGL 3's error checks off.
 _NONE, _EXTENSIONS, _DRAW, _READ = 0x3038, 0x3055, 0x3059, 0x305A
-_OPENGL_API = 0x30A2
+_OPENGL_ES_API, _OPENGL_API = 0x30A0, 0x30A2
 _PLATFORM_DEVICE, _PLATFORM_SURFACELESS = 0x313F, 0x31DD
 _MAJOR_VERSION, _MINOR_VERSION, _PROFILE, _CORE = 0x3098, 0x30FB, 0x30FD, 1
+_REQUESTS = (  # best first; a driver answers each with the latest version that it has
+    (_OPENGL_API, (_MAJOR_VERSION, 4, _MINOR_VERSION, 3, _PROFILE, _CORE, _NONE)),
+    (_OPENGL_API, (_MAJOR_VERSION, 3, _MINOR_VERSION, 3, _PROFILE, _CORE, _NONE)),
+    (_OPENGL_ES_API, (_MAJOR_VERSION, 3, _NONE)),
+)
 _SIGNATURES = {
     "GetError": (c_int,),
     "QueryString": (c_char_p, c_void_p, c_int),
@@ -31,6 +36,7 @@ _SIGNATURES = {
     "QueryAPI": (c_uint,),
     "BindAPI": (c_uint, c_uint),
     "CreateContext": (c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
+    "DestroyContext": (c_uint, c_void_p, c_void_p),
     "MakeCurrent": (c_uint, c_void_p, c_void_p, c_void_p, c_void_p),
     "GetCurrentContext": (c_void_p,),
     "GetCurrentDisplay": (c_void_p,),
@@ -76,27 +82,41 @@ def _platforms() -> list[tuple[int, int | None]]:
     raise DeviceError(f"EGL has no driver. {INSTALL}")
 
 
-class EGLContext:
-    """An OpenGL 4.3 context on one EGL device. It is current only inside `with`."""
-
-    @staticmethod
-    def count() -> int:
+class EGLBackend:
+    def count(self) -> int:
         return len(_platforms())
+
+    def open(self, index: int) -> "EGLContext":
+        return EGLContext(index)
+
+
+class EGLContext:
+    """The best context that one EGL device has. It is current only inside `with`."""
 
     def __init__(self, index: int) -> None:
         self._egl = egl = _egl()
         self._display = egl.GetPlatformDisplayEXT(*_platforms()[index], None)
         if not egl.Initialize(self._display, None, None):
             raise DeviceError(f"the driver did not start (EGL error {egl.GetError():#x}). {INSTALL}")
-        attributes = (c_int * 7)(_MAJOR_VERSION, 4, _MINOR_VERSION, 3, _PROFILE, _CORE, _NONE)
-        hosts_api = egl.QueryAPI()
-        egl.BindAPI(_OPENGL_API)
-        self._context = egl.CreateContext(self._display, None, None, attributes)
-        error = egl.GetError()
-        egl.BindAPI(hosts_api)
-        if not self._context:
-            raise DeviceError(f"the driver has no OpenGL 4.3 (EGL error {error:#x}). {INSTALL}")
+        self._context = self._create()
         self._nothing = self._previous = (self._display, None, None, None)
+
+    def _create(self) -> int:
+        egl = self._egl
+        hosts_api = egl.QueryAPI()
+        try:
+            for api, request in _REQUESTS:
+                attributes = (c_int * len(request))(*request)
+                if egl.BindAPI(api) and (context := egl.CreateContext(self._display, None, None, attributes)):
+                    return int(context)
+            raise DeviceError(
+                f"the driver has neither OpenGL 3.3 nor OpenGL ES 3.0 (EGL error {egl.GetError():#x}). {INSTALL}"
+            )
+        finally:
+            egl.BindAPI(hosts_api)
+
+    def close(self) -> None:
+        self._egl.DestroyContext(self._display, self._context)
 
     def address_of(self, name: str) -> int:
         return int(self._egl.GetProcAddress(name.encode()))

@@ -1,89 +1,174 @@
-"""Finds and opens devices by their specs."""
+"""Finds backends, and opens devices by their specs."""
 
 import logging
 import os
 import re
 import threading
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
 
 from fusegl.backends.device import Device, refuse_if_forked
-from fusegl.backends.egl import EGLContext
 from fusegl.errors import DeviceError
 
-_BACKENDS = {"egl": EGLContext}  # best first; each lists its hardware first
+GROUP = "fusegl.backends"
+# As in pyproject.toml, best first. A checkout or a frozen application has no metadata to find them in.
+BUILT_IN = {
+    "egl": "fusegl.backends.egl:EGLBackend",
+    "glfw": "fusegl.backends.glfw:GLFWBackend",
+    "current": "fusegl.backends.current:CurrentBackend",
+}
 
-_lock = threading.Lock()
-_open: dict[str, Device] = {}
+Outcomes = dict[str, Device | DeviceError]
+
+_lock = threading.RLock()  # a plug-in may ask for another device while it opens
+_open: dict[tuple[Hashable, str | None], Device] = {}  # by name or host context, and the shaders asked for
+_chosen: dict[tuple[str, str | None], Device] = {}  # by the spec and the shaders asked for
 
 
 def devices() -> list[str]:
     """The specs of the devices that can be opened, best first."""
-    return [spec for spec, outcome in attempts().items() if isinstance(outcome, Device)]
+    opened = [outcome for outcome in attempts().values() if isinstance(outcome, Device)]
+    return [device.name for device in sorted(opened, key=_rank)]
 
 
 def get_device(spec: str | Device | None = None, *, shaders: str | None = None) -> Device:
-    """The open device for a spec such as "egl" or "egl:1".
+    """The open device for a spec: "egl", "egl:1", "glfw", "current" or a plug-in's name.
 
-    The default is `FUSEGL_DEVICE`, else the best device that opens. `shaders`, by default
-    `FUSEGL_SHADERS`, may be "compute".
+    The default is `FUSEGL_DEVICE`, else the best device that opens. `shaders` is "compute" or "fragment";
+    the default is `FUSEGL_SHADERS`, else compute shaders where the device has them.
     """
-    shaders = shaders or os.environ.get("FUSEGL_SHADERS") or "compute"
-    if shaders != "compute":
-        raise DeviceError(f"no device runs {shaders!r} shaders; the choice is 'compute'")
     if isinstance(spec, Device):
-        return spec
+        if shaders in (None, spec.shaders):
+            return spec
+        spec = spec.name
     if not isinstance(spec, str | None):
         raise TypeError(f"a device is a Device or a spec such as 'egl:0', not {spec!r}")
+    spec, shaders = spec or os.environ.get("FUSEGL_DEVICE", ""), _shaders(shaders)
     refuse_if_forked()
     with _lock:
-        return _best(spec or os.environ.get("FUSEGL_DEVICE", ""))
+        if spec == "current":
+            backend = _backend(spec)
+            return _device(spec, backend, 0, (spec, backend.identify()), shaders)
+        device = _chosen.get((spec, shaders))
+        if device is None or device.closed:
+            device = _chosen[spec, shaders] = _best(spec, shaders)
+        return device
 
 
-def attempts() -> dict[str, Device | DeviceError]:
-    """Every device, opened, or with the reason why it won't open."""
+def attempts() -> Outcomes:
+    """Every device, or the reason why it won't open. Those that were not open before are closed again."""
     refuse_if_forked()
-    with _lock:
-        return _attempts("", until_hardware=False)
+    with _lock, _trying():
+        return dict(_attempts("", _shaders(None)))
 
 
-@cache
-def _best(spec: str) -> Device:
-    outcomes = _attempts(spec, until_hardware=True)
-    opened = [outcome for outcome in outcomes.values() if isinstance(outcome, Device)]
-    if not opened:
-        raise DeviceError(
-            "no device could be opened:" + "".join(f"\n  {name}: {why}" for name, why in outcomes.items())
-        )
-    device = min(opened, key=lambda device: device.software)
+def _shaders(asked: str | None) -> str | None:
+    shaders = asked or os.environ.get("FUSEGL_SHADERS") or None
+    if shaders not in (None, "compute", "fragment"):
+        raise DeviceError(f"no device runs {shaders!r} shaders; the choice is 'compute' or 'fragment'")
+    return shaders
+
+
+def _rank(device: Device) -> tuple[bool, bool]:
+    return device.software, device.shaders != "compute"
+
+
+@contextmanager
+def _trying() -> Iterator[set[Device]]:
+    """Closes the devices that are opened inside it, except those added to the set."""
+    kept = set(_open.values())
+    try:
+        yield kept
+    finally:
+        for device in set(_open.values()) - kept:
+            device.close()
+
+
+def _best(spec: str, shaders: str | None) -> Device:
+    opened: list[Device] = []
+    failures = ""
+    with _trying() as kept:
+        for name, outcome in _attempts(spec, shaders):
+            if isinstance(outcome, DeviceError):
+                failures += f"\n  {name}: {outcome}"
+                continue
+            opened.append(outcome)
+            if not outcome.software and outcome.shaders == (shaders or "compute"):
+                break
+        if not opened:
+            raise DeviceError(f"no device could be opened:{failures}")
+        kept.add(device := min(opened, key=_rank))
     if device.software and not spec:
-        logging.getLogger("fusegl").warning(
-            "fusegl found no GPU, and runs on the software renderer %s", device.renderer
-        )
+        _warn_once(device.renderer)
     return device
 
 
-def _attempts(spec: str, *, until_hardware: bool) -> dict[str, Device | DeviceError]:
-    parts = re.fullmatch(r"(\w*)(?::([0-9]+))?", spec)
-    if not parts or (spec and parts[1] not in _BACKENDS):
+@cache
+def _warn_once(renderer: str) -> None:
+    logging.getLogger("fusegl").warning("fusegl found no GPU, and runs on the software renderer %s", renderer)
+
+
+def _attempts(spec: str, shaders: str | None) -> Iterator[tuple[str, Device | DeviceError]]:
+    """Opens the devices that a spec may mean, one at a time."""
+    listed = [name for name in _entry_points() if name != "current"]
+    parts = re.fullmatch(r"([^:]*)(?::([0-9]+))?", spec)
+    if not parts or (spec and parts[1] not in listed):
         raise DeviceError(
-            f"unknown device {spec!r}: a spec is {' or '.join(map(repr, _BACKENDS))}, or one like 'egl:1'"
+            f"unknown device {spec!r}: a spec is {', '.join(map(repr, _entry_points()))}, or one like 'egl:1'"
         )
-    outcomes: dict[str, Device | DeviceError] = {}
-    for backend in [parts[1]] if spec else _BACKENDS:
+    for family in [parts[1]] if spec else listed:
         try:
-            count = _BACKENDS[backend].count()
-        except DeviceError as error:
-            outcomes[backend] = error
+            backend = _backend(family)
+            indices = range(backend.count())
+            if not indices:
+                raise DeviceError("it has no devices")
+        except Exception as error:
+            yield family, _failure(error)
             continue
-        if parts[2] and int(parts[2]) >= count:
-            raise DeviceError(f"there is no device {spec!r}: the last is '{backend}:{count - 1}'")
-        for index in [int(parts[2])] if parts[2] else range(count):
-            name = f"{backend}:{index}"
+        if parts[2] and int(parts[2]) not in indices:
+            raise DeviceError(f"there is no device {spec!r}: the last is '{family}:{indices[-1]}'")
+        for index in [int(parts[2])] if parts[2] else indices:
+            name = f"{family}:{index}"
             try:
-                outcomes[name] = _open[name] = _open.get(name) or Device(name, _BACKENDS[backend](index))
-            except DeviceError as error:
-                outcomes[name] = error
-            else:
-                if until_hardware and not _open[name].software:
-                    return outcomes
-    return outcomes
+                outcome: Device | DeviceError = _device(name, backend, index, name, shaders)
+            except Exception as error:
+                outcome = _failure(error)
+            yield name, outcome
+
+
+def _failure(error: Exception) -> DeviceError:
+    return error if isinstance(error, DeviceError) else DeviceError(f"{type(error).__name__}: {error}")
+
+
+def _device(name: str, backend: Any, index: int, key: Hashable, shaders: str | None) -> Device:
+    for closed in [each for each, device in _open.items() if device.closed]:
+        del _open[closed]
+    if device := _open.get((key, shaders)) or (not shaders and _open.get((key, "compute"))):
+        return device
+    context = backend.open(index)
+    try:
+        device = Device(name, context, shaders=shaders)
+    except BaseException:
+        context.close()
+        raise
+    # Only opening it tells which shaders are the best, and it may be open with those already.
+    known = _open[key, shaders] = _open.setdefault((key, device.shaders), device)
+    if known is not device:
+        device.close()
+    return known
+
+
+@cache
+def _entry_points() -> dict[str, EntryPoint]:
+    found = {name: EntryPoint(name, target, GROUP) for name, target in BUILT_IN.items()}
+    for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
+        found.setdefault(entry.name, entry)
+    return found
+
+
+@cache
+def _backend(name: str) -> Any:
+    return _entry_points()[name].load()()

@@ -1,0 +1,42 @@
+"""A virtual X display. Import the fixture, and pass its value to a subprocess as DISPLAY."""
+
+import os
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+
+@contextmanager
+def xvfb():
+    """Starts a server on a free display, and gives its name, such as ":1"."""
+    ours, theirs = os.pipe()
+    # Without -noreset, the server refuses connections for a moment after each client leaves.
+    command = [
+        "Xvfb",
+        "-displayfd",
+        str(theirs),
+        "-screen",
+        "0",
+        "1024x768x24",
+        "-nolisten",
+        "tcp",
+        "-noreset",
+    ]
+    with (
+        open(ours) as pipe,
+        subprocess.Popen(command, pass_fds=[theirs], stderr=subprocess.DEVNULL) as server,
+    ):
+        os.close(theirs)
+        try:
+            number = pipe.readline().strip()
+            assert number, "Xvfb did not start"
+            yield f":{number}"
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(scope="session")
+def display():
+    with xvfb() as name:
+        yield name
