@@ -27,7 +27,7 @@ class Compiled:
         fuse: bool,
     ) -> None:
         self.device = device
-        self.trace = trace(function, arguments)
+        self.trace = trace(function, arguments, atomics=not device._limits.fragment)
         doubles = precision != 32 and device._limits.float64
         self.plan = build(name, self.trace.graph, device._limits, doubles=doubles, fused=fuse)
         self.loses_precision = (

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+TEXEL = 16  # bytes in a wide fetch, and in a pixel
 SLACK = 512  # a tile may read and write this many bytes past the end of an array
 
 

@@ -1,11 +1,46 @@
 import pytest
 
-from tests.helpers import GPU_LIKE, TINY, TINY_GPU, device_with
+from fusegl.backends.program import Programs
+from tests.helpers import FRAGMENT, GPU_LIKE, TINY, TINY_FRAGMENT, TINY_GPU, device_with, validate_glsl
 
-CLASSES = {"default": None, "gpu-like": GPU_LIKE, "tiny": TINY, "tiny-gpu": TINY_GPU}
+CLASSES = {
+    "default": None,
+    "gpu-like": GPU_LIKE,
+    "tiny": TINY,
+    "tiny-gpu": TINY_GPU,
+    "fragment": FRAGMENT,
+    "tiny-fragment": TINY_FRAGMENT,
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sample", type=int, default=1, metavar="N", help="run every Nth test")
+    parser.addoption("--validate", action="store_true", help="pass every shader through glslangValidator")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    items[:] = items[:: config.getoption("sample")]
 
 
 @pytest.fixture(params=CLASSES)
 def device(request):
     """Each schedule and each way of reading and copying, with roomy and with very small limits."""
     return device_with(CLASSES[request.param])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def validated(request, tmp_path_factory):
+    sources, get = set(), Programs.get
+
+    def recording_get(self, source, snippets=(), vertex=""):
+        program = get(self, source, snippets, vertex)
+        sources.update(filter(None, (source, vertex)))
+        return program
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("validate"):
+            patch.setattr(Programs, "get", recording_get)
+        yield
+    if sources:
+        validate_glsl(sources, tmp_path_factory.mktemp("shaders"))

@@ -25,6 +25,8 @@ TINY_GPU = Limits(
     groups=33,
     group_size=8,
 )
+FRAGMENT = Limits(glsl="400", array_bytes=1 << 30)
+TINY_FRAGMENT = Limits(glsl="400", software=False, side=2048, targets=4, textures=4, array_bytes=1 << 26)
 NO_DOUBLES = Limits(float64=False)
 
 
@@ -83,8 +85,12 @@ def run_python(code, **environment):
     return done.stdout + done.stderr
 
 
-def validate_glsl(source, folder):
-    """Mesa accepts GLSL that other drivers don't."""
-    (folder / "shader.comp").write_text(source)
-    done = subprocess.run(["glslangValidator", folder / "shader.comp"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
+def validate_glsl(sources, folder):
+    """Mesa accepts GLSL that other drivers don't. Takes one shader, or many."""
+    paths = []
+    for number, source in enumerate([sources] if isinstance(sources, str) else sources):
+        stage = "comp" if "local_size_x" in source else "vert" if "gl_Position" in source else "frag"
+        paths.append(folder / f"{number}.{stage}")
+        paths[-1].write_text(source)
+    done = subprocess.run(["glslangValidator", *paths], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:]

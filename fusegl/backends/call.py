@@ -10,12 +10,25 @@ from fusegl.backends.memory import Lease
 from fusegl.codegen.plan import NO_FAILURE
 from fusegl.errors import LimitError
 from fusegl.ir.graph import Node
+from fusegl.limits import Limits
 
 _CLEAR_STATUS = np.array([0, 0, NO_FAILURE, 0], np.int32)  # rerun, loops_cut, failed, unfinished
 
 
 class Rerun(Exception):
     """A quick shader has met a case that only the full one handles."""
+
+
+def failure(check: Node) -> Exception:
+    error, message = check.attr
+    return error(f"{message}\n  at {check.line}")
+
+
+def cut_short(limits: Limits) -> LimitError:
+    return LimitError(
+        f"the driver ends a shader's loops after {limits.loop_passes:,} passes, "
+        "and those of your GLSL need more. Split the loop over several calls."
+    )
 
 
 class Call:
@@ -31,11 +44,24 @@ class Call:
         self.status: Lease | None = None
         self._device, self._checks = device, checks
 
+    def words(self, slots: list[int]) -> bytes:
+        """These numbers as a shader's uniform, two words each."""
+        return b"".join([self.numbers[slot].tobytes().ljust(8, b"\0") for slot in slots])
+
     def is_shared(self, lease: Lease) -> bool:
         """A loop's carry may be the very buffer of an argument, or of another carry."""
         return [*self.leases.values()].count(lease) > 1
 
+    def changeable(self, base: Node, takes_over: bool) -> Lease:
+        """The buffer in which to update `base`: its own, or a copy."""
+        lease = self.leases[base.id]
+        if takes_over and not (base.op == "carry" and self.is_shared(lease)):
+            return lease
+        return self._device._memory.copy(lease, base.nbytes)
+
     def clear_status(self) -> None:
+        if self._device._limits.fragment:  # each draw reports for itself
+            return
         self.status = self._device._memory.upload(_CLEAR_STATUS)
         self._device._state.block(0, self.status.buffer, 0, _CLEAR_STATUS.nbytes)
 
@@ -48,13 +74,9 @@ class Call:
         if rerun:
             raise Rerun
         if loops_cut:
-            raise LimitError(
-                f"the driver ends a shader's loops after {self._device._limits.loop_passes:,} passes, "
-                "and those of your GLSL need more. Split the loop over several calls."
-            )
+            raise cut_short(self._device._limits)
         if failed != NO_FAILURE:
-            error, message = self._checks[failed].attr
-            raise error(f"{message}\n  at {self._checks[failed].line}")
+            raise failure(self._checks[failed])
         if unfinished:
             self.clear_status()
         return bool(unfinished)

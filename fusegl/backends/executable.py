@@ -8,11 +8,12 @@ import numpy as np
 from fusegl.backends.array import Array
 from fusegl.backends.call import Call, Rerun
 from fusegl.backends.device import Device
+from fusegl.backends.draw import Draw
 from fusegl.backends.memory import Lease
 from fusegl.backends.repeater import Repeater
 from fusegl.backends.step import Shaders, Step
 from fusegl.codegen.lifetimes import lifetimes
-from fusegl.codegen.plan import Plan
+from fusegl.codegen.plan import Drawing, Plan
 from fusegl.fusion.group import Repeat, Stage
 from fusegl.ir.graph import Node
 
@@ -34,10 +35,12 @@ class Executable:
         spans, unsure = lifetimes(plan)
         shaders: Shaders = {}
 
-        def runner(stage: Stage) -> Step | Repeater:
+        def runner(stage: Stage) -> Step | Draw | Repeater:
             if isinstance(stage, Repeat):
                 return Repeater(stage, spans[stage], [*map(runner, stage.body)], device)
-            step = Step(stage, programs[stage], spans[stage], device, shaders, len(self._checks))
+            if isinstance(program := programs[stage], Drawing):
+                return Draw(stage, program, spans[stage], device, shaders)
+            step = Step(stage, program, spans[stage], device, shaders, len(self._checks))
             self._checks += (node for node in stage.writes if node.op == "check")
             return step
 

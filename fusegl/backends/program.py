@@ -6,7 +6,7 @@ from collections import deque
 from weakref import WeakValueDictionary
 
 from fusegl.backends.gl import GL, GLObject
-from fusegl.codegen import user
+from fusegl.codegen import fragment, user
 from fusegl.errors import DeviceError, TraceError
 from fusegl.ir.ops import Snippet
 from fusegl.limits import Limits
@@ -15,7 +15,10 @@ from fusegl.limits import Limits
 _POSITION = re.compile(r"\b\d+[:(](\d+)(?:\(\d+)?\)? ?: ?")
 
 
-Program = GLObject
+class Program(GLObject):
+    uniforms: dict[str, int] | None = (
+        None  # a fragment shader's locations, which can't be given in its source
+    )
 
 
 class Programs:
@@ -30,36 +33,50 @@ class Programs:
         while self._garbage:
             self._gl.glDeleteProgram(self._garbage.popleft())
 
-    def get(self, source: str, snippets: tuple[Snippet, ...] = ()) -> Program:
-        key = re.sub(r"(?m)^ *//.*\n", "", source)  # kernels may differ only in their Python lines
+    def get(self, source: str, snippets: tuple[Snippet, ...] = (), vertex: str = "") -> Program:
+        key = vertex + re.sub(r"(?m)^ *//.*\n", "", source)  # kernels may differ only in their Python lines
         if program := self._by_source.get(key):
             return program
         for snippet in snippets:
             self._check(snippet)
-        program, log = self._compile(source)
+        program, log = self._compile(source, vertex)
         if log:
             raise DeviceError(f"the driver refused a shader that fusegl generated:\n{log}\n{source}")
         self._by_source[key] = program
         return program
 
-    def _compile(self, source: str) -> tuple[Program, str]:
+    def _compile(self, source: str, vertex: str) -> tuple[Program, str]:
         """The program, and the driver's message if it failed."""
         gl = self._gl
-        text = ctypes.c_char_p(source.encode())
-        program = Program(
-            gl.glCreateShaderProgramv(gl.GL_COMPUTE_SHADER, 1, ctypes.byref(text)), self._garbage
+        program = Program(gl.glCreateProgram(), self._garbage)
+        stages = (
+            {gl.GL_VERTEX_SHADER: vertex, gl.GL_FRAGMENT_SHADER: source}
+            if vertex
+            else {gl.GL_COMPUTE_SHADER: source}
         )
-        linked, log = ctypes.c_int(), ctypes.create_string_buffer(1 << 14)
+        linked, log, messages = ctypes.c_int(), ctypes.create_string_buffer(1 << 14), []
+        for stage, text in stages.items():
+            shader = gl.glCreateShader(stage)
+            gl.glShaderSource(shader, 1, ctypes.byref(ctypes.c_char_p(text.encode())), None)
+            gl.glCompileShader(shader)
+            gl.glGetShaderInfoLog(shader, len(log), None, log)
+            messages.append(log.value)
+            gl.glAttachShader(program.name, shader)
+            gl.glDeleteShader(shader)  # when the program is
+        gl.glLinkProgram(program.name)
         gl.glGetProgramiv(program.name, gl.GL_LINK_STATUS, ctypes.byref(linked))
         gl.glGetProgramInfoLog(program.name, len(log), None, log)
         gl.check("compiling a shader")
-        return program, "" if linked.value else log.value.decode(errors="replace").strip() or "(no message)"
+        message = b"".join([*messages, log.value]).decode(errors="replace").strip()
+        return program, "" if linked.value else message or "(no message)"
 
     def _check(self, snippet: Snippet) -> None:
         """Compiles a user's snippet alone, so that the driver's line numbers lead back to it."""
         before, code, after = user.alone(snippet)
-        head = f"#version 430\nlayout(local_size_x = 1) in;\nvoid main() {{}}\n{before}\n"
-        _, log = self._compile(f"{head}{code}\n{after}\n")
+        limits = self._limits
+        start = fragment.version(limits) if limits.fragment else "#version 430\nlayout(local_size_x = 1) in;"
+        head = f"{start}\nvoid main() {{}}\n{before}\n"
+        _, log = self._compile(f"{head}{code}\n{after}\n", fragment.cover(limits) if limits.fragment else "")
         if not log:
             return
         body = snippet.body.splitlines() or [""]

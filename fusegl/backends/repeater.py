@@ -6,6 +6,7 @@ from typing import Any
 
 from fusegl.backends.call import Call
 from fusegl.backends.device import Device
+from fusegl.backends.draw import Draw
 from fusegl.backends.step import Step
 from fusegl.codegen.lifetimes import Lifetime
 from fusegl.fusion.group import Repeat
@@ -14,7 +15,7 @@ from fusegl.ir.graph import Node, depth
 
 class Repeater:
     def __init__(
-        self, repeat: Repeat, lifetime: Lifetime, body: "Sequence[Step | Repeater]", device: Device
+        self, repeat: Repeat, lifetime: Lifetime, body: "Sequence[Step | Draw | Repeater]", device: Device
     ) -> None:
         self._repeat, self._body, self._memory = repeat, body, device._memory
         self._carries = [carry.id for carry in repeat.nexts]

@@ -7,11 +7,11 @@ from fusegl.backends.call import Call
 from fusegl.backends.device import Device
 from fusegl.backends.program import Program as Shader
 from fusegl.codegen.lifetimes import Lifetime
-from fusegl.codegen.plan import LAUNCH_LOCATION, NUMBERS_LOCATION, Binding, Program
+from fusegl.codegen.plan import LAUNCH_LOCATION, NUMBERS_LOCATION, Binding, Drawing, Program
 from fusegl.fusion.group import Group
 from fusegl.ir.graph import depth
 
-Shaders = dict[tuple[Program, bool], Shader]
+Shaders = dict[tuple[Program | Drawing, bool], Shader]
 
 _SAVED = -1  # the key of the lease for a loop's saved carries, beside the ids of nodes
 
@@ -72,15 +72,11 @@ class Step:
         gl, state, memory, leases = self._device._gl, self._device._state, self._device._memory, call.leases
         state.use(self._shader(call.full))
         if self._numbers:
-            words = b"".join([call.numbers[slot].tobytes().ljust(8, b"\0") for slot in self._numbers])
-            gl.glUniform2uiv(NUMBERS_LOCATION, len(self._numbers), words)
+            gl.glUniform2uiv(NUMBERS_LOCATION, len(self._numbers), call.words(self._numbers))
         for node, nbytes in self._allocates:
-            if self._base is None:
-                leases[node] = memory.allocate(nbytes)
-            else:
-                base = leases[self._base.id]
-                is_own = self._takes_over and not (self._base.op == "carry" and call.is_shared(base))
-                leases[node] = base if is_own else memory.copy(base, nbytes)
+            leases[node] = (
+                call.changeable(self._base, self._takes_over) if self._base else memory.allocate(nbytes)
+            )
         for launch, groups, blocks, textures in self._dispatches:
             for binding, (node, (offset, size, _), slide) in enumerate(blocks, start=1):
                 if slide:

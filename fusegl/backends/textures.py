@@ -7,10 +7,10 @@ import numpy as np
 from fusegl.backends.gl import GL
 from fusegl.backends.memory import Buffer, Lease, Memory
 from fusegl.backends.raster import RasterState
-from fusegl.codegen.texels import TEXEL, grid
+from fusegl.codegen.texels import grid
 from fusegl.ir import dtypes
 from fusegl.ir.graph import Shape
-from fusegl.limits import Limits
+from fusegl.limits import TEXEL, Limits
 
 
 class Texture(Buffer):

@@ -5,26 +5,28 @@ from dataclasses import replace
 
 import networkx as nx
 
-from fusegl.codegen import compute
+from fusegl.codegen import compute, fragment
 from fusegl.codegen.dispatch import dispatches, too_large
 from fusegl.codegen.lower import Lowered
-from fusegl.codegen.plan import Kernel, Plan, Program
+from fusegl.codegen.plan import Drawing, Kernel, Plan, Program
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.schedule import schedule
-from fusegl.codegen.texels import TEXEL
 from fusegl.errors import LimitError
 from fusegl.fusion.fuse import fuse
 from fusegl.fusion.group import Group
 from fusegl.fusion.order import dependencies, groups_in
+from fusegl.fusion.raster import rasterized
 from fusegl.fusion.simplify import simplify
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.index import Index
 from fusegl.ir.text import type_text
-from fusegl.limits import SLACK, Limits
+from fusegl.limits import SLACK, TEXEL, Limits
 
 
 def build(name: str, traced: Graph, limits: Limits, *, doubles: bool = True, fused: bool = True) -> Plan:
     graph = simplify(traced)
+    if limits.fragment:
+        graph = simplify(rasterized(graph, limits))
     for node in graph.nodes:
         _require_32_bit_indices(node)
     stages = fuse(graph, limits, enabled=fused)
@@ -33,7 +35,7 @@ def build(name: str, traced: Graph, limits: Limits, *, doubles: bool = True, fus
         limits = replace(limits, texture_reads=True)  # they reach further than a storage block
         stages = fuse(graph, limits, enabled=fused)
     groups = list(groups_in(stages))
-    programs: dict[Hashable, Program] = {}  # a Python loop makes the same group over and over
+    programs: dict[Hashable, Program | Drawing] = {}  # a Python loop makes the same group over and over
     kernels = []
     for position, group in enumerate(groups):
         if (structure := _structure(group)) not in programs:
@@ -50,7 +52,9 @@ def _ops(group: Group) -> tuple[str, ...]:
 
 
 def _name(position: int, group: Group) -> str:
-    ops = list(dict.fromkeys(op for op in _ops(group) if op not in ("view", "slot", "carry"))) or ["copy"]
+    ops = list(dict.fromkeys(op for op in _ops(group) if op not in ("view", "slot", "carry", "stored"))) or [
+        "copy"
+    ]
     return "_".join([f"k{position}", *(ops if len(ops) <= 4 else [*ops[:2], "to", ops[-1]])])
 
 
@@ -76,7 +80,7 @@ def _structure(group: Group) -> Hashable:
     return tuple((node.shape, node.dtype) for node in group.reads), tuple(map(describe, group.nodes))
 
 
-def _program(group: Group, limits: Limits, scalars: Scalars) -> Program:
+def _program(group: Group, limits: Limits, scalars: Scalars) -> Program | Drawing:
     for node in (*group.inputs, *group.writes):
         if node.nbytes > limits.array_bytes:
             raise too_large(node, limits.array_bytes, "that one array may hold")
@@ -85,6 +89,8 @@ def _program(group: Group, limits: Limits, scalars: Scalars) -> Program:
     if lowered.body.root.passes() > limits.loop_passes:  # fusion goes by an estimate
         line = next(iter(group.writes)).line
         raise LimitError(f"a shader's loops may make at most {limits.loop_passes:,} passes\n  at {line}")
+    if limits.fragment:
+        return fragment.drawing(group, lowered, chosen, limits)
     source, full_source, launch = compute.shader(lowered, chosen, limits)
     launches = tuple(dispatches(group, lowered, chosen, launch, limits))
     return Program(

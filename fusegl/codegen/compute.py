@@ -8,70 +8,29 @@ Its interface, which `backends` fills in:
 - the uniform `numbers` holds the Python floats, two words each.
 """
 
-import re
-from typing import NamedTuple
-
 import numpy as np
 
-from fusegl.codegen import library, user
 from fusegl.codegen.iteration import PAUSED, SAVED
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.plan import LAUNCH_LOCATION, NO_FAILURE, NUMBERS_LOCATION
-from fusegl.codegen.scalars import ZERO
 from fusegl.codegen.schedule import Schedule
+from fusegl.codegen.shader import LOOP_PROBE, Shader, assemble, names
 from fusegl.codegen.tiles import MEMBER, PLACE
 from fusegl.limits import Limits
 
-_LAUNCH = re.compile(
-    r"first_place|end_place|count|first_check|nothing|fuel|resumed|pass\d+|window_(start|end)|(in|out)\d+_(start|size)"
-)
-# Once llvmpipe's loop budget is spent, a loop runs its body at most once.
-_LOOP_PROBE = ["int probes = 0;", "while (probes < 2 + nothing) probes++;", "if (probes < 2) loops_cut = 1;"]
-
-
-class Shader(NamedTuple):
-    source: str
-    full_source: str
-    launch: tuple[str, ...]
-
 
 def shader(lowered: Lowered, schedule: Schedule, limits: Limits) -> Shader:
-    statements = _statements(lowered, schedule)
-    reads = [line for lines in lowered.functions.values() for line in lines]
-    names = ("nothing" if name == ZERO else name for name in _names(statements + reads))
-    launch = tuple(filter(_LAUNCH.fullmatch, dict.fromkeys(names)))
+    def head(launch: int, used: set[str]) -> str:
+        has_status = not {"rerun", "loops_cut", "failed", "unfinished"}.isdisjoint(used)
+        declarations = "\n".join(_declarations(lowered, limits, launch, has_status))
+        return f"#version 430\nlayout(local_size_x = {schedule.group_size}) in;\n\n{declarations}"
 
-    def function(head: str, lines: list[str]) -> str:
-        used = set(_names(lines))
-        start = [f"int {name} = launch[{i}];" for i, name in enumerate(launch) if name in used]
-        if ZERO in used:
-            start.append(f"float {ZERO} = intBitsToFloat(launch[{launch.index('nothing')}]);")
-        return f"{head} {{\n" + "\n".join(f"    {line}".rstrip() for line in start + lines) + "\n}"
-
-    def source(quick: bool) -> str:
-        helpers = library.link("\n".join(statements + reads), quick=quick)
-        main = statements + ["if (hard_case) rerun = 1;"] * ("hard_case" in helpers)
-        has_status = not {"rerun", "loops_cut", "failed", "unfinished"}.isdisjoint(_names(main))
-        sections = [
-            f"#version 430\nlayout(local_size_x = {schedule.group_size}) in;",
-            "\n".join(_declarations(lowered, limits, len(launch), has_status)),
-            *helpers.values(),
-            *(function(*each) for each in lowered.functions.items()),
-            *("\n".join(user.function(*each)) for each in lowered.snippets.items()),
-            function("void main()", main),
-        ]
-        return re.sub(r"\n{3,}", "\n\n", "\n\n".join(sections)).replace("{\n\n", "{\n") + "\n"
-
-    return Shader(source(quick=schedule.quick), source(quick=False), launch)
-
-
-def _names(statements: list[str]) -> list[str]:
-    return re.findall(r"\w+", "\n".join(line for line in statements if not line.lstrip().startswith("//")))
+    return assemble(lowered, head, _statements(lowered, schedule), "rerun = 1;", schedule.quick)
 
 
 def _statements(lowered: Lowered, schedule: Schedule) -> list[str]:
     body = list(lowered.body.root.text())
-    used = set(_names(body))
+    used = set(names(body))
     if schedule.team or schedule.staged:
         start = [
             f"int {PLACE} = first_place + int(gl_WorkGroupID.x), {MEMBER} = int(gl_LocalInvocationID.x);"
@@ -87,7 +46,9 @@ def _statements(lowered: Lowered, schedule: Schedule) -> list[str]:
         body.append(f"if (failure != {NO_FAILURE}{is_final}) atomicMin(failed, failure);")
     if not schedule.rounds:
         body.append(f"if ({PAUSED}) unfinished = 1;")
-    return [*start, "", *body, *_LOOP_PROBE * any(snippet.has_loop for snippet in lowered.snippets)]
+    if any(snippet.has_loop for snippet in lowered.snippets):
+        body += [*LOOP_PROBE, "if (is_cut) loops_cut = 1;"]
+    return [*start, "", *body]
 
 
 def _declarations(lowered: Lowered, limits: Limits, launch: int, has_status: bool) -> list[str]:

@@ -9,14 +9,13 @@ from fusegl.codegen.lower import Lowered
 from fusegl.codegen.plan import Binding, Dispatch
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.stores import Writer
-from fusegl.codegen.texels import TEXEL
 from fusegl.codegen.tiles import PLACE, Tiles
 from fusegl.errors import LimitError
 from fusegl.fusion.group import Group
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index
 from fusegl.ir.text import type_text
-from fusegl.limits import SLACK, Limits
+from fusegl.limits import SLACK, TEXEL, Limits
 
 
 @dataclass

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.ssa import Body
-from fusegl.codegen.texels import TEXEL
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index
-from fusegl.limits import Limits
+from fusegl.limits import TEXEL, Limits
 
 
 class Reader:
@@ -31,7 +30,10 @@ class Reader:
             self._origins.update(dict.fromkeys(run, run[0] - run[0].constant % known))
             span = run[-1].constant - run[0].constant + node.dtype.itemsize
             wide.append(span > 4 if known == TEXEL else span >= TEXEL)
-        self.words = 4 if any(wide) or (self._texture and node.nbytes > 4 * limits.texels) else 1
+        self._is_2d = limits.fragment
+        self.words = (
+            4 if any(wide) or self._is_2d or (self._texture and node.nbytes > 4 * limits.texels) else 1
+        )
         self.unit = 4 * self.words
         # In units. It goes in a uniform, so that kernels which read different rows are one shader.
         self.start = min(offset.constant for offset in self.offsets) // self.unit
@@ -80,6 +82,9 @@ class Reader:
 
     def _fetch(self, index: Index) -> str:
         position = index - self.start + Index.opaque(f"{self.name}_start")
+        if self._is_2d:  # a row's last pixels may lie past the end too
+            texel = f"min(uint({position}), uint({self.name}_last))"
+            return f"fetch({self.name}, int({texel}), {self.name}_shift)"
         if self._texture:  # it is safe out of range
             return f"texelFetch({self.name}, {position})" + ".x" * (self.words == 1)
         if self._may_stray:

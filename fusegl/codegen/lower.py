@@ -18,7 +18,7 @@ from fusegl.codegen.reductions import Reduction, StagedMatmul
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.ssa import Body, Scope
-from fusegl.codegen.stores import Store, Writer
+from fusegl.codegen.stores import Store, Writer, packed
 from fusegl.codegen.tiles import MEMBER, Tiles
 from fusegl.fusion.cost import SHORT, UNROLL, is_loop, unrolled
 from fusegl.fusion.group import Group
@@ -64,7 +64,9 @@ class Lowered:
             self.readers[node] = Reader(f"in{len(self.readers)}", node, indices, limits)
         built_in = (node for node in group.nodes if isinstance(node.attr, Op) and not node.attr.snippet)
         templates = (self._template(node, node.attr) for node in built_in)
-        self._masks_loads = schedule.quick and any(map(_has_hard_case, templates))
+        self._masks_loads = (schedule.quick and any(map(_has_hard_case, templates))) or any(
+            node.op in ("snippet", "kernel") and node.attr.snippet.has_loop for node in group.nodes
+        )
         for node in group.nodes:
             if node.op in ("step", "carry") or node.ends_loop:
                 self._iterate(node)
@@ -76,14 +78,20 @@ class Lowered:
                         self.glsl_type(node), [self._values.pop((node, each)) for each in local.coords]
                     )
         self.body.line = None
-        self._write()
+        self.texels = self._texels() if limits.fragment else []
+        if not limits.fragment:
+            self._write()
 
     # The backward pass
 
     def _find_needs(self) -> None:
         group = self._group
         for node in group.writes:
-            for root in node.args[1:] if node is group.target else [node]:
+            for root in (
+                (node.args[-1:] if self._limits.fragment else node.args[1:])
+                if node is group.target
+                else [node]
+            ):
                 self._needed[root].update(dict.fromkeys(lane.coords for lane in self.tiles.lanes))
         for node in reversed(group.nodes):
             if node is group.target:
@@ -192,7 +200,7 @@ class Lowered:
         reader, glsl_type, index = self.readers[node], self.glsl_type(node), flatten(coords, node.shape)
         value = self.body.assign(glsl_type, reader.name, reader.load(index, self.body, self._scalars))
         if self._masks_loads and index.high >= node.size:
-            # What lies past the end must not look like a hard case, or every call would run twice.
+            # What lies past the end must not look like a hard case, or keep a user's loop going.
             value = self.body.assign(
                 glsl_type, reader.name, f"{index} < {reader.name}_size ? {value} : {glsl_type}(1)"
             )
@@ -239,7 +247,7 @@ class Lowered:
             self._values.update({(node, coords): name for coords, name in reduction.emit(self).items()})
         if node.op == "reduce":
             return
-        template = "" if node.op in ("update", "gather") else self._template(node, node.attr)
+        template = "" if node.op in ("update", "gather", "stored") else self._template(node, node.attr)
         for coords in self._needed[node]:
             needs = self._operands(node, coords)
             if node.op == "gather":
@@ -249,7 +257,7 @@ class Lowered:
             elif node.op == "kernel":
                 needs = needs[: len(node.attr.snippet.parameters)]
             args = [self.value(*need) for need in needs]
-            if node.op == "gather" or (node.op == "update" and len(args) == 1):
+            if node.op in ("gather", "stored") or (node.op == "update" and len(args) == 1):
                 expression = args[-1]
             elif node.op == "update":
                 tests = in_box(node.attr, node.shape, coords)[0] or ()
@@ -306,6 +314,16 @@ class Lowered:
         iteration.close(
             values, self.value(control, ()) if is_counted else iteration.carries[control, ()], is_counted
         )
+
+    def _texels(self) -> list[str]:
+        """What a pixel writes. A lone element fills it, and a mask picks the words that count."""
+        texels = []
+        for number, node in enumerate(self._group.writes):
+            source = node.args[-1] if node is self._group.target or node.op == "check" else node
+            values = [self.value(source, lane.coords) for lane in self.tiles.lanes]
+            words = packed(values, node.dtype, f"out{number}", self.body, self._scalars)
+            texels.append(f"uvec4({', '.join((words * 4)[:4])})")
+        return texels
 
     def _write(self) -> None:
         checks = [node for node in self._group.writes if node.op == "check"]

@@ -54,9 +54,23 @@ class Program:
 
 
 @dataclass(frozen=True, eq=False)
+class Drawing:
+    """A `Program` for fragment shaders."""
+
+    source: str
+    full_source: str  # drawn after `source` if that has left out any pixel
+    vertex_source: str
+    launch: dict[str, int]  # the backend fills in those that are missing from the plan, which are 0
+    snippets: tuple[Snippet, ...]
+    viewport: tuple[int, int]
+    points: int  # how many a scatter draws; 0 for a rectangle
+    has_status: bool  # it can fail
+
+
+@dataclass(frozen=True, eq=False)
 class Kernel:
     name: str
-    _program: Program = field(repr=False)
+    _program: Program | Drawing = field(repr=False)
     _group: Group = field(repr=False)
 
     @property

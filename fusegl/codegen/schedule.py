@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from fusegl.codegen.facts import LARGE_MATMUL, SMALL_AXIS, Facts
 from fusegl.fusion.cost import UNROLL
 from fusegl.fusion.group import Group
-from fusegl.fusion.loops import passes_per_step, repeats
-from fusegl.ir.access import variables
+from fusegl.fusion.loops import dispatch_work, passes_per_step, repeats
+from fusegl.ir.access import ignores_axis
 from fusegl.ir.dtypes import FLOAT32
 from fusegl.ir.graph import Node, Shape, depth
 from fusegl.limits import Limits
@@ -44,6 +44,8 @@ class Schedule:
 
 def schedule(group: Group, limits: Limits) -> Schedule:
     facts = Facts(group, limits)
+    if limits.fragment:
+        return _pixels(facts, limits)
     chosen = _flat(facts, limits) if facts.suits_flat() else _grid(facts, limits)
     # A GPU really skips an untaken branch, and a kernel that works in place can't be run again.
     pairs = limits.software and limits.float64
@@ -59,6 +61,22 @@ def schedule(group: Group, limits: Limits) -> Schedule:
     )
 
 
+def _pixels(facts: Facts, limits: Limits) -> Schedule:
+    """A fragment shader computes one texel; or one element, where a scatter draws them as points."""
+    group = facts.group
+    is_points = bool(group.target and group.target.attr != "run")
+    lanes = 1 if is_points else min(group.lanes, math.prod(group.shape))
+    any_length = (
+        lanes == group.lanes
+        and facts.is_linear
+        and not any(node.op in ("view", "reduce") for node in group.nodes)
+    )
+    unroll = 8 if limits.software and (len(group.writes) > 4 or facts.work * lanes <= 200) else UNROLL
+    # A quick shader's hard cases are found by counting pixels, which OpenGL ES can't do.
+    quick = limits.software and not group.target and "es" not in limits.glsl
+    return Schedule(1, flat=lanes, any_length=any_length, unroll=unroll, quick=quick)
+
+
 def _paced(chosen: Schedule, facts: Facts, limits: Limits) -> Schedule:
     """Keeps a loop's dispatches within the driver's cap, and short enough for Ctrl-C and a GPU's watchdog."""
     group, lanes = facts.group, chosen.flat or math.prod(chosen.tile)
@@ -66,9 +84,7 @@ def _paced(chosen: Schedule, facts: Facts, limits: Limits) -> Schedule:
     trips = [node.attr.trips for node in group.nodes if node.op == "step" and depth(node.loop) == level]
     inner = max(repeats(node.loop, level) for node in group.nodes)
     work, places = lanes * facts.work * inner, -(-math.prod(group.shape) // lanes)
-    budget, busy = (
-        (1 << 32, 512) if limits.software else (1 << 38, 1 << 17)
-    )  # about 0.2 s; every core at work
+    budget, busy = dispatch_work(limits), 512 if limits.software else 1 << 17  # places for every core
     capped = limits.loop_passes * 7 // 8 // passes_per_step(group.nodes, level, lanes) - 1
     fuel = max(1, min(capped, budget // (min(places, busy) * work)))
     if None in trips:  # most such loops are short, and want few dispatches
@@ -228,10 +244,3 @@ def _staged(facts: Facts, limits: Limits) -> Schedule | None:
     if node.shape != group.shape or not all(map(ignores_axis, product.args, (-2, -3))):
         return None
     return Schedule(STAGE_SIDE**2, tile=(*[1] * (len(group.shape) - 2), STAGE_TILE, STAGE_TILE), staged=node)
-
-
-def ignores_axis(node: Node, axis: int) -> bool:
-    """Whether the node is the same all along an axis, counted from the end."""
-    if -axis > len(node.shape) or node.shape[axis] == 1:
-        return True
-    return node.op == "view" and f"i{len(node.shape) + axis}" not in variables(node.attr)

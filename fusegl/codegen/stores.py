@@ -11,8 +11,8 @@ from fusegl.codegen.loads import runs
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.ssa import Body
-from fusegl.codegen.texels import TEXEL
 from fusegl.ir.index import Index
+from fusegl.limits import TEXEL
 
 
 class Store(NamedTuple):
@@ -75,25 +75,11 @@ class Writer:
             if self.is_atomic:
                 statements = self._atomic(first, values, scalars)
             else:
-                words = self._words([scalars.pack(value, self.dtype) for value in values], body)
+                words = packed(values, self.dtype, self.name, body, scalars)
                 realigns = self._realigns and _is_long(4 * len(words))
                 statements = self._realigned(first, words, body) if realigns else self._aligned(first, words)
             for statement in statements:
                 body.do(f"if ({guard}) {statement}" if guard else statement)
-
-    def _words(self, elements: list[str], body: Body) -> list[str]:
-        size, hint = self.dtype.itemsize, f"{self.name}_bits"
-        if size == 8:
-            return [f"{body.assign('uvec2', hint, element)}.{half}" for element in elements for half in "xy"]
-        if size == 4:
-            return elements
-        shifted = [
-            f"{each} << {bits}" if (bits := 8 * size * i % 32) else each for i, each in enumerate(elements)
-        ]
-        return [
-            body.assign("uint", hint, " | ".join(shifted[i : i + 4 // size]))
-            for i in range(0, len(shifted), 4 // size)
-        ]
 
     def _aligned(self, first: Index, words: list[str]) -> Iterator[str]:
         count = self.unit // 4
@@ -127,6 +113,22 @@ class Writer:
                 yield f"atomicOr({word}, {scalars.pack(value, self.dtype)} << {shift});"
             else:
                 yield f"atomic{self._combine.title()}({word}, {value});"
+
+
+def packed(values: list[str], dtype: np.dtype, name: str, body: Body, scalars: Scalars) -> list[str]:
+    """The words that hold these neighbouring elements."""
+    elements, size, hint = [scalars.pack(value, dtype) for value in values], dtype.itemsize, f"{name}_bits"
+    if size == 8:
+        return [f"{body.assign('uvec2', hint, element)}.{half}" for element in elements for half in "xy"]
+    if size == 4:
+        return elements
+    shifted = [
+        f"{each} << {bits}" if (bits := 8 * size * i % 32) else each for i, each in enumerate(elements)
+    ]
+    return [
+        body.assign("uint", hint, " | ".join(shifted[i : i + 4 // size]))
+        for i in range(0, len(shifted), 4 // size)
+    ]
 
 
 def _is_long(nbytes: int) -> bool:

@@ -1,8 +1,7 @@
 """How an array's bytes lie in a 2-D texture, for fragment shaders: 16 to a texel, row after row."""
 
-from fusegl.limits import Limits
+from fusegl.limits import TEXEL, Limits
 
-TEXEL = 16  # bytes in a wide fetch
 _WIDTH = 2048  # that every device allows
 
 

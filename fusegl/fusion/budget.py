@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from fusegl.errors import LimitError
 from fusegl.fusion.cost import LOAD_CODE, UNROLL, cost, is_loop, passes
 from fusegl.fusion.group import Group
+from fusegl.fusion.loops import repeats
 from fusegl.ir.access import computed_shape
-from fusegl.ir.graph import Node
+from fusegl.ir.graph import Node, depth
 from fusegl.limits import Limits
 
 _MAX_COST = 2000  # drivers take more than linear time to compile a long shader
@@ -22,7 +23,8 @@ class Budget:
         self.reads: set[Node] = set()
         self.cost = self.passes = self._scalars = self._looped = 0
         self._spent: set[Node] = set()
-        self._by_rows = has_row_reduction(group)
+        self._by_rows = has_row_reduction(group) and not limits.fragment
+        self._lanes = max(UNROLL, group.lanes)
 
     def spend(self, node: Node) -> None:
         if node in self._spent:
@@ -36,15 +38,23 @@ class Budget:
             copies = group.copies(node, coords)
             self.cost += (cost(node) + LOAD_CODE * len(loaded)) * copies
             self._looped += (cost(node) + LOAD_CODE * len(loaded)) * group.runs(node.loop)
+            if self._limits.fragment and group.runs(node.loop):  # it has no fuel
+                self.passes += repeats(node.loop, depth(group.within)) * (
+                    (node.op == "step") + passes(node) * self._lanes
+                )
             if (passes(node) or is_loop(node)) and not group.runs(node.loop):  # those are paid from its fuel
                 rounds = group.row // UNROLL + 1 if self._by_rows and not group.is_per_row(coords) else 1
                 # Each element has the library's loops to itself, and a tile can't shrink below four.
-                self.passes += rounds * (group.trips(node, coords) + 1) * (1 + passes(node) * copies * UNROLL)
+                self.passes += (
+                    rounds * (group.trips(node, coords) + 1) * (1 + passes(node) * copies * self._lanes)
+                )
 
     def exceeded(self, writes: int) -> str:
         """What is over its limit, in words; empty if the kernel fits."""
         limits, reads = self._limits, len(self.reads)
         blocks = limits.blocks - 1 - self._group.iterates  # the status flags, and a loop's saved carries
+        if limits.fragment:
+            blocks = limits.targets
         if limits.texture_reads and reads > limits.textures:
             return f"a shader can read at most {limits.textures} arrays"
         if limits.texture_reads and writes > blocks:
@@ -55,7 +65,9 @@ class Budget:
             return f"a shader takes at most {_MAX_SCALARS} Python floats"
         if self.passes > limits.loop_passes * 3 // 4:
             return f"a shader's loops may make at most {limits.loop_passes} passes"
-        return _SLOW if self.cost - self._looped > _MAX_COST else ""  # a loop's body can't be cut
+        return (
+            _SLOW if (self.cost - self._looped) * self._lanes > _MAX_COST * UNROLL else ""
+        )  # a loop's body can't be cut
 
 
 def has_row_reduction(group: Group) -> bool:

@@ -64,6 +64,8 @@ def work(graph: Graph, is_stored: Callable[[Node, int], bool]) -> dict[Node, int
             totals[node] *= node.args[0].shape[-1]
             cone = {node: totals[node]}
         # Likewise a loop, which is stored whenever its users would run it twice.
-        is_loaded = is_loop(node) or node.op == "carry" or node.ends_loop or is_stored(node, totals[node])
+        is_loaded = (
+            is_loop(node) or node.op in ("carry", "stored") or node.ends_loop or is_stored(node, totals[node])
+        )
         cones[node] = {node: LOAD} if is_loaded else cone
     return totals

@@ -32,6 +32,7 @@ class Group:
     level: int  # it runs before the groups of a lower level that read it
     part: int  # tells apart the pieces of a group that was too large
     within: Loop | None  # the innermost loop in which the host repeats it
+    lanes: int = 0  # in a fragment shader, the elements of a pixel, which all its writes have to share
     target: Node | None = None  # an update or a scatter made in place; `shape` is that of its values
     writes: dict[Node, str] = field(default_factory=dict)  # each with the reason for storing it
     nodes: dict[Node, list[Coords]] = field(default_factory=dict)

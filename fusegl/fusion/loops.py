@@ -8,14 +8,32 @@ from fusegl.fusion.cost import cost, passes
 from fusegl.ir.access import tables
 from fusegl.ir.graph import Graph, Loop, Node, depth
 from fusegl.ir.index import axes, broadcast
-from fusegl.limits import SLACK, Limits
+from fusegl.limits import SLACK, TEXEL, Limits
 
 _MAX_COST = 8000
 _LANES = 8  # that a tile may be unable to shrink below
 
 
 def in_shader(graph: Graph, limits: Limits) -> set[Loop]:
-    """The loops in which each element needs only its own past."""
+    """The loops in which each element needs only its own past. A fragment shader can't pause in one."""
+    return {
+        loop
+        for loop, body in _elementwise(graph, limits).items()
+        if not limits.fragment or 0 < (loop.trips or 0) <= _unpaused(loop, body, limits)
+    }
+
+
+def chunks(graph: Graph, limits: Limits) -> dict[Loop, int]:
+    """The elementwise loops that are too long for a fragment shader, with the passes that one can make."""
+    return {
+        loop: most
+        for loop, body in _elementwise(graph, limits).items()
+        if 1 < (most := _unpaused(loop, body, limits)) < (loop.trips or 0)
+        and all(node.op != "stack" and (node.op != "step" or node.loop is loop) for node in body)
+    }
+
+
+def _elementwise(graph: Graph, limits: Limits) -> dict[Loop, list[Node]]:
     bodies: dict[Loop, list[Node]] = defaultdict(list)  # with their ends and their inner loops
     for node in graph.nodes:
         loop = node.attr if node.ends_loop else node.loop
@@ -23,8 +41,22 @@ def in_shader(graph: Graph, limits: Limits) -> set[Loop]:
             bodies[loop].append(node)
             loop = loop.parent
     return {
-        loop for loop, body in bodies.items() if _is_elementwise(loop, body) and _fits(loop, body, limits)
+        loop: body
+        for loop, body in bodies.items()
+        if _is_elementwise(loop, body) and _fits(loop, body, limits)
     }
+
+
+def _unpaused(loop: Loop, body: list[Node], limits: Limits) -> int:
+    size, level = max(node.size for node in body), depth(loop)
+    work = size * sum(cost(node) * repeats(node.loop, level) for node in body)
+    capped = limits.loop_passes // 2 // passes_per_step(body, level, TEXEL)
+    return min(capped, 4 * dispatch_work(limits) // (work + 1))
+
+
+def dispatch_work(limits: Limits) -> int:
+    """The instructions in about 0.2 s: little enough for Ctrl-C, and for a GPU's watchdog."""
+    return 1 << (32 if limits.software else 38)
 
 
 def _is_elementwise(loop: Loop, body: list[Node]) -> bool:
@@ -32,7 +64,7 @@ def _is_elementwise(loop: Loop, body: list[Node]) -> bool:
     for node in body:
         if node.op == "carry" or not carried.isdisjoint(node.args):
             carried.add(node)
-        if node.op in ("reduce", "update", "scatter") or not inside.isdisjoint(tables(node)):
+        if node.op in ("reduce", "update", "scatter", "stored") or not inside.isdisjoint(tables(node)):
             return False
         if node.op in ("snippet", "kernel") and node.attr.snippet.has_loop:  # it may need the whole cap
             return False

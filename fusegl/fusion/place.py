@@ -9,13 +9,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from fusegl.fusion.cost import LOAD, is_loop, passes
+from fusegl.fusion.cost import LOAD, SHORT, is_loop, passes
 from fusegl.fusion.group import RESULT, Group, Repeat, Stage
 from fusegl.fusion.waste import Waste, expanded
 from fusegl.ir.access import computed_shape, tables
-from fusegl.ir.graph import Ending, Graph, Loop, Node, Shape
+from fusegl.ir.graph import Ending, Graph, Loop, Node
 from fusegl.ir.index import Coords, Index, at, unflatten
-from fusegl.limits import Limits
+from fusegl.limits import TEXEL, Limits
 
 _FEW_INVOCATIONS, _MUCH_WORK = 32, 1 << 17
 _LARGE = 4096  # elements in an array that is worth updating in place
@@ -49,7 +49,7 @@ class Placement:
         self._overwritten: dict[Node, list[Group]] = {}
         self._carried: dict[Node, int] = {}  # the buffers that a `Repeat` takes, with their lowest levels
         self._stacked: dict[Node, Node] = {}  # a stack that the kernel of its value is to write
-        self._by_key: dict[tuple[Shape, int, int, Loop | None], Group] = {}
+        self._by_key: dict[tuple[Any, ...], Group] = {}
         ends: dict[Loop, list[Node]] = defaultdict(list)
         for node in graph.nodes:
             if node.ends_loop and node.loop not in inlined:
@@ -125,7 +125,8 @@ class Placement:
     def _place_inlined(self, loop: Loop, needs: dict[Node, list[Need]]) -> None:
         """The ends of one shape share a kernel, so that the loop runs once for them."""
         for node, own in needs.items():
-            peers = [each for each in needs if computed_shape(each) == computed_shape(node)]
+            kind = computed_shape(node), self._lanes(node)
+            peers = [each for each in needs if (computed_shape(each), self._lanes(each)) == kind]
             level = max(self._lowest_level(each) for each in peers)
             shared = [need for each in peers for need in needs[each]]
             home = self._home(
@@ -170,7 +171,7 @@ class Placement:
                 self._stacked[value] = node
             else:
                 part = self._cuts[node].part if node in self._cuts else 0
-                self._write(node, self._group(value.shape, 0, part, loop), _STACKED)
+                self._write(node, self._group(value.shape, 0, part, loop, 0), _STACKED)
 
     def _before(self, stage: Stage, loop: Loop | None) -> int:
         """The lowest level in `loop` that runs before the stage; 0 if the stage isn't inside it."""
@@ -185,14 +186,19 @@ class Placement:
         return max([self._carried.get(node, 0), *(self._before(group, node.loop) for group in changers)])
 
     def _in_place(self, node: Node) -> bool:
-        return (
-            node.op == "scatter" or node in self._patched or (node in self._overwritten and _is_patch(node))
-        )
+        if node.op == "scatter" or self._limits.fragment:  # a pixel can't keep a part of its texel
+            return node.op == "scatter"
+        return node in self._patched or (node in self._overwritten and _is_patch(node))
+
+    def _lanes(self, node: Node) -> int:
+        return 0 if not self._limits.fragment else 1 if node.size == 1 else TEXEL // node.dtype.itemsize
 
     def _demand(self, node: Node) -> str:
         """Why the node has to be in a buffer, whatever that costs; empty if it doesn't."""
         if node in self._results:
             return RESULT
+        if node.op == "stored":
+            return str(node.attr)
         if node in self._overwritten:
             return "it is then changed in place"
         if node in self._carried and not is_uploaded(node):
@@ -242,6 +248,8 @@ class Placement:
         for group, coords in needs:
             if group.iterates:
                 return "a kernel that runs a loop has no reductions"
+            if self._limits.fragment and group.is_per_row(coords) and (is_loop(node) or group.row > SHORT):
+                return "a pixel computes only a few elements of the row that shares it"
             if group.locals and node.size > 1 and _steps(node) > _SERIAL_STEPS:
                 return "too few invocations would share the work"
             rows = group.invocations(coords)
@@ -255,7 +263,7 @@ class Placement:
 
     def _home(self, node: Node, needs: list[Need], level: int = 0, apart: Collection[Need] = ()) -> Group:
         """The group that writes the node: a reader's own, if that reads it only element by element."""
-        in_place, shape = self._in_place(node), computed_shape(node)
+        in_place, shape, lanes = self._in_place(node), computed_shape(node), self._lanes(node)
         peers = [group for group, _ in needs if group.within is node.loop]
         nearest = max(peers, key=lambda group: group.level, default=None)
         part = self._cuts[node].part if node in self._cuts else nearest.part if nearest else 0
@@ -265,19 +273,20 @@ class Placement:
                 not in_place
                 and not group.target
                 and (group.shape, group.own, group.part, group.within) == (shape, coords, part, node.loop)
+                and group.lanes == lanes
                 and (group, coords) not in apart
             )
 
         levels = (self._before(group, node.loop) - joins(group, coords) for group, coords in needs)
         level = max([level, self._lowest_level(node), *levels])
         if in_place:
-            self.groups.append(Group(node.args[1].shape, level, part, node.loop, node))
+            self.groups.append(Group(node.args[-1].shape, level, part, node.loop, lanes, node))
             return self.groups[-1]
-        while (group := self._by_key.get((shape, level, part, node.loop))) and (
+        while (group := self._by_key.get((shape, level, part, node.loop, lanes))) and (
             group.reduces if node.ends_loop else group.iterates and node.op == "reduce"
         ):
             level += 1
-        return self._group(shape, level, part, node.loop)
+        return self._group(shape, level, part, node.loop, lanes)
 
     def _group(self, *key: Any) -> Group:
         if key not in self._by_key:
@@ -289,7 +298,7 @@ class Placement:
         group.nodes.setdefault(node, []).append(coords)
         if node is group.target:
             self._overwritten.setdefault(node.args[0], []).append(group)
-            needed = [(arg, coords) for arg in node.args[1:]]
+            needed = [(arg, coords if arg.shape else ()) for arg in node.args[1:]]
         elif node.op == "reduce":
             extent, group.reduces = node.args[0].shape[-1], True
             needed = [

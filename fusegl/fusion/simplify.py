@@ -154,7 +154,9 @@ class _Builder:
     def _folded(
         self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, attr: Any
     ) -> Node | None:
-        if op in ("snippet", "kernel", "carry") or any(arg.op not in ("const", "array") for arg in args):
+        if op in ("snippet", "kernel", "carry", "stored") or any(
+            arg.op not in ("const", "array") for arg in args
+        ):
             return None
         if op not in _MOVES and all(arg.op == "const" for arg in args):
             values, size = [np.asarray(arg.attr) for arg in args], shape[:0]

@@ -4,6 +4,8 @@ The side of an `update` that isn't chosen is computed all the same, at coordinat
 it. That is harmless, as loads are safe anywhere, and it keeps neighbouring indices neighbours.
 """
 
+from collections import defaultdict
+from collections.abc import Callable
 from functools import lru_cache
 
 from fusegl.ir.graph import Node, Shape
@@ -62,3 +64,26 @@ def variables(coords: Coords) -> frozenset[str]:
 def last_axis(shape: Shape) -> int:
     """The innermost axis that is longer than 1; -1 if there is none."""
     return max((axis for axis, extent in enumerate(shape) if extent > 1), default=-1)
+
+
+def ignores_axis(node: Node, axis: int) -> bool:
+    """Whether the node is the same all along an axis, counted from the end."""
+    if -axis > len(node.shape) or node.shape[axis] == 1:
+        return True
+    return node.op == "view" and f"i{len(node.shape) + axis}" not in variables(node.attr)
+
+
+def carries_needed(body: list[Node], nexts: dict[Node, Node]) -> Callable[..., dict[Node, Node]]:
+    """A function that picks from `nexts` what some nodes of a loop depend on, in any pass."""
+    reach: dict[Node, frozenset[Node]] = defaultdict(frozenset)
+    for node in body:
+        reach[node] = frozenset([node] if node in nexts else []).union(*(reach[arg] for arg in node.args))
+
+    def needed(*roots: Node) -> dict[Node, Node]:
+        known = frozenset[Node]()
+        found = known.union(*(reach[root] for root in roots))
+        while found != known:
+            known, found = found, found.union(*(reach[nexts[carry]] for carry in found))
+        return {carry: value for carry, value in nexts.items() if carry in known}
+
+    return needed

@@ -12,6 +12,7 @@
 | `snippet`      | an `Op`               | the same for a user's GLSL                                   |
 | `kernel`       | an `Op`               | a user's GLSL, which reads its arguments anywhere            |
 | `cast`         |                       | its argument, broadcast, in this node's dtype                |
+| `stored`       | the reason            | its argument, in a buffer                                    |
 | `view`         | an `Index` an axis    | its argument at those coordinates                            |
 | `gather`       |                       | the first argument at the coordinates that the others hold   |
 | `reduce`       | (`Op`, its identity)  | its argument, combined along the last axis                   |

@@ -49,23 +49,23 @@ class Trace:
     captured_arrays: list[np.ndarray]
 
 
-def trace(function: Callable[..., Any], arguments: Arguments) -> Trace:
+def trace(function: Callable[..., Any], arguments: Arguments, atomics: bool = True) -> Trace:
     try:
-        return _trace(function, arguments, real_floats=False)
+        return _trace(function, arguments, atomics, real_floats=False)
     except TypeError:
         if not arguments.floats:
             raise
     # Some C code, such as `json` and `timedelta`, takes nothing but a real float.
-    return _trace(function, arguments, real_floats=True)
+    return _trace(function, arguments, atomics, real_floats=True)
 
 
-def _trace(function: Callable[..., Any], arguments: Arguments, real_floats: bool) -> Trace:
+def _trace(function: Callable[..., Any], arguments: Arguments, atomics: bool, real_floats: bool) -> Trace:
     inner = inspect.unwrap(function)
     code = getattr(inner, "__code__", None)
     start = Line(code.co_filename, code.co_firstlineno) if code else recording.user_line() or Line("", 0)
     package = (getattr(inner, "__module__", None) or "").partition(".")[0]
     captured = Captured([("the function", function), *arguments.objects], package, start)
-    recording.thread.recording = current = Recording(arguments.floats, start)
+    recording.thread.recording = current = Recording(arguments.floats, start, atomics)
     try:
         inputs = [_input(position, array) for position, array in enumerate(arguments.arrays)]
         numbers = [HostNumber(Slot(position)) for position in range(len(arguments.floats))]

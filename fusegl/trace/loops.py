@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fusegl.ir.access import carries_needed
 from fusegl.ir.dtypes import BOOL, INT32
 from fusegl.ir.graph import Ending, Loop, Node, Shape
 from fusegl.trace import carries, primitives, recording, storage, tracer, weak
@@ -164,18 +165,11 @@ class _Wiring:
 
     def end(self, finals: list[Node], stacks: list[Node]) -> dict[tuple[str, Node], Node]:
         """Each lists only the carries that it depends on, so that the others can be dropped."""
-        reach: dict[Node, frozenset[Node]] = defaultdict(frozenset)
-        for node in recording.active().graph.nodes[self.step.id :]:
-            own = frozenset([node] if node in self.nexts else [])
-            reach[node] = own.union(*(reach[arg] for arg in node.args))
+        needed = carries_needed(recording.active().graph.nodes[self.step.id :], self.nexts)
 
         def ending(op: str, subject: Node) -> Node:
-            needed, found = frozenset[Node](), reach[subject] | reach[self.control]
-            while found != needed:
-                needed, found = found, found.union(*(reach[self.nexts[carry]] for carry in found))
-            nexts = {carry: value for carry, value in self.nexts.items() if carry in needed}
             shape = (self._loop.trips or 0, *subject.shape) if op == "stack" else subject.shape
-            args = Ending(subject, self.step, self.control, nexts).args
+            args = Ending(subject, self.step, self.control, needed(subject, self.control)).args
             return recording.add(op, args, shape, subject.dtype, self._loop)
 
         wanted = [*(("final", node) for node in finals), *(("stack", node) for node in stacks)]

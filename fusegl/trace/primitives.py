@@ -94,8 +94,8 @@ def gather(source: Node, coords: Sequence[Node]) -> Node:
 def scatter(base: Node, positions: Node, values: Node, combine: str = "set") -> Node:
     """`base` with `values` put at the flat int32 `positions`. Those out of range are left out.
 
-    With "set", equal positions must carry equal values. "add" and "max" take int32 only, for which
-    the order doesn't matter.
+    With "set", equal positions must carry equal values. "add" and "max" take int32 only. "add" needs
+    a device with atomics; "max" needs values that rise, above those of `base`, so that the last one wins too.
     """
     shape = broadcast_shape(positions.shape, values.shape)
     if not base.size or not math.prod(shape):

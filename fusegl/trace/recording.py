@@ -41,7 +41,8 @@ class OpenLoop:
 
 
 class Recording:
-    def __init__(self, floats: list[float], start: Line | None) -> None:
+    def __init__(self, floats: list[float], start: Line | None, atomics: bool) -> None:
+        self.atomics = atomics  # whether a scatter can add
         self.graph = Graph()
         self.tape = Tape(floats)
         self.start = start  # the function's first line

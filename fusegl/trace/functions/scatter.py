@@ -16,11 +16,12 @@ from fusegl.trace import known, primitives, tracer
 from fusegl.trace.functions.parts import order
 from fusegl.trace.functions.parts.order import compare, integer, places, take
 from fusegl.trace.operands import as_node, sample
-from fusegl.trace.recording import apply, broadcast_shape, cast, constant, require_none
+from fusegl.trace.recording import active, apply, broadcast_shape, cast, constant, require_none
 from fusegl.trace.tracer import Tracer
 
 _SPARSE = 64  # with more elements than this for each update, a table of the base's size costs too much
 _FEW_PAIRS = 1 << 22  # comparing this many pairs takes less time than a sort's kernels
+_WITHOUT_ATOMICS = 1 << 31  # the same where a sort has to draw points
 _NOWHERE = -1  # a position that `scatter` leaves out
 
 # The op that gathers up the repeated operands of a ufunc, so that it is applied once.
@@ -54,6 +55,8 @@ def assign(base: Node, positions: Node, values: Node) -> Node:
 
 def count(positions: Node, size: int) -> Node:
     """How often each of `range(size)` is among the positions."""
+    if not active().atomics:
+        return total(positions, primitives.full(positions.shape, 1, INT32), size)
     return primitives.scatter(primitives.full((size,), 0, INT32), positions, integer(1), "add")
 
 
@@ -200,6 +203,11 @@ def _combine(name: str, positions: Node, values: Node, size: int) -> tuple[Node,
     if length <= min(size, order.SHORT):
         last = _is_last(positions, size)
         return positions if last is None else _only(last, positions), matching(positions)
+    if not active().atomics:
+        if size * length * width > _WITHOUT_ATOMICS:
+            return _scan_sorted(name, positions, values)
+        occurs = primitives.reduce("bitwise_or", compare("equal", _column(places((size,))), positions), False)
+        return _only(occurs, places((size,))), matching(places((size,)))
     counts = count(positions, size)
     if name == "add" and is_dense and _is_uniform(values):
         table = apply("multiply", cast(counts, dtype), primitives.part(values, [range(width), range(1)]))

@@ -1,0 +1,61 @@
+"""Puts a shader together from its statements, for either stage."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fusegl.codegen import library, user
+from fusegl.codegen.lower import Lowered
+from fusegl.codegen.scalars import ZERO
+
+# The integers that reach a shader in its uniform `launch`.
+_LAUNCH = re.compile(
+    r"first_place|end_place|count|first_check|nothing|fuel|resumed|probing|pass\d+|window_(start|end)"
+    r"|(in|out)\d+_(start|size|shift|last)"
+)
+# Once llvmpipe's loop budget is spent, a loop runs its body at most once.
+LOOP_PROBE = ["int probes = 0;", "while (probes < 2 + nothing) probes++;", "bool is_cut = probes < 2;"]
+
+
+class Shader(NamedTuple):
+    source: str
+    full_source: str
+    launch: tuple[str, ...]
+
+
+def assemble(
+    lowered: Lowered,
+    head: Callable[[int, set[str]], str],
+    statements: list[str],
+    on_hard_case: str,
+    quick: bool,
+) -> Shader:
+    """`head` writes the declarations, given the length of `launch` and the names in use."""
+    everything = statements + [line for lines in lowered.functions.values() for line in lines]
+    used = ("nothing" if name == ZERO else name for name in names(everything))
+    launch = tuple(filter(_LAUNCH.fullmatch, dict.fromkeys(used)))
+
+    def function(signature: str, lines: list[str]) -> str:
+        own = set(names(lines))
+        start = [f"int {name} = launch[{i}];" for i, name in enumerate(launch) if name in own]
+        if ZERO in own:
+            start.append(f"float {ZERO} = intBitsToFloat(launch[{launch.index('nothing')}]);")
+        return f"{signature} {{\n" + "\n".join(f"    {line}".rstrip() for line in start + lines) + "\n}"
+
+    def source(quick: bool) -> str:
+        helpers = library.link("\n".join(everything), quick=quick)
+        main = statements + [f"if (hard_case) {on_hard_case}"] * ("hard_case" in helpers)
+        sections = [
+            head(len(launch), set(names(main))),
+            *helpers.values(),
+            *(function(*each) for each in lowered.functions.items()),
+            *("\n".join(user.function(*each)) for each in lowered.snippets.items()),
+            function("void main()", main),
+        ]
+        return re.sub(r"\n{3,}", "\n\n", "\n\n".join(sections)).replace("{\n\n", "{\n") + "\n"
+
+    return Shader(source(quick), source(False), launch)
+
+
+def names(statements: list[str]) -> list[str]:
+    return re.findall(r"\w+", "\n".join(line for line in statements if not line.lstrip().startswith("//")))
