@@ -10,9 +10,10 @@ from fusegl.errors import LimitError
 from fusegl.ir.dtypes import INT32
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index
-from fusegl.trace import carries, loops, primitives, recording, tracer, weak
+from fusegl.trace import carries, loops, primitives, recording, tracer, trees, weak
 from fusegl.trace.carries import Kind
 from fusegl.trace.operands import as_array, as_node
+from fusegl.trace.outside.effects import once
 from fusegl.trace.tracer import Tracer
 
 _MOST_PASSES = (1 << 31) - 1
@@ -26,6 +27,7 @@ def scan(
 
     Returns the last carry, and the `y`s stacked. Without `xs`, `x` is None and `length` counts the passes.
     """
+    xs = trees.rebuild(xs, lambda leaf: np.array(leaf, int) if type(leaf) is range else leaf)
     rows = carries.leaves(xs, "xs")
     count = _length(rows, length)
 
@@ -41,19 +43,19 @@ def scan(
         def body(number: Node, carry: Any) -> tuple[Any, Any]:
             i = weak.between(number, 0, count - 1)
             row = [as_node(each[i]) if count else _zeros(each) for each in arrays]
-            return call(loops.once(step), carry, (Tracer(node, scalar=True) for node in row))
+            return call(once(step), carry, (Tracer(node, scalar=True) for node in row))
 
         return loops.record(body, init, _checked(count))
-    state, outputs = _State(init), []
+    state, outputs, columns = _State(init), [], [np.asarray(leaf) for leaf in rows.values()]
     for i in range(count):
-        state.carry, y = call(step, state.carry, (_copy(leaf[i]) for leaf in rows.values()))
-        outputs.append({name: np.array(leaf) for name, leaf in carries.leaves(y, "the output").items()})
+        state.carry, y = call(step, state.given, (_copy(leaf[i]) for leaf in columns))
+        outputs.append({name: _copy(leaf) for name, leaf in carries.leaves(y, "the output").items()})
     if not count:  # only a pass can tell the outputs' shapes
         with np.errstate(all="ignore"):
             zeros = (np.zeros(leaf.shape[1:], leaf.dtype)[()] for leaf in rows.values())
             y = call(step, _State(init).carry, zeros)[1]
         outputs.append(carries.leaves(y, "the output"))
-    stacked = (np.array([each[name] for each in outputs])[:count] for name in outputs[-1])
+    stacked = (_stacked([each[name] for each in outputs])[:count] for name in outputs[-1])
     return state.carry, carries.filled(y, stacked)
 
 
@@ -62,7 +64,7 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
     if not recording.thread.recording:
         state = _State(init)
         for i in range(lo, hi):
-            state.carry = body(i, state.carry)
+            state.carry = body(i, state.given)
         return state.carry
     lo, hi = _integer(lo), _integer(hi)
     passes = hi - lo
@@ -74,7 +76,7 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
         i = lo + weak.between(number, 0, min(known.high if known else _MOST_PASSES, _MOST_PASSES) - 1)
         if start and stop and known and known.terms:
             i = weak.between(as_node(i), start.low, stop.high - 1)
-        return loops.once(body)(i, carry), None
+        return once(body)(i, carry), None
 
     if known and not known.terms:
         return loops.record(step, init, _checked(known.constant))[0]
@@ -87,10 +89,10 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
 def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
     """Runs `carry = body(carry)` while `cond(carry)` is true, and returns the last carry."""
     if recording.thread.recording:
-        return loops.record(lambda _, carry: (loops.once(body)(carry), None), init, loops.once(cond))[0]
+        return loops.record(lambda _, carry: (once(body)(carry), None), init, once(cond))[0]
     state = _State(init)
     while cond(state.carry):
-        state.carry = body(state.carry)
+        state.carry = body(state.given)
     return state.carry
 
 
@@ -101,6 +103,16 @@ class _State:
         first = carries.leaves(init, "carry")
         self._init, self._leaves = init, [_copy(leaf) for leaf in first.values()]
         self._kinds = {name: Kind.of(leaf) for name, leaf in first.items()}
+        self._scalars = [tracer.is_scalar(leaf) for leaf in self._leaves]
+
+    @property
+    def given(self) -> Any:
+        """For the body: what started as a 0-d array is one again, and likewise a scalar."""
+        self._leaves = [
+            leaf if tracer.is_scalar(leaf) == scalar else leaf[()] if scalar else np.asarray(leaf)
+            for leaf, scalar in zip(self._leaves, self._scalars, strict=True)
+        ]
+        return self.carry
 
     @property
     def carry(self) -> Any:
@@ -113,6 +125,11 @@ class _State:
             _converted(new, kind) if weak.is_number(new) else new if new is old else _copy(new)
             for new, old, kind in zip(leaves, self._leaves, self._kinds.values(), strict=True)
         ]
+
+
+def _stacked(rows: list[Any]) -> np.ndarray:
+    """A Python number takes the dtype of the others, as in the carry."""
+    return np.array(rows, np.result_type(*{Kind.of(row): Kind.of(row).sample for row in rows}.values()))
 
 
 def _converted(number: Any, kind: Kind) -> Any:

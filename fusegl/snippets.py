@@ -59,7 +59,7 @@ def kernel(
     index: str,
     body: str,
     *,
-    shape: Callable[..., int | Iterable[int]] | None = None,
+    shape: Callable[..., int | Iterable[int]] | int | Iterable[int] | None = None,
     dtype: DTypeLike = np.float32,
     name: str | None = None,
 ) -> Callable[..., Any]:
@@ -69,8 +69,8 @@ def kernel(
 
     parameters: arrays, with a name for each extent, and scalars. Each may start with float (the default),
         int, uint or bool. The body reads an array by calling it, and gets 0 out of range.
-    shape: gives the result's shape from the arguments, with shapes in place of the arrays. The default is
-        the first array's.
+    shape: the result's, or a function that gives it from the arguments, with shapes in place of the arrays.
+        The default is the first array's.
     dtype: float32, int32, uint32 or bool.
     """
     declared = _declared(parameters)
@@ -101,7 +101,9 @@ def kernel(
         nodes = {each: _argument(snippet.name, each, arg) for each, arg in zip(declared, args, strict=True)}
         sizes = _sizes(snippet.name, {each: nodes[each].shape for each in arrays})
         given = (nodes[each].shape if each.extents else arg for each, arg in zip(declared, args, strict=True))
-        out = as_shape(shape(*given)) if shape else nodes[arrays[0]].shape
+        out = (
+            nodes[arrays[0]].shape if shape is None else as_shape(shape(*given) if callable(shape) else shape)
+        )
         if len(out) != len(coords):
             raise ValueError(
                 f"the index of {snippet.name} has {len(coords)} names, and its result the shape {out}"
@@ -121,6 +123,10 @@ def _declared(parameters: str) -> list[_Parameter]:
                 f"a parameter is like 'x[rows, columns]', 'int ids[n]' or 'float scale', not {text!r}"
             )
         extents = () if match[3] is None else tuple(each.strip() for each in match[3].split(","))
+        if not all(map(str.isidentifier, extents)):
+            raise ValueError(
+                f"each extent needs a name, as in 'x[rows, columns]', unlike in {text.strip()!r}"
+            )
         declared.append(_Parameter(match[1] or "float", match[2], extents))
     return declared
 

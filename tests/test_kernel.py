@@ -97,7 +97,7 @@ def test_a_mistake_is_shown_against_the_users_line():
         (lambda: shift(A, 1 << 40, 0), OverflowError, "int32"),
         (lambda: fusegl.kernel("x[n]", "i, j", "return 0.0;")(A[0]), ValueError, "2 names"),
         (lambda: fusegl.kernel("x[n]", "n", ""), ValueError, "distinct"),
-        (lambda: fusegl.kernel("x[]", "i", ""), ValueError, "distinct"),
+        (lambda: fusegl.kernel("x[n, 3]", "i", ""), ValueError, "needs a name"),
         (lambda: fusegl.kernel("double x[n]", "i", ""), ValueError, "a parameter is like"),
         (lambda: fusegl.kernel("x[n]", "i", "", dtype=float), ValueError, "float64"),
         (lambda: fusegl.kernel("s", "i", ""), ValueError, "needs shape"),

@@ -10,7 +10,7 @@ import pytest
 
 import fusegl
 from benchmarks import networks
-from fusegl import fori_loop, scan, while_loop
+from fusegl import fori_loop, nn, scan, while_loop
 from tests.helpers import GPU_LIKE, TINY, TINY_GPU, assert_same, check, device_with, normal, validate_glsl
 
 X, ROWS = normal(7, 9), normal(11, 7, 9, seed=1)
@@ -192,6 +192,9 @@ CASES = {
     "swap_and_patch": (swap_and_patch, (X,), None),
     "windows": (windows, (X,), None),
     "python_numbers": (python_numbers, (X,), None),
+    "index_in_calls": (lambda x: fori_loop(0, 5, lambda i, x: np.roll(x, i) * 2**-i + nn.one_hot(i, 9) + np.append(x, i)[-1].astype("f"), x), (X,), None),
+    "carried_slices": (lambda x, ks: scan(lambda j, k: (j + 2, x[k : k + 2, j : j + 3]), 0, ks), (X, np.array([5, 0, 2])), None),
+    "weak_output": (lambda x: (scan(lambda c, e: (c + e, c), 0.1, x[0]), scan(lambda c, e: (c + e, c), 0, range(4))), (X,), None),
     "two_loops": (two_loops, (X, X), 1),
     "around_reductions": (around_reductions, (normal(30, 40) + 9,), None),
     "mixed_shapes": (mixed_shapes, (X,), None),
@@ -353,6 +356,15 @@ def leaks(x):
     return seen[0]
 
 
+class Momentum:
+    def __init__(self, x):
+        self.speed = x * 0
+
+    def step(self, i, x):
+        self.speed = 0.9 * self.speed + x
+        return x - self.speed
+
+
 def rebinds(x):
     def body(i, carry):
         nonlocal x
@@ -366,8 +378,11 @@ def rebinds(x):
 @pytest.mark.parametrize(
     ("function", "error", "words"),
     [
-        (leaks, fusegl.TraceError, "used after the loop"),
-        (rebinds, fusegl.TraceError, "can't assign to x"),
+        (leaks, fusegl.TraceError, "can't change seen"),
+        (lambda x: fori_loop(0, 3, Momentum(x).step, x), fusegl.TraceError, "can't change its own object"),
+        (lambda x: (lambda it: fori_loop(0, 3, lambda i, x: x + next(it), x))(iter([1, 2, 3])), fusegl.TraceError, "change it"),
+        (lambda x: while_loop(lambda c: np.add(c, 1, out=c).max() < 9, lambda c: c, x), fusegl.TraceError, "condition"),
+        (rebinds, fusegl.TraceError, "can't change x"),
         (lambda x: fori_loop(0, 3, lambda i, c: c if i else -c, x), fusegl.TraceError, "can't branch"),
         (lambda x: fori_loop(0, 3, lambda i, c: c + x[:i].sum(), x), fusegl.TraceError, "keep its length"),
         (lambda x: fori_loop(0, 7, lambda i, c: c + x[i : i + 2].sum(), x), fusegl.TraceError, "inside the axis"),

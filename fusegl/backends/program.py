@@ -61,6 +61,7 @@ class Programs:
         _, log = self._compile(f"{head}{code}\n{after}\n")
         if not log:
             return
+        log = re.sub(r"snippet_read(\d+)", lambda match: snippet.tables[int(match[1])].name, log)
         body = snippet.body.splitlines() or [""]
         report = [f"the GLSL of {snippet.name!r} does not compile:"]
         for message in log.splitlines():

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from fusegl.ir.graph import Ending, Loop, Node, Shape
 from fusegl.trace import carries, primitives, recording, storage, tracer, weak
 from fusegl.trace.carries import Kind
 from fusegl.trace.operands import as_node, assigned
-from fusegl.trace.recording import Check, OpenLoop, apply, constant, refuse
+from fusegl.trace.recording import Check, OpenLoop, apply, constant
 from fusegl.trace.storage import Storage
 from fusegl.trace.tracer import Tracer
 
@@ -32,7 +31,7 @@ def record(body: Body, init: Any, control: int | Node | Callable[[Any], Any]) ->
         def state(nodes: list[Node], kinds: dict[str, Kind] = kinds) -> Any:
             return carries.filled(init, map(_stand_in, nodes, kinds.values(), scalars))
 
-        going = _truth(control(state(starts))) if callable(control) else None
+        going = _truth(control, state(starts)) if callable(control) else None
         parent = current.loops[-1].loop if current.loops else None
         loop = Loop(parent, control if type(control) is int else None, recording.user_line())
         wiring, opened = _Wiring(loop), OpenLoop(loop, began)
@@ -47,7 +46,7 @@ def record(body: Body, init: Any, control: int | Node | Callable[[Any], Any]) ->
             if common == kinds and opened.written.keys() <= shared.keys():
                 nexts = [_node(leaf, kind) for leaf, kind in zip(returned, kinds.values(), strict=True)]
                 stacked = [as_node(leaf) for leaf in carries.leaves(output, "the output").values()]
-                goes_on = _truth(control(state(nexts))) if callable(control) else None
+                goes_on = _truth(control, state(nexts)) if callable(control) else None
                 wiring.nexts |= zip(own, nexts, strict=True)
                 wiring.nexts |= {carry: memory.node for memory, carry in outside.items()}
                 break
@@ -77,30 +76,6 @@ def record(body: Body, init: Any, control: int | Node | Callable[[Any], Any]) ->
     return state([ends["final", carry] for carry in own]), carries.filled(output, rows)
 
 
-def once(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Refuses a call that rebinds a variable around the function, which only one pass would do."""
-    cells = getattr(function, "__closure__", None) or ()
-
-    def contents() -> dict[int, Any]:
-        found = {}
-        for position, cell in enumerate(cells):
-            with suppress(ValueError):
-                found[position] = cell.cell_contents
-        return found
-
-    def call(*args: Any) -> Any:
-        before, result = contents(), function(*args)
-        for position, value in contents().items():
-            if value is not before.get(position):
-                raise refuse(
-                    f"A loop's body is traced only once, so it can't assign to "
-                    f"{function.__code__.co_freevars[position]}. Put that value in the carry."
-                )
-        return result
-
-    return call
-
-
 def _node(leaf: Any, kind: Kind) -> Node:
     weak.require_in_range(leaf)
     return assigned(leaf, kind.dtype) if weak.is_number(leaf) else as_node(leaf)
@@ -114,8 +89,13 @@ def _no_rows(row: Node) -> Tracer:
     return Tracer(primitives.full((0, *row.shape), 0, row.dtype))
 
 
-def _truth(condition: Any) -> Node:
-    node = as_node(condition, BOOL)
+def _truth(condition: Callable[[Any], Any], carry: Any) -> Node:
+    current = recording.active()
+    before, current.read_only_before = current.read_only_before, next(storage.clock)
+    try:
+        node = as_node(condition(carry), BOOL)
+    finally:
+        current.read_only_before = before
     if node.size != 1:
         raise ValueError(
             f"a loop's condition must be one value, and has shape {node.shape}. Use any() or all()"

@@ -62,7 +62,7 @@ def as_array(value: Any) -> Tracer:
     if type(value) is np.ndarray:
         return tracer.captured(operand(value).copy("K"))
     value = operand(value)
-    return value if type(value) is Tracer else Tracer(as_node(value))
+    return value if type(value) is Tracer and not value._weak else Tracer(as_node(value))
 
 
 def hollow(array: Any) -> np.ndarray:

@@ -50,6 +50,7 @@ class Recording:
         self.values: dict[Node, np.ndarray] = {}  # of the nodes that Python has needed
         self.arrays: dict[Hashable, Node] = {}
         self.loops: list[OpenLoop] = []  # the outermost first
+        self.read_only_before = 0  # on the storages' clock, while a loop's condition is traced
 
 
 def active() -> Recording:

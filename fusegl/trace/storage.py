@@ -48,6 +48,8 @@ class Storage:
                 "The function writes to a captured array, which only the first call would do. "
                 "Pass the array as an argument, or copy it."
             )
+        if self.made < recording.active().read_only_before:
+            raise refuse("A loop's condition can't write to an array. Do that in the body.")
         if (loops := recording.active().loops) and self.made < loops[-1].began:
             loops[-1].written.setdefault(self, self.node)
         self._contents = node

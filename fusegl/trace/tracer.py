@@ -198,7 +198,7 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
         if name.startswith("_") or not hasattr(self._numpy_class, name):
             raise AttributeError(f"'numpy.{self._numpy_class.__name__}' object has no attribute {name!r}")
         if callable(getattr(self._numpy_class, name)):
-            return partial(call_method, name, self)
+            return partial(call_method, name, Tracer(read(self), scalar=True) if self._weak else self)
         if name not in METHODS:
             raise unsupported(f"ndarray.{name}")
         return call_method(name, self)

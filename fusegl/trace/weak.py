@@ -28,6 +28,8 @@ _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 def number(node: Node, known: Index | None = None) -> Tracer:
     """The Python number of this value. `known` is an int's value as an expression."""
     result = Tracer(recording.cast(node, {"b": BOOL, "f": FLOAT64}.get(node.dtype.kind, INT64)), scalar=True)
+    if result.dtype == INT64 and not known:
+        known = Index.variable(f"n{node.id}", 2 * _LARGEST + 1) - _LARGEST
     result._weak, result._bounds = True, known
     return result
 
@@ -60,6 +62,8 @@ def _example(value: Any) -> Any:
 def _apply(name: str, *args: Any) -> Any:
     function = getattr(operator, f"__{name}__")
     kind = type(function(*map(_example, args)))
+    if name == "pow" and (exponent := bounds(args[1])) and exponent.low < 0 and exponent.high <= 0:
+        kind = float
     known = _known(name, *map(bounds, args)) if kind is int else None
     if kind is float or any(type(_example(arg)) is float for arg in args):
         dtype: np.dtype = FLOAT64
@@ -77,20 +81,18 @@ def _apply(name: str, *args: Any) -> Any:
     result = computed(dtype)
     if name in _DIVISIONS:
         _require_nonzero(args[1])
-    if name == "pow" and kind is float and not (type(args[0]) is float and 0 < args[0] <= 1):
+    if name == "pow" and kind is float and not _only_shrinks(*args):
         failed = computed(dtype, lambda a, b: np.isfinite(a) & np.isfinite(b)) & ~np.isfinite(result)
         recording.require_none(tracer.read(failed), ArithmeticError, "a power of Python numbers has no value")
     if kind is int and not _is_below(known, _LARGEST) and _may_grow(name, args):
         estimate = computed(FLOAT32, (lambda a, b: a * np.exp2(b)) if name == "lshift" else function)
         message = "a Python int in a loop must stay below 2**62. Use np.uint64 for one that wraps"
         recording.require_none(tracer.read(abs(estimate) >= _LARGEST), OverflowError, message)
-    return number(tracer.read(result), known if _is_below(known, _LARGEST) else None)
+    return number(tracer.read(result), known)
 
 
 def _known(name: str, a: Index | None, b: Index | None = None) -> Index | None:
     fixed = b.constant if b and not b.terms else None
-    if name == "mod" and fixed and fixed > 0 and not a:
-        return _unknown(0, fixed - 1)
     if not a:
         return None
     if name in ("neg", "pos", "abs"):
@@ -119,6 +121,13 @@ def _may_grow(name: str, args: tuple[Any, ...]) -> bool:
     if name in ("add", "sub"):
         return not any(_is_below(bounds(arg), _SMALL) or type(_example(arg)) is bool for arg in args)
     return name in ("mul", "pow", "lshift")
+
+
+def _only_shrinks(base: Any, exponent: Any) -> bool:
+    known = bounds(exponent)
+    if type(base) not in (int, float) or not known:
+        return False
+    return (0 < base <= 1 and known.low >= 0) or (base >= 1 and known.high <= 0)
 
 
 def _require_nonzero(divisor: Any) -> None:

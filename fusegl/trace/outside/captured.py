@@ -96,6 +96,11 @@ class Captured:
             self._match(line)
         self.guards = list(self._guards.values())
 
+    @functools.cached_property
+    def ids(self) -> set[int]:
+        """Of all that was found."""
+        return {*map(id, self._seen.values()), *(id(guard.seen) for guard in self.guards)}
+
     def _first_time(self, value: Any, *purpose: Hashable) -> bool:
         key = (id(value), *purpose)
         is_new = key not in self._seen

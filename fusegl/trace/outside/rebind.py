@@ -50,6 +50,12 @@ def rebound(value: Any) -> Any:
     return _rebinders[recording.active()].wrap(value)
 
 
+def is_captured(value: Any) -> bool:
+    """Whether it, or what it stands for, was there before the trace on this thread."""
+    rebinder = _rebinders[recording.active()]
+    return id(rebinder.real(value)) in rebinder._captured.ids
+
+
 class _Globals(dict[str, Any]):
     """Holds a module's real globals, for what reads them directly, but hands out stand-ins."""
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fusegl.errors import TraceError
 from fusegl.ir.dtypes import BOOL, INT32
 from fusegl.ir.graph import Node, Shape
 from fusegl.ir.index import Index, axes
@@ -24,7 +25,7 @@ from fusegl.trace.tracer import Tracer
 
 @dataclass
 class Window:
-    """A slice that moves with a loop's index."""
+    """A slice that starts at a traced position."""
 
     shift: Node  # an int32 to add to each of `first`
     shifts: int  # how many values it can take
@@ -109,17 +110,36 @@ def parse(shape: Shape, key: Any) -> list[Any]:
 
 def _window(item: slice, extent: int) -> Window | None:
     """None for a slice that doesn't move."""
-    if not any(type(end) is Tracer and end._weak for end in (item.start, item.stop)):
+    start, stop = item.start, item.stop
+    if not any(type(end) is Tracer and tracer.read(end).varies for end in (start, stop)):
         return None
-    start, stop, step = weak.bounds(item.start), weak.bounds(item.stop), item.step or 1
-    if start and stop and start.terms == stop.terms and start.low >= 0 and stop.high <= extent:
-        first = range(start.low, stop.low, step)
-        if first and stop.low >= 0:
-            return Window(as_node(item.start - start.low, INT32), start.high - start.low + 1, first)
-    raise recording.refuse(
-        "A slice that moves with a loop's index must keep its length and stay inside the axis, as "
-        "x[i : i + 3] does while i + 3 <= len(x). Otherwise keep the full shape, and mask it with np.where."
-    )
+    span = _distance(start, stop)
+    if span is None or not 0 < span <= extent or not range(0, span, item.step or 1):
+        raise recording.refuse(
+            "A slice at a traced position must keep its length, as x[i : i + 3] does. "
+            "Otherwise keep the full shape, and mask it with np.where."
+        )
+    known = weak.bounds(start)
+    if not known or known.low < 0 or known.high > extent - span:
+        message = "A slice at a traced position must stay inside the axis, or its length would change."
+        require_between(tracer.read(start), 0, extent - span + 1, TraceError, message)
+    return Window(cast(tracer.read(start), INT32), extent - span + 1, range(0, span, item.step or 1))
+
+
+def _distance(start: Any, stop: Any) -> int | None:
+    if not all(type(end) is Tracer and not end.shape and end.dtype.kind in "iu" for end in (start, stop)):
+        return None
+    if (first := weak.bounds(start)) and (last := weak.bounds(stop)):
+        return last.constant - first.constant if first.terms == last.terms else None
+    node, first_node = tracer.read(stop), tracer.read(start)
+    if (
+        node.op == "add"
+        and node.args[0] is first_node
+        and node.args[1].op == "const"
+        and node.dtype.itemsize >= 4
+    ):
+        return int(node.args[1].attr)
+    return None
 
 
 def is_basic(items: list[Any]) -> bool:
