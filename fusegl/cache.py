@@ -38,6 +38,7 @@ class Cache:
         return None
 
     def add(self, key: Hashable, arguments: Arguments, compiled: Compiled) -> None:
+        self._forget_closed()
         known = self._variants.get(key, ())
         kind, cause = self._cause(known, arguments)
         # A stale variant would keep the arrays that it captured alive.
@@ -50,6 +51,12 @@ class Cache:
         self._last = arguments.key
         if cause:
             self._report(kind, cause)
+
+    def _forget_closed(self) -> None:
+        for key, variants in self._variants.copy().items():
+            if variants[0].device.closed:
+                self._variants.pop(key, None)
+                self._last = None  # the next trace is no fault of the caller's
 
     def _tie(self, key: Hashable, instance: Any, compiled: Compiled) -> None:
         """The key holds the instance's id, which must not come to mean another object."""

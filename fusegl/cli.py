@@ -4,6 +4,7 @@ import argparse
 
 from fusegl.backends.device import Device
 from fusegl.backends.registry import attempts
+from fusegl.errors import DeviceError
 
 
 def main() -> int:
@@ -14,7 +15,10 @@ def main() -> int:
     commands.add_parser("devices", help="list the devices, and why any fails to open").set_defaults(
         run=_devices
     )
-    return int(parser.parse_args().run())
+    try:
+        return int(parser.parse_args().run())
+    except DeviceError as error:
+        parser.exit(1, f"error: {error}\n")
 
 
 def _devices() -> int:
@@ -28,7 +32,7 @@ def _describe(device: Device) -> str:
     limits = device._limits
     return (
         f"{device.name}  {device.renderer} ({'software' if device.software else 'hardware'})\n"
-        f"  OpenGL {device.version}\n"
-        f"  compute shaders, {'with' if limits.float64 else 'without'} float64; "
+        f"  OpenGL {device.version.removeprefix('OpenGL ')}\n"
+        f"  {device.shaders} shaders, {'with' if limits.float64 else 'without'} float64; "
         f"arrays up to {limits.array_bytes:,} bytes"
     )

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fusegl.backends.array import Array
-from fusegl.backends.device import Device
+from fusegl.backends.device import Device, watch_devices
 from fusegl.backends.executable import Executable
 from fusegl.codegen.build import build
+from fusegl.errors import DeviceError
 from fusegl.ir.dtypes import FLOAT64
 from fusegl.trace import recording, trees
 from fusegl.trace.arguments import Arguments
@@ -27,7 +28,13 @@ class Compiled:
         fuse: bool,
     ) -> None:
         self.device = device
-        self.trace = trace(function, arguments, atomics=not device._limits.fragment)
+        with watch_devices() as used:  # tracing reads the Arrays that the function has captured
+            self.trace = trace(function, arguments, atomics=not device._limits.fragment)
+        if others := used - {device}:
+            raise DeviceError(
+                f"{name} runs on {device}, and has captured an Array on {others.pop()}. "
+                "Move the Array with to_device, or give jit its device."
+            )
         doubles = precision != 32 and device._limits.float64
         self.plan = build(name, self.trace.graph, device._limits, doubles=doubles, fused=fuse)
         self.loses_precision = (

@@ -110,10 +110,12 @@ class Jitted:
                 device = self._device = get_device(self._spec)
             devices.add(device)
         if len(devices) > 1:
-            names = " and ".join(sorted(device.name for device in devices))
-            raise DeviceError(
-                f"{self._name} would have to run on both {names}. Move its arguments with to_device."
-            )
+            names = " and ".join(sorted(map(str, devices)))
+            if any(device.closed for device in devices):
+                advice = "A closed device's Arrays are lost: make them again with to_device."
+            else:
+                advice = "Move its arguments with to_device."
+            raise DeviceError(f"{self._name} would have to run on both {names}. {advice}")
         return devices.pop()
 
 

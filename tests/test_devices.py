@@ -1,7 +1,11 @@
 """Opening devices, and living in a process with threads, forks and other users of GL."""
 
+import copy
 import gc
+import os
+import pickle
 import sys
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,16 +16,25 @@ import pytest
 
 import fusegl
 from fusegl.backends import memory, registry
-from tests.helpers import GPU_LIKE, assert_same, device_with, normal, run_python
+from fusegl.backends.egl import EGLBackend, EGLContext
+from tests.display import display  # noqa: F401
+from tests.helpers import assert_same, normal, run_python
 
 FUSEGL = Path(sys.executable).with_name("fusegl")
-NO_VENDOR = {"__EGL_VENDOR_LIBRARY_FILENAMES": "/nonexistent.json"}
+NO_VENDOR = {"__EGL_VENDOR_LIBRARY_FILENAMES": "/nonexistent.json", "DISPLAY": "", "WAYLAND_DISPLAY": ""}
+MESA = f"egl:{EGLBackend().count() - 1}"  # the software device, which obeys these variables
+TOO_OLD = {"MESA_GL_VERSION_OVERRIDE": "3.0", "MESA_GLES_VERSION_OVERRIDE": "2.0", "FUSEGL_DEVICE": MESA}
+
+
+def private_device(shaders=None):
+    """One that no other test is using, so that it can be closed."""
+    return fusegl.Device("egl:private", EGLContext(0), shaders=shaders)
 
 
 def test_specs():
     default = fusegl.get_device()
     assert default.name in fusegl.devices()
-    assert fusegl.get_device(default.name) is fusegl.get_device(default, shaders="compute") is default
+    assert fusegl.get_device(default.name) is fusegl.get_device(default, shaders=default.shaders) is default
     assert_same(fusegl.jit(np.negative, device="egl")(np.arange(3)), -np.arange(3))
 
 
@@ -36,25 +49,94 @@ def test_bad_specs(spec, message, monkeypatch):
         fusegl.get_device()
 
 
-def test_hardware_comes_first(monkeypatch):
-    real = registry._BACKENDS["egl"]
+def test_each_shader_stage_is_a_device_of_its_own(monkeypatch):
+    monkeypatch.delenv("FUSEGL_SHADERS", raising=False)
+    best, fragment = fusegl.get_device("egl:0"), fusegl.get_device("egl:0", shaders="fragment")
+    assert (best.shaders, fragment.shaders) == ("compute", "fragment")
+    assert fusegl.get_device(fragment, shaders="compute") is best
+    with pytest.raises(fusegl.DeviceError, match=r"egl:0 \(compute shaders\) and egl:0 \(fragment shaders\)"):
+        fusegl.jit(np.add)(fusegl.to_device(1, best), fusegl.to_device(1, fragment))
+    with pytest.raises(fusegl.DeviceError, match="'compute' or 'fragment'"):
+        fusegl.get_device(shaders="vertex")
+    monkeypatch.setenv("FUSEGL_SHADERS", "fragment")
+    assert fusegl.get_device("egl:0") is fragment
+    assert fusegl.get_device(best) is best
 
-    class Three(real):
-        count = staticmethod(lambda: 3)
 
-        def __init__(self, index):
-            if index == 0:
-                raise fusegl.DeviceError("broken")
-            super().__init__(0)
+@pytest.mark.parametrize("shaders", ["compute", "fragment"])
+def test_a_pickle_keeps_the_shaders(shaders):
+    device = fusegl.get_device("egl", shaders=shaders)
+    parts = device, fusegl.to_device(normal(3), device), fusegl.jit(np.negative, device=device)
+    same, array, function = pickle.loads(pickle.dumps(parts))
+    assert same is array.device is function(array).device is copy.deepcopy(device) is device
 
-    class Renamed(fusegl.Device):
-        def __init__(self, name, context):
-            super().__init__(name, context)
-            self.software = name != "three:2"
 
-    monkeypatch.setitem(registry._BACKENDS, "three", Three)
-    monkeypatch.setattr(registry, "Device", Renamed)
-    assert fusegl.get_device("three").name == "three:2"
+@pytest.mark.parametrize(
+    ("kinds", "best", "opened"),
+    [
+        ({"a": ["broken", "software", "gpu", "gpu"], "b": ["gpu"]}, "a:2", 2),
+        ({"a": ["old gpu", "gpu"]}, "a:1", 2),
+        ({"a": ["old gpu", "software"], "b": ["gpu"]}, "a:0", 2),
+        ({"a": ["software"], "b": ["old gpu"]}, "b:0", 2),
+        ({"a": ["old software"], "b": ["broken", "software", "software"]}, "b:1", 3),
+    ],
+)
+def test_the_default_is_hardware_first_and_then_compute(kinds, best, opened, monkeypatch):
+    made = []
+
+    class Backend:
+        def __init__(self, name):
+            self.count = kinds[name].__len__
+
+        def open(self, index):
+            return EGLContext(0)
+
+    class Pretender(fusegl.Device):
+        def __init__(self, name, context, shaders):
+            kind = kinds[name[0]][int(name[2:])]
+            if kind == "broken":
+                raise RuntimeError(kind)
+            super().__init__(name, context, shaders="fragment" if "old" in kind else "compute")
+            self.software = "software" in kind
+            made.append(self)
+
+    replaced = {"_entry_points": lambda: kinds, "_backend": Backend, "_open": {}, "_chosen": {}}
+    for name, value in (replaced | {"Device": Pretender}).items():
+        monkeypatch.setattr(registry, name, value)
+    monkeypatch.delenv("FUSEGL_DEVICE", raising=False)
+    monkeypatch.delenv("FUSEGL_SHADERS", raising=False)
+    with fusegl.get_device() as device:
+        assert (device.name, len(made)) == (best, opened)
+        assert [each for each in made if not each.closed] == [device]
+
+
+@pytest.mark.parametrize(
+    ("environment", "version"),
+    [
+        ({"MESA_GL_VERSION_OVERRIDE": "3.3", "MESA_GLSL_VERSION_OVERRIDE": "330"}, "3.3 (Core"),
+        ({"MESA_GL_VERSION_OVERRIDE": "3.0", "MESA_GLES_VERSION_OVERRIDE": "3.0"}, "OpenGL ES 3.0"),
+        ({"GALLIUM_DRIVER": "softpipe"}, "3.3 (Core"),
+    ],
+)
+def test_an_older_driver_gets_fragment_shaders(environment, version, display, tmp_path):
+    output = run_python(
+        f"""
+        import numpy as np, fusegl
+        for spec in {MESA!r}, "glfw":
+            device = fusegl.get_device(spec)
+            assert device.shaders == "fragment" and device.version.startswith({version!r}), device.version
+            print(fusegl.jit(np.negative, device=device)(np.arange(3)))
+            try:
+                fusegl.get_device(spec, shaders="compute")
+            except fusegl.DeviceError as error:
+                print(error)
+        """,
+        **environment,
+        DISPLAY=display,
+        FUSEGL_SHADERS="",
+        MESA_SHADER_CACHE_DIR=str(tmp_path),
+    )
+    assert output.count("[ 0 -1 -2]") == output.count("compute shaders need OpenGL 4.3") == 2
 
 
 def test_a_software_default_is_logged_once():
@@ -69,9 +151,7 @@ def test_a_software_default_is_logged_once():
     assert output.count("software renderer") == output.count("True")
 
 
-@pytest.mark.parametrize(
-    "environment", [NO_VENDOR, {"MESA_GL_VERSION_OVERRIDE": "3.3", "FUSEGL_DEVICE": fusegl.devices()[-1]}]
-)
+@pytest.mark.parametrize("environment", [NO_VENDOR, TOO_OLD])
 def test_without_a_driver_import_works_and_a_call_says_what_to_install(environment):
     output = run_python(
         """
@@ -92,9 +172,12 @@ def test_devices_command():
     found = run([FUSEGL, "devices"], capture_output=True, text=True)
     assert found.returncode == 0
     assert fusegl.get_device().renderer in found.stdout
-    failed = run([FUSEGL, "devices"], capture_output=True, text=True, env=NO_VENDOR)
+    assert f"{fusegl.get_device().shaders} shaders" in found.stdout
+    failed = run([FUSEGL, "devices"], capture_output=True, text=True, env=os.environ | NO_VENDOR)
     assert failed.returncode == 1
     assert "failed: EGL has no driver" in failed.stdout
+    assert "glfw:0  failed: GLFW needs a display" in failed.stdout
+    assert "\ncurrent" not in found.stdout + failed.stdout
 
 
 def test_a_host_that_imported_pyopengl_first():
@@ -108,11 +191,12 @@ def test_a_host_that_imported_pyopengl_first():
 
 
 def test_a_hosts_egl_context_stays_current():
-    host = device_with(GPU_LIKE)._context
+    host = EGLContext(0)
     with host:
         assert_same(fusegl.jit(np.negative)(np.arange(3)), -np.arange(3))
         assert host._egl.GetCurrentContext() == host._context
     assert host._egl.GetCurrentContext() is None
+    host.close()
 
 
 def test_threads():
@@ -180,6 +264,87 @@ def test_10000_calls_leak_nothing():
     finally:
         tracemalloc.stop()
     assert (growth <= [50_000, 4 << 20, 0]).all(), growth
+
+
+@pytest.mark.parametrize("shaders", ["compute", "fragment"])
+def test_a_closed_device_refuses_its_arrays_and_leaves_the_results(shaders):
+    x, f = normal(100_000), fusegl.jit(lambda x: x + 1)
+    with private_device(shaders) as device:
+        bound = fusegl.jit(lambda x: x * 2, device=device)
+        array, result = f(fusegl.to_device(x, device)), bound(x)
+    device.close()
+    assert device.closed
+    uses = (
+        lambda: np.asarray(array),
+        lambda: f(array),
+        lambda: f(fusegl.to_device(x, device)),
+        lambda: bound(x),
+        lambda: fusegl.jit(np.add)(array, fusegl.to_device(x)),
+        lambda: fusegl.jit(lambda x: x + array)(x),
+    )
+    for use in uses:
+        with pytest.raises(fusegl.DeviceError, match="closed"):
+            use()
+    device = array = bound = None
+    gc.collect()
+    assert_same(f(x), x + 1)
+    result += 1
+    assert_same(result, x * 2 + 1)
+
+
+def test_an_array_captured_from_another_device_is_refused():
+    with private_device() as device:
+        weights = fusegl.to_device(normal(3), device)
+        with pytest.raises(fusegl.DeviceError, match="captured an Array on egl:private"):
+            fusegl.jit(lambda x: x * weights)(normal(3))
+        assert_same(fusegl.jit(lambda x: x * weights, device=device)(normal(3)), normal(3) ** 2)
+
+
+def test_closing_waits_for_a_call_on_another_thread():
+    device, x, started = private_device(), normal(200_000), threading.Event()
+    f = fusegl.jit(lambda x: x + 1, device=device)
+
+    def work():
+        while True:
+            assert_same(f(x), x + 1)
+            started.set()
+
+    with ThreadPoolExecutor(3) as pool:
+        workers = [pool.submit(work) for _ in range(3)]
+        started.wait(60)
+        device.close()
+    assert all("was closed" in str(worker.exception()) for worker in workers)
+
+
+@pytest.mark.parametrize(("spec", "shaders"), [("", ""), ("egl", "fragment"), ("glfw", "compute")])
+def test_functions_follow_a_reopened_device_and_nothing_leaks(spec, shaders, display):
+    run_python(
+        f"""
+        import gc, os, warnings, numpy as np, pytest, fusegl
+        from pathlib import Path
+        warnings.simplefilter("error")
+        f, x = fusegl.jit(lambda x: x + 1, device={spec or None!r}), np.ones(1 << 19, np.float32)
+
+        def measure(rounds):
+            for _ in range(rounds):
+                with fusegl.get_device({spec!r}) as device:
+                    array = f(fusegl.to_device(x, device))
+                    assert f(x)[-1] == np.asarray(array)[-1] == 2
+                with pytest.raises(fusegl.DeviceError, match="closed"):
+                    f(array)
+            gc.collect()
+            megabytes = int(Path("/proc/self/statm").read_text().split()[1]) / 256
+            devices = sum(type(each) is fusegl.Device for each in gc.get_objects())
+            files, threads = (len(os.listdir("/proc/self/" + name)) for name in ("fd", "task"))
+            return np.array([megabytes, devices, files, threads])
+
+        before = measure(5)
+        growth = measure(25) - before
+        assert (growth <= [20, 0, 0, 0]).all(), growth
+        """,
+        FUSEGL_SHADERS=shaders,
+        DISPLAY=display if spec == "glfw" else "",
+    )
 
 
 def test_the_pool_is_bounded(monkeypatch):

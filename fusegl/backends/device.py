@@ -3,7 +3,8 @@
 import os
 import threading
 from collections import deque
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any, Self
 
 from fusegl.backends.gl import GL
@@ -23,6 +24,23 @@ _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")
 class _Process:
     used_gl = False
     forked = False
+
+
+class _Thread(threading.local):
+    used: "set[Device] | None" = None
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def watch_devices() -> Iterator["set[Device]"]:
+    """The devices that this thread uses inside `with`."""
+    outer, _thread.used = _thread.used, set()
+    try:
+        yield _thread.used
+    finally:
+        _thread.used = outer
 
 
 def _after_fork() -> None:
@@ -93,7 +111,7 @@ class Device:
             self.closed = True
             try:
                 # An application's context may be gone, and then so are our objects.
-                with suppress(DeviceError), self._context, self._guard or nullcontext():
+                with suppress(DeviceError), self._use.scope:
                     self._free()
             finally:
                 # NumPy results may hold leases for long yet, and the pool is to keep none of them.
@@ -139,48 +157,52 @@ def _reopen(name: str, shaders: str) -> Device:
     return get_device(name, shaders=shaders)
 
 
+class _Guarded:
+    """An application's context, whose state is put back at the end of `with`."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+
+    def __enter__(self) -> None:
+        with ExitStack() as stack:
+            stack.enter_context(self._device._context)
+            stack.enter_context(self._device._guard)
+            self._device._state.forget()
+            self._entered = stack.pop_all()
+
+    def __exit__(self, *exception: Any) -> None:
+        self._entered.__exit__(*exception)
+
+
 class _Use:
     """Inside `with`, this thread has the device to itself."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
         self.lock = threading.Lock()
+        self.scope = _Guarded(device) if device._guard else device._context
 
     def __enter__(self) -> None:
         device = self._device
         refuse_if_forked()  # before the lock, which another thread may have held at the fork
+        if _thread.used is not None:
+            _thread.used.add(device)
         self.lock.acquire()
         try:
             if device.closed:
                 raise DeviceError(
                     f"the device {device.name} was closed, and its Arrays with it. get_device opens it anew."
                 )
-            device._context.__enter__()
-            if device._guard:
-                self._enter_guard()
+            self.scope.__enter__()
         except BaseException:
             self.lock.release()
             raise
-
-    def _enter_guard(self) -> None:
-        device = self._device
-        try:
-            device._guard.__enter__()
-        except BaseException:
-            device._context.__exit__(None, None, None)
-            raise
-        device._state.forget()
 
     def __exit__(self, *exception: object) -> None:
-        device = self._device
         try:
-            try:
-                device._collect()
-            finally:
-                try:
-                    if device._guard:
-                        device._guard.__exit__(*exception)
-                finally:
-                    device._context.__exit__(*exception)
+            self._device._collect()
         finally:
-            self.lock.release()
+            try:
+                self.scope.__exit__(*exception)
+            finally:
+                self.lock.release()

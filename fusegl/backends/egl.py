@@ -9,6 +9,7 @@ from ctypes import byref, c_char_p, c_int, c_uint, c_void_p
 from functools import cache
 from types import SimpleNamespace
 
+from fusegl.backends import switching
 from fusegl.errors import DeviceError
 
 INSTALL = (
@@ -100,6 +101,7 @@ class EGLContext:
             raise DeviceError(f"the driver did not start (EGL error {egl.GetError():#x}). {INSTALL}")
         self._context = self._create()
         self._nothing = self._previous = (self._display, None, None, None)
+        self._displaced: switching.Binding | None = None
 
     def _create(self) -> int:
         egl = self._egl
@@ -110,7 +112,8 @@ class EGLContext:
                 if egl.BindAPI(api) and (context := egl.CreateContext(self._display, None, None, attributes)):
                     return int(context)
             raise DeviceError(
-                f"the driver has neither OpenGL 3.3 nor OpenGL ES 3.0 (EGL error {egl.GetError():#x}). {INSTALL}"
+                f"the driver has neither OpenGL 3.3 nor OpenGL ES 3.0 (EGL error {egl.GetError():#x}). "
+                f"{INSTALL}"
             )
         finally:
             egl.BindAPI(hosts_api)
@@ -127,12 +130,21 @@ class EGLContext:
         if (current := egl.GetCurrentContext()) and current != self._context:
             surfaces = egl.GetCurrentSurface(_DRAW), egl.GetCurrentSurface(_READ)
             self._previous = (egl.GetCurrentDisplay(), *surfaces, current)
-        if not egl.MakeCurrent(self._display, None, None, self._context):
-            raise DeviceError(
-                f"the EGL context could not be made current (EGL error {egl.GetError():#x}). "
-                "If a GLX context is current on this thread, call fusegl from another thread."
-            )
+        if egl.MakeCurrent(self._display, None, None, self._context):
+            return
+        error = egl.GetError()
+        # EGL refuses while a GLX context is current. Looking for one only now keeps other calls cheap.
+        if not current and (displaced := switching.current()):
+            displaced.release()
+            if egl.MakeCurrent(self._display, None, None, self._context):
+                self._displaced = displaced
+                return
+            displaced.restore()
+        raise DeviceError(f"the EGL context could not be made current (EGL error {error:#x})")
 
     def __exit__(self, *exception: object) -> None:
         # A context left current could never be bound by another thread.
         self._egl.MakeCurrent(*self._previous)
+        if self._displaced:
+            self._displaced.restore()
+            self._displaced = None

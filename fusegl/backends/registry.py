@@ -21,7 +21,7 @@ BUILT_IN = {
     "current": "fusegl.backends.current:CurrentBackend",
 }
 
-Outcomes = dict[str, Device | DeviceError]
+Outcome = Device | DeviceError
 
 _lock = threading.RLock()  # a plug-in may ask for another device while it opens
 _open: dict[tuple[Hashable, str | None], Device] = {}  # by name or host context, and the shaders asked for
@@ -58,11 +58,12 @@ def get_device(spec: str | Device | None = None, *, shaders: str | None = None) 
         return device
 
 
-def attempts() -> Outcomes:
+def attempts() -> dict[str, Outcome]:
     """Every device, or the reason why it won't open. Those that were not open before are closed again."""
     refuse_if_forked()
     with _lock, _trying():
-        return dict(_attempts("", _shaders(None)))
+        shaders = _shaders(None)
+        return {name: outcome for family in _listed() for name, outcome in _attempts(family, None, shaders)}
 
 
 def _shaders(asked: str | None) -> str | None:
@@ -83,21 +84,25 @@ def _trying() -> Iterator[set[Device]]:
     try:
         yield kept
     finally:
-        for device in set(_open.values()) - kept:
+        for device in set(_open.values()) - kept - set(_chosen.values()):
             device.close()
 
 
 def _best(spec: str, shaders: str | None) -> Device:
+    families, index = _parse(spec)
     opened: list[Device] = []
     failures = ""
     with _trying() as kept:
-        for name, outcome in _attempts(spec, shaders):
-            if isinstance(outcome, DeviceError):
-                failures += f"\n  {name}: {outcome}"
-                continue
-            opened.append(outcome)
-            if not outcome.software and outcome.shaders == (shaders or "compute"):
-                break
+        for family in families:
+            for name, outcome in _attempts(family, index, shaders):
+                if isinstance(outcome, DeviceError):
+                    failures += f"\n  {name}: {outcome}"
+                    continue
+                opened.append(outcome)
+                if not outcome.software and outcome.shaders == (shaders or "compute"):
+                    break
+            if not all(device.software for device in opened):
+                break  # another backend would only lead to the same hardware
         if not opened:
             raise DeviceError(f"no device could be opened:{failures}")
         kept.add(device := min(opened, key=_rank))
@@ -111,32 +116,37 @@ def _warn_once(renderer: str) -> None:
     logging.getLogger("fusegl").warning("fusegl found no GPU, and runs on the software renderer %s", renderer)
 
 
-def _attempts(spec: str, shaders: str | None) -> Iterator[tuple[str, Device | DeviceError]]:
-    """Opens the devices that a spec may mean, one at a time."""
-    listed = [name for name in _entry_points() if name != "current"]
-    parts = re.fullmatch(r"([^:]*)(?::([0-9]+))?", spec)
-    if not parts or (spec and parts[1] not in listed):
+def _parse(spec: str) -> tuple[list[str], int | None]:
+    """The backends that a spec may mean, and the index if it has one."""
+    if not spec:
+        return _listed(), None
+    parts = re.fullmatch(r"([^:]+)(?::([0-9]+))?", spec)
+    if not parts or parts[1] not in _listed():
         raise DeviceError(
             f"unknown device {spec!r}: a spec is {', '.join(map(repr, _entry_points()))}, or one like 'egl:1'"
         )
-    for family in [parts[1]] if spec else listed:
+    return [parts[1]], int(parts[2]) if parts[2] else None
+
+
+def _attempts(family: str, only: int | None, shaders: str | None) -> Iterator[tuple[str, Outcome]]:
+    """Opens a backend's devices, one at a time."""
+    try:
+        backend = _backend(family)
+        indices = range(backend.count())
+        if not indices:
+            raise DeviceError("it has no devices")
+    except Exception as error:
+        yield family, _failure(error)
+        return
+    if only is not None and only not in indices:
+        raise DeviceError(f"there is no device '{family}:{only}': the last is '{family}:{indices[-1]}'")
+    for index in indices if only is None else [only]:
+        name = f"{family}:{index}"
         try:
-            backend = _backend(family)
-            indices = range(backend.count())
-            if not indices:
-                raise DeviceError("it has no devices")
+            outcome: Outcome = _device(name, backend, index, name, shaders)
         except Exception as error:
-            yield family, _failure(error)
-            continue
-        if parts[2] and int(parts[2]) not in indices:
-            raise DeviceError(f"there is no device {spec!r}: the last is '{family}:{indices[-1]}'")
-        for index in [int(parts[2])] if parts[2] else indices:
-            name = f"{family}:{index}"
-            try:
-                outcome: Device | DeviceError = _device(name, backend, index, name, shaders)
-            except Exception as error:
-                outcome = _failure(error)
-            yield name, outcome
+            outcome = _failure(error)
+        yield name, outcome
 
 
 def _failure(error: Exception) -> DeviceError:
@@ -159,6 +169,10 @@ def _device(name: str, backend: Any, index: int, key: Hashable, shaders: str | N
     if known is not device:
         device.close()
     return known
+
+
+def _listed() -> list[str]:
+    return [name for name in _entry_points() if name != "current"]
 
 
 @cache
