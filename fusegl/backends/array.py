@@ -1,5 +1,9 @@
 """Data that stays on a device."""
 
+import ctypes
+import math
+import operator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,10 +12,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from fusegl.backends.device import Device
 from fusegl.backends.memory import Lease
 from fusegl.backends.registry import get_device
-from fusegl.errors import LimitError
+from fusegl.backends.transfer import Transfer
+from fusegl.errors import DeviceError, LimitError
 from fusegl.ir import dtypes
 from fusegl.ir.graph import Shape
-from fusegl.ir.spec import Shaped, loses_meaning
+from fusegl.ir.spec import Shaped, as_shape, loses_meaning
 
 
 class Array(Shaped):
@@ -20,6 +25,45 @@ class Array(Shaped):
     def __init__(self, device: Device, lease: Lease, shape: Shape, dtype: np.dtype) -> None:
         self.device, self.shape, self.dtype = device, shape, dtype
         self._lease = lease
+
+    @staticmethod
+    def from_buffer(
+        buffer: Any,
+        shape: int | Iterable[int],
+        dtype: DTypeLike,
+        *,
+        offset: int = 0,
+        device: str | Device = "current",
+    ) -> "Array":
+        """A copy of what a GL buffer holds, in C order, from the byte `offset` on.
+
+        Here and below, a GL object is given by its name, or as anything with the name in `.glo`.
+        """
+        name, offset = _name(buffer), operator.index(offset)
+        return _filled(device, shape, dtype, lambda transfer: transfer.from_buffer(name, offset))
+
+    @staticmethod
+    def from_texture(
+        texture: Any, shape: Iterable[int], dtype: DTypeLike, *, device: str | Device = "current"
+    ) -> "Array":
+        """A copy of a 2-D texture. `shape` is its (height, width) or (height, width, channels)."""
+        name = _name(texture)
+        return _filled(device, shape, dtype, lambda transfer: transfer.from_texture(name))
+
+    def to_buffer(self, buffer: Any = None, *, offset: int = 0) -> int:
+        """Copies the array into a GL buffer, by default a new one that is the caller's. Returns its name."""
+        name, offset = None if buffer is None else _name(buffer), operator.index(offset)
+        with _hosted(self.device)._use:
+            return self._transfer().to_buffer(name, offset)
+
+    def to_texture(self, texture: Any = None) -> int:
+        """Copies the array into a 2-D texture, by default a new one that is the caller's. Returns its name."""
+        name = None if texture is None else _name(texture)
+        with _hosted(self.device)._use:
+            return self._transfer().to_texture(name)
+
+    def _transfer(self) -> Transfer:
+        return Transfer(self.device, self._lease, self.shape, self.dtype)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
@@ -43,7 +87,7 @@ class Array(Shaped):
         )
 
     def __reduce__(self) -> Any:
-        return to_device, (np.asarray(self), self.device.name)
+        return to_device, (np.asarray(self), self.device)
 
     def __deepcopy__(self, memo: Any) -> "Array":
         with self.device._use:
@@ -61,15 +105,52 @@ def to_device(x: ArrayLike, device: str | Device | None = None) -> Array:
     if reason := loses_meaning(type(x)):
         raise TypeError(reason)
     array = np.asarray(x)
-    if not dtypes.is_supported(array.dtype):
-        raise TypeError(
-            f"dtype {array.dtype} is not supported. fusegl computes with {dtypes.SUPPORTED_NAMES}."
-        )
-    if array.nbytes > (limit := target._limits.array_bytes):
-        raise LimitError(
-            f"the array takes {array.nbytes:,} bytes, more than the {limit:,} that one array may hold"
-        )
+    _check_fits(target, array.shape, array.dtype)
     with target._use:
         lease = target._memory.upload(array)
         target._gl.check("uploading an array")
     return Array(target, lease, array.shape, array.dtype)
+
+
+def _check_fits(device: Device, shape: Shape, dtype: np.dtype) -> int:
+    """Returns the number of bytes."""
+    if not dtypes.is_supported(dtype):
+        raise TypeError(f"dtype {dtype} is not supported. fusegl computes with {dtypes.SUPPORTED_NAMES}.")
+    nbytes, limit = math.prod(shape) * dtype.itemsize, device._limits.array_bytes
+    if nbytes > limit:
+        raise LimitError(f"the array takes {nbytes:,} bytes, more than the {limit:,} that one array may hold")
+    return nbytes
+
+
+def _filled(
+    device: str | Device, shape: int | Iterable[int], dtype: DTypeLike, fill: Callable[[Transfer], None]
+) -> Array:
+    target, shape, dtype = _hosted(get_device(device)), as_shape(shape), np.dtype(dtype)
+    nbytes = _check_fits(target, shape, dtype)
+    if not dtype.isnative:
+        raise TypeError(f"OpenGL's data is in the machine's own byte order, and dtype {dtype} is not")
+    with target._use:
+        array = Array(target, target._memory.allocate(nbytes), shape, dtype)
+        fill(array._transfer())
+    return array
+
+
+def _hosted(device: Device) -> Device:
+    if not device._guard:
+        raise DeviceError(
+            f"the device {device.name} has a context of its own, which can't reach an application's buffers "
+            "and textures. Use device='current'."
+        )
+    return device
+
+
+def _name(gl_object: Any) -> int:
+    name = getattr(gl_object, "glo", gl_object)
+    name = name.value if isinstance(name, ctypes.c_uint) else name
+    if isinstance(name, bool) or not isinstance(name, int | np.integer):
+        raise TypeError(
+            f"expected the name of a GL object, or something with one in `.glo`, not {gl_object!r}"
+        )
+    if not 0 < name < 1 << 32:
+        raise ValueError(f"{name} is not the name of a GL object")
+    return int(name)

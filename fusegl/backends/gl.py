@@ -6,34 +6,22 @@ checks are switched for the whole process, so we leave both alone and call `chec
 """
 
 import ctypes
+import re
 from collections import deque
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from itertools import count
 from typing import Any
 
 from fusegl.errors import DeviceError, LimitError
 
-_VERSIONS = (
-    "1_0",
-    "1_1",
-    "1_2",
-    "1_3",
-    "1_4",
-    "1_5",
-    "2_0",
-    "2_1",
-    "3_0",
-    "3_1",
-    "3_2",
-    "3_3",
-    "4_0",
-    "4_1",
-    "4_2",
-    "4_3",
+_MINORS = {1: 5, 2: 1, 3: 3, 4: 3}  # the last that is needed, of each major version
+_MODULES = (
+    *(f"VERSION.GL_{major}_{minor}" for major, last in _MINORS.items() for minor in range(last + 1)),
+    "AMD.pinned_memory",
+    "ARB.clip_control",
 )
-_MODULES = (*(f"VERSION.GL_{version}" for version in _VERSIONS), "AMD.pinned_memory")
 
 
 @cache
@@ -93,6 +81,41 @@ class GL:
         else:
             self.glGetInteger64i_v(name, index, ctypes.byref(value))
         return value.value
+
+    def integers(self, name: int) -> list[int]:
+        """Four, of which a shorter value fills the first."""
+        values = (ctypes.c_int * 4)()
+        self.glGetIntegerv(name, values)
+        return values[:]
+
+    def floats(self, name: int, index: int | None = None) -> list[float]:
+        values = (ctypes.c_float * 4)()
+        if index is None:
+            self.glGetFloatv(name, values)
+        else:
+            self.glGetFloati_v(name, index, values)
+        return values[:]
+
+    def parameter(self, getter: Callable[..., None], *which: int, wide: bool = False) -> int:
+        value = ctypes.c_int64() if wide else ctypes.c_int()
+        getter(*which, ctypes.byref(value))
+        return value.value
+
+    @cached_property
+    def is_es(self) -> bool:
+        return self.string(self.GL_VERSION).startswith("OpenGL ES")
+
+    @cached_property
+    def version(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.string(self.GL_VERSION))[:2]))
+
+    @cached_property
+    def is_compatibility(self) -> bool:
+        """Whether the fixed functions of old OpenGL are there."""
+        return (
+            not self.is_es
+            and not self.integer(self.GL_CONTEXT_PROFILE_MASK) & self.GL_CONTEXT_CORE_PROFILE_BIT
+        )
 
     def string(self, name: int) -> str:
         return ctypes.string_at(self.glGetString(name)).decode()

@@ -10,13 +10,15 @@ class State:
 
     def __init__(self, gl: GL, textures: int) -> None:
         self._gl = gl
+        # Each unit has one buffer texture, which is pointed at the buffer to read.
+        self.texture_names = [gl.generate(gl.glGenTextures) for _ in range(textures)]
+        self.forget()
+
+    def forget(self) -> None:
+        """To be called when someone else may have used the context."""
         self._program = -1
         self._blocks: dict[int, tuple[int, ...]] = {}
         self._textures: dict[int, tuple[int, ...]] = {}
-        # Each unit keeps one buffer texture, which is pointed at the buffer to read.
-        for unit in range(textures):
-            gl.glActiveTexture(gl.GL_TEXTURE0 + unit)
-            gl.glBindTexture(gl.GL_TEXTURE_BUFFER, gl.generate(gl.glGenTextures))
 
     def use(self, program: Program) -> None:
         if program.serial != self._program:
@@ -36,5 +38,7 @@ class State:
             gl, size = self._gl, min(size, buffer.capacity - offset)
             texel = gl.GL_RGBA32UI if words == 4 else gl.GL_R32UI
             gl.glActiveTexture(gl.GL_TEXTURE0 + unit)
+            if unit not in self._textures:
+                gl.glBindTexture(gl.GL_TEXTURE_BUFFER, self.texture_names[unit])
             gl.glTexBufferRange(gl.GL_TEXTURE_BUFFER, texel, buffer.name, offset, size)
             self._textures[unit] = wanted
