@@ -57,7 +57,7 @@ class Array(Shaped):
             return self._transfer().to_buffer(name, offset)
 
     def to_texture(self, texture: Any = None) -> int:
-        """Copies the array into a 2-D texture, by default a new one that is the caller's. Returns its name."""
+        """Copies the array into a 2-D texture, by default a new one, the caller's. Returns its name."""
         name = None if texture is None else _name(texture)
         with _hosted(self.device)._use:
             return self._transfer().to_texture(name)

@@ -156,7 +156,7 @@ class Transfer:
         size = gl.parameter(gl.glGetBufferParameteri64v, gl.GL_COPY_READ_BUFFER, gl.GL_BUFFER_SIZE, wide=True)
         if not 0 <= offset <= size - self._nbytes:
             raise ValueError(
-                f"buffer {name} has {size:,} bytes, and the array needs {self._nbytes:,} from offset {offset:,}"
+                f"buffer {name} has {size:,} bytes; the array needs {self._nbytes:,} at offset {offset:,}"
             )
 
     def _copy(self, source: int, start: int, target: int, offset: int) -> None:

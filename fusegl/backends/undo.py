@@ -18,7 +18,7 @@ class Undo:
 
     def __init__(self, gl: GL) -> None:
         self._gl = gl
-        self._calls: list[tuple[Callable[..., None], tuple[Any, ...]]] = []
+        self._calls: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -28,7 +28,7 @@ class Undo:
             function, args = self._calls.pop()
             function(*args)
 
-    def later(self, function: Callable[..., None], *args: Any) -> None:
+    def later(self, function: Callable[..., object], *args: Any) -> None:
         self._calls.append((function, args))
 
     def cancel(self) -> None:
