@@ -60,7 +60,7 @@ def inputs(types: list[np.dtype], count: int) -> list[np.ndarray]:
     ]
 
 
-def ulps(got: np.ndarray, exact: np.ndarray, scale: Any = 0) -> np.ndarray:
+def ulps(got: np.ndarray, exact: np.ndarray, scale: Any = 0, flushes: bool = False) -> np.ndarray:
     """The error in units of the last place; infinite for a wrong NaN, infinity or sign of zero."""
     info = np.finfo(got.dtype)
     with np.errstate(all="ignore"):
@@ -71,6 +71,8 @@ def ulps(got: np.ndarray, exact: np.ndarray, scale: Any = 0) -> np.ndarray:
     error[np.isinf(rounded) & (got == rounded) | np.isnan(got) & np.isnan(exact)] = 0
     if got.dtype != np.float16:
         error[(got == 0) & (abs(exact) < info.tiny)] = 0  # subnormals may flush
+        with np.errstate(invalid="ignore"):
+            error[flushes & (abs(got - exact) < 2 * info.tiny)] = 0  # on the way, too
     error[(exact == 0) & (got == 0) & (np.signbit(got) != np.signbit(exact)) & (scale == 0)] = np.inf
     return error
 
@@ -107,7 +109,12 @@ def worst_error(
     for function, args in _cases(op, dtype, count):
         # Near its zero crossing logaddexp cancels, in NumPy too.
         scale = np.nan_to_num(abs(np.maximum(*args)), posinf=0) if op.name.startswith("logaddexp") else 0
-        error = ulps(fusegl.jit(function, device=device)(*args), _exact(op, args), scale)
+        error = ulps(
+            fusegl.jit(function, device=device)(*args),
+            _exact(op, args),
+            scale,
+            fusegl.get_device(device).shaders == "fragment",
+        )
         worst.append((float(error.max()), str([arg[error.argmax()] for arg in args])))
     return max(worst)
 

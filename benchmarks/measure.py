@@ -38,7 +38,7 @@ def geometric_mean(values: Iterable[float]) -> float:
 def finished(function: Callable[..., Any], *args: Any) -> Any:
     """A call on resident data returns before the device has done."""
     result = function(*args)
-    device = fusegl.get_device()
+    device = args[0].device
     with device._use:
         device._gl.glFinish()
     return result

@@ -25,7 +25,7 @@ from benchmarks.measure import (
 )
 from benchmarks.peers import MAKERS
 from benchmarks.programs import ODD_SHARE, PROGRAMS, TARGETS, heat_inplace, odd
-from benchmarks.workloads import ELEMENTWISE, MATMUL, add_elu_sigmoid, mandelbrot, normal
+from benchmarks.workloads import ELEMENTWISE, MATMUL, WORKLOADS, add_elu_sigmoid, mandelbrot, normal
 from examples.char_rnn import generate
 
 wrong: list[str] = []
@@ -181,6 +181,24 @@ def loops_and_layers() -> None:
     print_table("A 3x3 convolution of 64 channels at 56x56", ["", "GFLOP/s", "of matmul", "target"], rows)
 
 
+def fragment_shaders() -> None:
+    devices = {shaders: fusegl.get_device(shaders=shaders) for shaders in ("compute", "fragment")}
+    rows = []
+    for name, (function, make, _) in WORKLOADS.items():
+        args, jitted, most = make(), fusegl.jit(function), 2 if name in ELEMENTWISE else 4
+        want, calls = function(*args), {}
+        for shaders, device in devices.items():
+            resident = [fusegl.to_device(arg, device) for arg in args]
+            calls[shaders] = checked(
+                f"{name} by {shaders} shaders", partial(finished, jitted, *resident), want
+            )
+        compute, fragment = best_times(calls, 8).values()
+        cells = f"{compute * 1e3:.1f}", f"{fragment * 1e3:.1f}", f"{fragment / compute:.2f}"
+        kernels = len(jitted.lower(*resident).kernels)
+        rows.append([name, *cells, str(kernels), f"{most}: {verdict(fragment <= most * compute)}"])
+    print_table("Milliseconds on resident data", ["", *devices, "ratio", "kernels", "target"], rows)
+
+
 def resized(args: tuple[np.ndarray, ...], how: str) -> list[np.ndarray]:
     """The large arguments with odd extents, or ten times as long."""
     if how == "odd":
@@ -276,7 +294,16 @@ def overhead() -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (elementwise, whole_programs, scale, long_loops, loops_and_layers, overhead, first_calls)
+    for section in (
+        elementwise,
+        whole_programs,
+        scale,
+        long_loops,
+        loops_and_layers,
+        fragment_shaders,
+        overhead,
+        first_calls,
+    )
 }
 
 

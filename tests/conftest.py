@@ -1,7 +1,16 @@
 import pytest
 
 from fusegl.backends.program import Programs
-from tests.helpers import FRAGMENT, GPU_LIKE, TINY, TINY_FRAGMENT, TINY_GPU, device_with, validate_glsl
+from tests.helpers import (
+    FRAGMENT,
+    GPU_LIKE,
+    TINY,
+    TINY_FRAGMENT,
+    TINY_GPU,
+    device_with,
+    has_doubles,
+    validate_glsl,
+)
 
 CLASSES = {
     "default": None,
@@ -21,6 +30,8 @@ def pytest_addoption(parser):
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     items[:] = items[:: config.getoption("sample")]
+    for item in items if not has_doubles() else ():
+        item.add_marker(pytest.mark.filterwarnings("ignore::fusegl.PrecisionWarning"))
 
 
 @pytest.fixture(params=CLASSES)

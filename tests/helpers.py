@@ -38,6 +38,15 @@ def device_with(limits):
     return fusegl.Device("egl:test", EGLContext(int(fusegl.get_device().name.split(":")[1])), limits)
 
 
+def has_doubles():
+    return fusegl.get_device()._limits.float64
+
+
+def _has_subnormals(x):
+    """llvmpipe's fragment shaders flush them, but for float16's."""
+    return x.itemsize > 2 and np.any((x != 0) & (abs(x) < np.finfo(x.dtype).tiny))
+
+
 def assert_same(got, want, rtol=None, atol=0.0):
     """The same structure, types, shapes and dtypes. Without `rtol`, the same values and signs of zero."""
     assert type(got) is type(want)
@@ -50,6 +59,19 @@ def assert_same(got, want, rtol=None, atol=0.0):
             assert_same(*pair, rtol, atol)
     elif not isinstance(want, np.ndarray | np.generic):
         assert got == want or (got != got and want != want)
+    elif want.dtype == np.float64 and not has_doubles():
+        assert got.dtype == want.dtype
+        with np.errstate(over="ignore"):
+            assert_same(
+                got.astype(np.float32),
+                want.astype(np.float32),
+                max(rtol or 0, 1e-5),
+                atol and max(atol, 1e-6),
+            )
+    elif want.dtype.kind == "f" and fusegl.get_device().shaders == "fragment" and _has_subnormals(want):
+        assert_same(
+            *(np.where(abs(want) < np.finfo(want.dtype).tiny, 0, each) for each in (got, want)), rtol, atol
+        )
     elif want.dtype.kind == "f" and rtol is not None:
         rtol = max(rtol, 4 * np.finfo(want.dtype).eps)
         np.testing.assert_allclose(got, want, rtol=rtol, atol=atol, strict=True)
@@ -68,7 +90,8 @@ def check(function, *args, rtol=None, atol=0.0, kernels=None, **options):
         got = jitted(*ours)
         assert_same(got, want, rtol, atol)
         assert_same(ours, theirs, rtol, atol)
-        if kernels is not None:
+        # A pixel writes one texel of each result, so fragment shaders may take more kernels.
+        if kernels is not None and fusegl.get_device(options.get("device")).shaders == "compute":
             assert len(jitted.lower(*args).kernels) == kernels
     return got
 

@@ -8,7 +8,10 @@ from fusegl.trace import trees
 from tests.cases import faults, programs
 from tests.helpers import GPU_LIKE, assert_same, device_with
 
-SCHEDULES = pytest.mark.parametrize("limits", [None, GPU_LIKE], ids=["default", "gpu-like"])
+CLASSES = (
+    {"default": None, "gpu-like": GPU_LIKE} if fusegl.get_device().shaders == "compute" else {"default": None}
+)
+SCHEDULES = pytest.mark.parametrize("limits", CLASSES.values(), ids=CLASSES)
 
 
 def assert_close(got, want):

@@ -9,7 +9,8 @@ import fusegl
 from benchmarks import accuracy
 from fusegl.ir import dtypes
 from fusegl.ir.ops import OPS
-from tests.helpers import assert_same, check
+from fusegl.trace import trees
+from tests.helpers import assert_same, check, has_doubles
 
 NOT_ELEMENTWISE_ON_NUMBERS = {"isnat", "matmul", "matvec", "vecdot", "vecmat"}
 UFUNCS = {each for each in vars(np).values() if isinstance(each, np.ufunc)}
@@ -18,10 +19,15 @@ UFUNCS = sorted((each for each in UFUNCS if each.__name__ not in NOT_ELEMENTWISE
 EITHER_ZERO = (np.maximum, np.minimum, np.fmax, np.fmin)
 
 
+# Without doubles, a float64's range and its last bits mean nothing: `test_float64_in_32_bits` takes over.
+FLOATS = dtypes.FLOATS if has_doubles() else dtypes.FLOATS[:2]
+DTYPES = [each for each in dtypes.SUPPORTED if each.kind != "f" or each in FLOATS]
+
+
 def loops(ufunc):
     letters = (signature.split("->")[0] for signature in ufunc.types)
     types = {tuple(map(np.dtype, each)) for each in letters}
-    return sorted((each for each in types if all(map(dtypes.is_supported, each))), key=str)
+    return sorted((each for each in types if all(dtype in DTYPES for dtype in each)), key=str)
 
 
 def name(value):
@@ -45,18 +51,29 @@ def test_ufunc_matches_numpy(ufunc, types):
         check(ufunc, *args, rtol=0 if ufunc in EITHER_ZERO else None)
 
 
+@pytest.mark.parametrize("ufunc", [u for u in UFUNCS if (dtypes.FLOAT32,) * u.nin in loops(u)], ids=name)
+def test_float64_in_32_bits(ufunc):
+    narrow = accuracy.inputs([dtypes.FLOAT32] * ufunc.nin, 200)
+    with np.errstate(all="ignore"):
+        wide = [each.astype(float) for each in narrow]
+        got, want = fusegl.jit(ufunc, precision=32)(*wide), fusegl.jit(ufunc)(*narrow)
+        for ours, theirs, like in zip(*map(trees.leaves, (got, want, ufunc(*wide))), strict=True):
+            assert ours.dtype == like.dtype
+            assert_same(ours.astype(theirs.dtype), theirs, 1e-6, 1e-37)
+
+
 @pytest.mark.parametrize("count", [20_000, pytest.param(500_000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("op", accuracy.ROUNDED, ids=lambda op: op.name)
 def test_accuracy(op, dtype, count):
     error, args = accuracy.worst_error(op, dtype, count)
     assert error <= op.ulp, args
 
 
-@pytest.mark.parametrize("source", dtypes.SUPPORTED, ids=str)
+@pytest.mark.parametrize("source", DTYPES, ids=str)
 def test_astype(source):
     (x,) = accuracy.inputs([source], 3000)
-    for target in dtypes.SUPPORTED:
+    for target in DTYPES:
         values = x
         if source.kind == "f" and target.kind in "iu":  # out of range, C leaves the result undefined
             info = np.iinfo(target)
@@ -68,20 +85,20 @@ def test_negative_floats_wrap_into_bytes():
     check(lambda x: (x.astype(np.uint8), x.astype(np.int8)), np.float32([-1.5, -200, 300.7, 255.9]))
 
 
-@pytest.mark.parametrize("first", dtypes.SUPPORTED, ids=str)
+@pytest.mark.parametrize("first", DTYPES, ids=str)
 def test_promotion(first):
     a = accuracy.special(first)[:, None]
-    others = [accuracy.special(second)[-2:] for second in dtypes.SUPPORTED]
+    others = [accuracy.special(second)[-2:] for second in DTYPES]
     check(lambda a, others: [(a + b, a < b, np.where(a > 1, a, b)) for b in others], a, others)
 
 
-@pytest.mark.parametrize("dtype", dtypes.SUPPORTED, ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_python_numbers_stay_weak(dtype):
     function = lambda x, s: (x + 1, x * 0.5, x * s, 3 - x, x / 300, x < 300, x == -1, x**2, x * True)
     check(function, accuracy.special(dtype), 0.25)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)
 @pytest.mark.parametrize("constant", [0.0, -0.0, 1.0, -1.0, np.inf, np.nan])
 def test_the_driver_folds_no_constant_wrongly(dtype, constant):
     ufuncs = [np.add, np.subtract, np.multiply, np.divide, np.remainder, np.copysign, np.less, np.equal]
@@ -109,13 +126,13 @@ IDENTITIES = {
 }
 
 
-@pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("name", IDENTITIES)
 def test_the_driver_assumes_no_false_identity(name, dtype):
     check(IDENTITIES[name], *accuracy.inputs([dtype, dtype], 100))
 
 
-@pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_constant_exponents(dtype):
     exponents = [-9, -8, -3, -2, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 5, 8, 9, 40]
     (x,) = accuracy.inputs([dtype], 3000)
@@ -123,7 +140,7 @@ def test_constant_exponents(dtype):
     check(lambda x: [x**n for n in exponents], x, rtol=16 * info.eps, atol=info.tiny)
 
 
-@pytest.mark.parametrize("dtype", dtypes.FLOATS, ids=str)
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_a_scalar_exponent_of_a_half_is_a_square_root(dtype):
     x = np.array([-np.inf, -0.0, 4], dtype)
     check(lambda x, y: (x**0.5, x**y, np.power(x, y)), x, 0.5)
@@ -171,7 +188,7 @@ def test_what_numpy_refuses_raises_numpys_error(function, dtype, error):
             each(np.ones(3, dtype))
 
 
-@pytest.mark.parametrize("dtype", [*dtypes.FLOATS, np.dtype("i1"), np.dtype("u2"), np.dtype("i8")], ids=str)
+@pytest.mark.parametrize("dtype", [*FLOATS, np.dtype("i1"), np.dtype("u2"), np.dtype("i8")], ids=str)
 def test_round_and_clip(dtype):
     x = (np.arange(-400, 400) * 0.125 + (50 if dtype.kind == "u" else 0)).astype(dtype)
     check(lambda x: [np.round(x), x.round(1), np.round(x, 2), np.around(x, -1)], x)

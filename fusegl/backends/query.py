@@ -1,7 +1,5 @@
 """Asks a context what it can do."""
 
-import re
-
 from fusegl.backends.gl import GL
 from fusegl.errors import DeviceError
 from fusegl.limits import Limits
@@ -10,7 +8,7 @@ from fusegl.limits import Limits
 def query(gl: GL, software: bool, shaders: str | None) -> Limits:
     """For "compute" or "fragment" shaders; by default the former, if there are any."""
     text = gl.string(gl.GL_VERSION)
-    is_es, version = text.startswith("OpenGL ES"), tuple(map(int, re.findall(r"\d+", text)[:2]))
+    is_es, version = gl.is_es, gl.version
     if version < ((3, 0) if is_es else (3, 3)):
         raise DeviceError(f"fusegl needs OpenGL 3.3 or OpenGL ES 3.0, and this context has {text}")
     computes = not is_es and version >= (4, 3)

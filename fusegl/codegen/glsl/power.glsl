@@ -150,13 +150,13 @@ real cbrt_T(real x) {
     return finite && x != 0.0 ? root : x;
 }
 
-// Sides above 2^this or below 2^-this are scaled by 2^(1.5 this), lest their squares leave the range.
-const int hypot_safe_exponent_f32 = 58;
+// Sides above 2^this or below 2^-this are scaled by 2^(2 this), lest a square that counts leave the range.
+const int hypot_safe_exponent_f32 = 48;
 const int hypot_safe_exponent_f64 = 480;
 
 real hypot_T(real x, real y) {
     real a = abs(x), b = abs(y), inf = inf_T();
-    real up = two_to_T(hypot_safe_exponent_T * 3 / 2), down = two_to_T(-(hypot_safe_exponent_T * 3 / 2));
+    real up = two_to_T(2 * hypot_safe_exponent_T), down = two_to_T(-2 * hypot_safe_exponent_T);
     bool huge = a + b > two_to_T(hypot_safe_exponent_T), tiny = a + b < two_to_T(-hypot_safe_exponent_T);
     real scale = huge ? down : (tiny ? up : 1.0), unscale = huge ? up : (tiny ? down : 1.0);
     precise real u = a * scale, v = b * scale;
