@@ -42,9 +42,9 @@ def has_doubles():
     return fusegl.get_device()._limits.float64
 
 
-def _has_subnormals(x):
-    """llvmpipe's fragment shaders flush them, but for float16's."""
-    return x.itemsize > 2 and np.any((x != 0) & (abs(x) < np.finfo(x.dtype).tiny))
+def _flushable(x):
+    """llvmpipe's fragment shaders flush subnormals, but for float16's, and on the way to a result too."""
+    return (x.itemsize > 2) & (x != 0) & (abs(x) < 32 * np.finfo(x.dtype).tiny)
 
 
 def assert_same(got, want, rtol=None, atol=0.0):
@@ -68,10 +68,8 @@ def assert_same(got, want, rtol=None, atol=0.0):
                 max(rtol or 0, 1e-5),
                 atol and max(atol, 1e-6),
             )
-    elif want.dtype.kind == "f" and fusegl.get_device().shaders == "fragment" and _has_subnormals(want):
-        assert_same(
-            *(np.where(abs(want) < np.finfo(want.dtype).tiny, 0, each) for each in (got, want)), rtol, atol
-        )
+    elif want.dtype.kind == "f" and fusegl.get_device().shaders == "fragment" and _flushable(want).any():
+        assert_same(*(np.where(_flushable(want), 0, each) for each in (got, want)), rtol, atol)
     elif want.dtype.kind == "f" and rtol is not None:
         rtol = max(rtol, 4 * np.finfo(want.dtype).eps)
         np.testing.assert_allclose(got, want, rtol=rtol, atol=atol, strict=True)

@@ -8,10 +8,7 @@ from fusegl.trace import trees
 from tests.cases import faults, programs
 from tests.helpers import GPU_LIKE, assert_same, device_with
 
-CLASSES = (
-    {"default": None, "gpu-like": GPU_LIKE} if fusegl.get_device().shaders == "compute" else {"default": None}
-)
-SCHEDULES = pytest.mark.parametrize("limits", CLASSES.values(), ids=CLASSES)
+SCHEDULES = pytest.mark.parametrize("limits", [None, GPU_LIKE], ids=["default", "gpu-like"])
 
 
 def assert_close(got, want):

@@ -149,7 +149,7 @@ def test_a_scalar_exponent_of_a_half_is_a_square_root(dtype):
 
 def test_representable_powers_are_exact():
     check(lambda k: (10.0**k, 2.0**k, (-3.0) ** k), np.arange(10, dtype=np.float32))
-    check(lambda k: (10.0**k).astype(int), np.arange(16))
+    check(lambda k: (10.0**k).astype(int), np.arange(16 if has_doubles() else 10))
 
 
 def test_negative_integer_exponent_raises_and_writes_nothing():

@@ -6,13 +6,21 @@ import numpy as np
 import pytest
 
 import fusegl
-from tests.helpers import GPU_LIKE, TINY, TINY_GPU, check, device_with
+from tests.helpers import FRAGMENT, GPU_LIKE, TINY, TINY_FRAGMENT, TINY_GPU, check, device_with
 from tests.test_random_whole_programs import Choices
 
 SHAPES = [(), (1,), (4,), (5,), (8,), (37,), (300,), (4, 4), (5, 8), (8, 5), (33, 4), (5, 1), (3, 4, 8)]
 DTYPES = ["u1", "i2", "i4", "i8", "f4", "f4", "f4", "f8"]
 # A gather or a reduction needs its whole source in reach, so only the other limits are tiny.
-LIMITS = [None, None, GPU_LIKE, replace(TINY, texels=1 << 20), replace(TINY_GPU, block_bytes=1 << 18)]
+LIMITS = [
+    None,
+    None,
+    GPU_LIKE,
+    FRAGMENT,
+    TINY_FRAGMENT,
+    replace(TINY, texels=1 << 20),
+    replace(TINY_GPU, block_bytes=1 << 18),
+]
 
 
 def pick(rng, items):

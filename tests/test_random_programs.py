@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.helpers import GPU_LIKE, TINY, TINY_GPU, check, device_with
+from tests.helpers import FRAGMENT, GPU_LIKE, TINY, TINY_FRAGMENT, TINY_GPU, check, device_with
 
 # Exact ones only, so that any difference is a fault.
 STEPS = [
@@ -61,7 +61,7 @@ def test_random_programs(examples):
         database=None,
         suppress_health_check=list(HealthCheck),
     )
-    @given(programs(), st.sampled_from([None, GPU_LIKE, TINY, TINY_GPU]))
+    @given(programs(), st.sampled_from([None, GPU_LIKE, TINY, TINY_GPU, FRAGMENT, TINY_FRAGMENT]))
     def run(program, limits):
         function, args = program
         for fuse in (True, False):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.helpers import GPU_LIKE, TINY, TINY_GPU, check, device_with
+from tests.helpers import FRAGMENT, GPU_LIKE, TINY, TINY_FRAGMENT, TINY_GPU, check, device_with
 
 
 def box(rng, shape):
@@ -103,7 +103,7 @@ SHAPES = [
     (17, 9, 3),
 ]
 # A gather or a reduction needs its whole source in reach, so only the other limits are tiny.
-SMALL = [replace(TINY, texels=1 << 20), replace(TINY_GPU, block_bytes=1 << 18)]
+SMALL = [replace(TINY, texels=1 << 20), replace(TINY_GPU, block_bytes=1 << 18), FRAGMENT, TINY_FRAGMENT]
 DTYPES = ["u1", "i2", "i4", "i8", "f4", "f4", "f8"]
 
 

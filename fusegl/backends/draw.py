@@ -73,7 +73,7 @@ class Draw:
         if self._numbers:
             gl.glUniform2uiv(uniforms["numbers"], len(self._numbers), call.words(self._numbers))
         if not self._drawing.points:
-            gl.glDrawArrays(gl.GL_TRIANGLE_STRIP, 0, 4)
+            gl.glDrawArrays(gl.GL_TRIANGLE_STRIP, 0, 4 if self._base else 3)
             return
         # Each draw writes one lane of the texels, and leaves their other words alone.
         words = self._writes[0].dtype.itemsize // 4

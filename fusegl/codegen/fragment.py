@@ -13,7 +13,7 @@ from fusegl.codegen.plan import Drawing
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.shader import LOOP_PROBE, assemble
 from fusegl.codegen.texels import grid
-from fusegl.codegen.tiles import PLACE
+from fusegl.codegen.tiles import PIXEL, PLACE
 from fusegl.fusion.group import Group
 from fusegl.limits import TEXEL, Limits
 
@@ -23,10 +23,14 @@ _PRECISE = re.compile(r"(?m)^( *)precise (\w+) ([^;]*);")
 def drawing(group: Group, lowered: Lowered, schedule: Schedule, limits: Limits) -> Drawing:
     viewport = grid(next(iter(group.writes)).nbytes, limits)
     kind = group.target.attr if group.target else ""
-    pixel = "(int(gl_FragCoord.y) << out0_shift) + int(gl_FragCoord.x)"
+    pixel, position = f"ivec2 {PIXEL} = ivec2(gl_FragCoord.xy);", f"({PIXEL}.y << out0_shift) + {PIXEL}.x"
     start = {
-        "": [f"int {PLACE} = {pixel};"],
-        "run": [f"int {PLACE} = {pixel} - given;", f"if (uint({PLACE}) >= {lowered.tiles.count}u) discard;"],
+        "": [pixel, f"int {PLACE} = {position};"],
+        "run": [
+            pixel,
+            f"int {PLACE} = {position} - given;",
+            f"if (uint({PLACE}) >= {lowered.tiles.count}u) discard;",
+        ],
         "set": [f"int {PLACE} = given;"],
     }[kind]
     end = [f"out{number} = {texel};" for number, texel in enumerate(lowered.texels)]
@@ -53,11 +57,13 @@ def drawing(group: Group, lowered: Lowered, schedule: Schedule, limits: Limits) 
         return "\n".join(lines)
 
     statements = [*start, "", *lowered.body.root.text(), "", *end]
-    *sources, names = assemble(lowered, head, statements, "discard;", schedule.quick)
+    *sources, names = assemble(
+        lowered, head, statements, f"if ({PLACE} < end_place) discard;", schedule.quick
+    )
     source, full_source = (
         each if _has_precise(limits) else _without_precise(each) for each in map(str, sources)
     )
-    known = {"out0_shift": _shift(viewport[0])}
+    known = {"out0_shift": _shift(viewport[0]), "end_place": lowered.tiles.count}
     for node, reader in lowered.readers.items():
         known[f"{reader.name}_start"], known[f"{reader.name}_size"] = reader.start, node.size
         known[f"{reader.name}_shift"] = _shift(grid(node.nbytes, limits)[0])
@@ -81,9 +87,9 @@ def version(limits: Limits) -> str:
 
 
 def cover(limits: Limits) -> str:
-    """The vertex shader of a strip that covers the viewport."""
+    """The vertex shader of a triangle that covers the viewport. Two would cut llvmpipe's tiles in half."""
     corner = "vec2(gl_VertexID & 1, gl_VertexID >> 1)"
-    return f"{version(limits)}\n\nvoid main() {{ gl_Position = vec4(2.0 * {corner} - 1.0, 0.0, 1.0); }}\n"
+    return f"{version(limits)}\n\nvoid main() {{ gl_Position = vec4(4.0 * {corner} - 1.0, 0.0, 1.0); }}\n"
 
 
 def _placed(group: Group, lowered: Lowered, viewport: tuple[int, int], limits: Limits) -> str:

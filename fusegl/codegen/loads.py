@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.ssa import Body
+from fusegl.codegen.tiles import PIXEL, PLACE
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index
 from fusegl.limits import TEXEL, Limits
@@ -18,7 +19,10 @@ class Reader:
     anywhere in a texel fetches one texel more, and shifts the words into place.
     """
 
-    def __init__(self, name: str, node: Node, indices: Iterable[Index], limits: Limits) -> None:
+    def __init__(
+        self, name: str, node: Node, indices: Iterable[Index], limits: Limits, same_grid: bool
+    ) -> None:
+        self._same_grid = same_grid  # it lies in its texture as the kernel's results do
         self.name, self.dtype, self._texture = name, node.dtype, limits.texture_reads
         self.offsets = {index * node.dtype.itemsize for index in indices}  # in bytes
         self._may_stray = any(offset.low < 0 or offset.high + TEXEL > node.nbytes for offset in self.offsets)
@@ -82,6 +86,8 @@ class Reader:
 
     def _fetch(self, index: Index) -> str:
         position = index - self.start + Index.opaque(f"{self.name}_start")
+        if self._is_2d and self._same_grid and str(index) == PLACE:
+            return f"texelFetch({self.name}, {PIXEL}, 0)"
         if self._is_2d:  # a row's last pixels may lie past the end too
             texel = f"min(uint({position}), uint({self.name}_last))"
             return f"fetch({self.name}, int({texel}), {self.name}_shift)"

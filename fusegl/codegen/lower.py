@@ -61,10 +61,12 @@ class Lowered:
         for node in group.reads:
             # The tile's own coordinates may rule out a read that the group has; it is bound all the same.
             indices = [flatten(coords, node.shape) for coords in self._needed[node]] or [Index()]
-            self.readers[node] = Reader(f"in{len(self.readers)}", node, indices, limits)
+            same_grid = not group.target and node.nbytes == next(iter(group.writes)).nbytes
+            self.readers[node] = Reader(f"in{len(self.readers)}", node, indices, limits, same_grid)
         built_in = (node for node in group.nodes if isinstance(node.attr, Op) and not node.attr.snippet)
         templates = (self._template(node, node.attr) for node in built_in)
-        self._masks_loads = (schedule.quick and any(map(_has_hard_case, templates))) or any(
+        overhangs = not limits.fragment or math.prod(group.shape) % schedule.flat > 0
+        self._masks_loads = (schedule.quick and overhangs and any(map(_has_hard_case, templates))) or any(
             node.op in ("snippet", "kernel") and node.attr.snippet.has_loop for node in group.nodes
         )
         for node in group.nodes:

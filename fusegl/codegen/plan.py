@@ -127,7 +127,7 @@ def _stages_text(stages: list[Stage], kernels: dict[Group, Kernel]) -> list[str]
             how = (
                 f"while {stage.control!r}"
                 if stage.control in stage.nexts
-                else f"{stage.loop.trips or stage.control!r} times"
+                else f"{stage.control or stage.loop.trips!r} times"
             )
             lines += ["", f"repeat {how}" + (f"  # {stage.loop.line.brief}" if stage.loop.line else "")]
             lines += (f"  {node_text(carry)}, then {value!r}" for carry, value in stage.nexts.items())

@@ -32,7 +32,10 @@ def assemble(
 ) -> Shader:
     """`head` writes the declarations, given the length of `launch` and the names in use."""
     everything = statements + [line for lines in lowered.functions.values() for line in lines]
-    used = ("nothing" if name == ZERO else name for name in names(everything))
+    has_hard_case = quick and "hard_case" in library.link("\n".join(everything), quick=True)
+    used = (
+        "nothing" if name == ZERO else name for name in names(everything + [on_hard_case] * has_hard_case)
+    )
     launch = tuple(filter(_LAUNCH.fullmatch, dict.fromkeys(used)))
 
     def function(signature: str, lines: list[str]) -> str:

@@ -11,6 +11,7 @@ from fusegl.ir.graph import Shape
 from fusegl.ir.index import Coords, Index, unflatten
 
 PLACE = "place"  # the number of the invocation, or of its work group if that works together
+PIXEL = "pixel"  # the same in two dimensions, in a fragment shader
 MEMBER = "member"  # an invocation's number in its work group
 
 

@@ -82,7 +82,7 @@ def _is_broadcast(view: Node) -> bool:
 
 def _fits(loop: Loop, body: list[Node], limits: Limits) -> bool:
     outside = {arg for node in body for arg in node.args}.difference(body)
-    reads = sum(node.op not in ("const", "scalar", "index") for node in outside)
+    reads = sum(node.op not in ("const", "scalar", "index", "step", "slot") for node in outside)
     return (
         reads <= (limits.textures if limits.texture_reads else limits.blocks - 3)
         and sum(node.op == "scalar" for node in outside) <= 100

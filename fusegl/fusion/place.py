@@ -148,10 +148,12 @@ class Placement:
         level = max([*readers, *map(self._lowest_level, needs)])
         endings = {node: Ending.of(node.args) for node in reversed(needs)}
         nexts = {carry: value for each in endings.values() for carry, value in each.nexts.items()}
-        control = None if loop.trips else next(iter(endings.values())).control
+        control = next(iter(endings.values())).control
         finals = {node: each.subject for node, each in endings.items() if node.op == "final"}
         stacks = [node for node in endings if node.op == "stack"]
-        repeat = self.repeats[loop] = Repeat(loop, level, control, nexts, finals, stacks)
+        repeat = self.repeats[loop] = Repeat(
+            loop, level, None if loop.trips and not control.varies else control, nexts, finals, stacks
+        )
         for node in (*repeat.inputs, *nexts.values()):
             self._carried[node] = max(self._before(repeat, node.loop), self._carried.get(node, 0))
         for node, each in needs.items():

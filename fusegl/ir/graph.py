@@ -62,7 +62,7 @@ class Line(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Loop:
     parent: "Loop | None"
-    trips: int | None  # None if only the device knows
+    trips: int | None  # the most passes that it makes; None if only the device knows
     line: Line | None
 
 
