@@ -27,11 +27,13 @@ class Reader:
         self.offsets = {index * node.dtype.itemsize for index in indices}  # in bytes
         self._may_stray = any(offset.low < 0 or offset.high + TEXEL > node.nbytes for offset in self.offsets)
         self._origins: dict[Index, Index] = {}  # for each load, the byte at which its run starts
+        self._lone: set[Index] = set()  # the runs of one element, which never goes on into another word
         wide = []
         for run in runs(self.offsets, TEXEL):
             # Start from the boundary before it, if its distance from one is always the same.
             known = next(size for size in (TEXEL, 4, 1) if run[0].step % size == 0)
             self._origins.update(dict.fromkeys(run, run[0] - run[0].constant % known))
+            self._lone.update([self._origins[run[0]]] * (len(run) == 1 and known == 1))
             span = run[-1].constant - run[0].constant + node.dtype.itemsize
             wide.append(span > 4 if known == TEXEL else span >= TEXEL)
         self._is_2d = limits.fragment
@@ -55,8 +57,10 @@ class Reader:
         low = self._aligned_word(start, position, body)
         if not spill.terms:
             return low
-        high = self._aligned_word(start, position + 1, body)
         bits = body.assign("int", "shift", str(spill * 8))
+        if origin in self._lone:
+            return body.assign("uint", "word", f"{low} >> {bits}")
+        high = self._aligned_word(start, position + 1, body)
         # In two steps, as a shift by 32 is undefined.
         return body.assign("uint", "word", f"{low} >> {bits} | {high} << 8 << (24 - {bits})")
 

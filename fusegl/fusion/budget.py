@@ -36,8 +36,10 @@ class Budget:
         self._scalars += node.op == "scalar"
         for coords in group.nodes[node]:
             copies = group.copies(node, coords)
-            self.cost += (cost(node) + LOAD_CODE * len(loaded)) * copies
-            self._looped += (cost(node) + LOAD_CODE * len(loaded)) * group.runs(node.loop)
+            # A pixel's tile can't shrink, and many loops in a row are very slow to compile.
+            weight = 4 if self._limits.fragment and passes(node) else 1
+            self.cost += (weight * cost(node) + LOAD_CODE * len(loaded)) * copies
+            self._looped += (weight * cost(node) + LOAD_CODE * len(loaded)) * group.runs(node.loop)
             if self._limits.fragment and group.runs(node.loop):  # it has no fuel
                 self.passes += repeats(node.loop, depth(group.within)) * (
                     (node.op == "step") + passes(node) * self._lanes

@@ -77,7 +77,12 @@ def _is_elementwise(loop: Loop, body: list[Node]) -> bool:
 
 def _is_broadcast(view: Node) -> bool:
     source = view.args[0].shape
-    return len(source) <= len(view.shape) and view.attr == broadcast(axes(view.shape), view.shape, source)
+    fits = all(own in (1, extent) for own, extent in zip(source[::-1], view.shape[::-1], strict=False))
+    return (
+        fits
+        and len(source) <= len(view.shape)
+        and view.attr == broadcast(axes(view.shape), view.shape, source)
+    )
 
 
 def _fits(loop: Loop, body: list[Node], limits: Limits) -> bool:
