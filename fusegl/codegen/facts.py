@@ -21,7 +21,8 @@ class Facts:
     def __init__(self, group: Group, limits: Limits) -> None:
         self.group, self._limits = group, limits
         self.last = last_axis(group.shape)
-        self.work = max(1, budget.total(group, limits).cost)
+        total = budget.total(group, limits)
+        self.work, self.loop_passes = max(1, total.cost), total.passes
         self.passes = sum(
             passes(node)
             * group.copies(node, each)

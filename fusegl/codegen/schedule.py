@@ -13,6 +13,7 @@ from fusegl.ir.graph import Node, Shape, depth
 from fusegl.limits import Limits
 
 _MAX_FLAT_TILE = 32
+_PIXEL_CODE = 6000  # past this, a fragment shader's reductions are unrolled less
 # A GPU's matmul: the invocations along a work group's side, the side of their tiles, and a slab's depth.
 STAGE_SIDE, STAGE_TILE, STAGE_DEPTH = 16, 4, 16
 
@@ -72,6 +73,12 @@ def _pixels(facts: Facts, limits: Limits) -> Schedule:
         and not any(node.op in ("view", "reduce") for node in group.nodes)
     )
     unroll = 8 if limits.software and (len(group.writes) > 4 or facts.work * lanes <= 200) else UNROLL
+    while (
+        unroll > 1
+        and lanes * unroll * facts.work > _PIXEL_CODE
+        and (facts.passes or facts.loop_passes * UNROLL <= limits.loop_passes * 3 // 4)
+    ):
+        unroll //= 2
     # A quick shader's hard cases are found by counting pixels, which OpenGL ES can't do.
     quick = limits.software and not group.target and "es" not in limits.glsl
     return Schedule(1, flat=lanes, any_length=any_length, unroll=unroll, quick=quick)
