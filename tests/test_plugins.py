@@ -5,10 +5,12 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
+import fusegl
 from fusegl.backends import registry
 from tests.helpers import run_python
 
@@ -60,3 +62,15 @@ def test_they_are_found_without_metadata(monkeypatch):
     found = registry._entry_points.__wrapped__()
     assert [*found] == ["egl", "glfw", "current"]
     assert all(hasattr(entry.load()(), "open") for entry in found.values())
+
+
+@pytest.mark.parametrize(
+    ("lookup", "words"), [(False, "no function"), (True, "did not make its context current")]
+)
+def test_a_faulty_context_is_an_error_and_no_crash(lookup, words):
+    class Faulty(nullcontext):
+        def address_of(self, name):
+            return lookup and fusegl.get_device()._context.address_of(name)
+
+    with pytest.raises(fusegl.DeviceError, match=words):
+        fusegl.Device("faulty:0", Faulty())

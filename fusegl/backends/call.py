@@ -27,7 +27,8 @@ def failure(check: Node) -> Exception:
 def cut_short(limits: Limits) -> LimitError:
     return LimitError(
         f"the driver ends a shader's loops after {limits.loop_passes:,} passes, "
-        "and those of your GLSL need more. Split the loop over several calls."
+        "which the few elements of an invocation share, and those of your GLSL need more. "
+        "Split the loop over several calls."
     )
 
 

@@ -63,7 +63,9 @@ class GL:
             value: Any = int(declared)
         else:
             prototype = ctypes.CFUNCTYPE(_plain(declared.restype), *map(_plain, declared.argtypes))
-            value = prototype(self._address_of(name))
+            if not (address := self._address_of(name)):
+                raise DeviceError(f"the context has no function {name}")
+            value = prototype(address)
         setattr(self, name, value)
         return value
 
@@ -118,7 +120,9 @@ class GL:
         )
 
     def string(self, name: int) -> str:
-        return ctypes.string_at(self.glGetString(name)).decode()
+        if not (text := self.glGetString(name)):
+            raise DeviceError("the backend did not make its context current")
+        return ctypes.string_at(text).decode()
 
     def extensions(self) -> set[str]:
         total = self.integer(self.GL_NUM_EXTENSIONS)

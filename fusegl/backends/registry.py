@@ -5,7 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -162,7 +162,8 @@ def _device(name: str, backend: Any, index: int, key: Hashable, shaders: str | N
     try:
         device = Device(name, context, shaders=shaders)
     except BaseException:
-        context.close()
+        with suppress(Exception):  # the first failure says more
+            context.close()
         raise
     # Only opening it tells which shaders are the best, and it may be open with those already.
     known = _open[key, shaders] = _open.setdefault((key, device.shaders), device)

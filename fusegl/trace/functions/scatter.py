@@ -206,7 +206,8 @@ def _combine(name: str, positions: Node, values: Node, size: int) -> tuple[Node,
     if not active().atomics:
         if size * length * width > _WITHOUT_ATOMICS:
             return _scan_sorted(name, positions, values)
-        occurs = primitives.reduce("bitwise_or", compare("equal", _column(places((size,))), positions), False)
+        matches = compare("equal", _column(places((size,))), positions)
+        occurs = cast(primitives.reduce("maximum", cast(matches, INT32), 0), BOOL)  # a texel has fewer ints
         return _only(occurs, places((size,))), matching(places((size,)))
     counts = count(positions, size)
     if name == "add" and is_dense and _is_uniform(values):
