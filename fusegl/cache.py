@@ -76,18 +76,19 @@ class Cache:
             )
         if self._last is None:
             return "", ""
-        for now, before in zip(arguments.key[1:], self._last[1:], strict=False):
-            if now != before and now[0] in arguments.by_value:
-                return (
-                    "values",
-                    f"argument {now[0]!r} is part of the cache key. Pass a float or a NumPy scalar instead",
-                )
-            if now != before:
-                return "shapes", f"argument {now[0]!r} has a new shape, dtype or identity"
-        return "shapes", "it was called in a new way"
+        change = arguments.difference(self._last) or "it runs on another device, or its old plan was dropped"
+        changed = (
+            now[0] for now, before in zip(arguments.key[1:], self._last[1:], strict=False) if now != before
+        )
+        if next(changed, None) in arguments.by_value:
+            return (
+                "values",
+                f"{change}. That is part of the cache key: pass a float or a NumPy scalar instead",
+            )
+        return "shapes", change
 
     def _report(self, kind: str, cause: str) -> None:
-        logging.getLogger("fusegl").debug("%s was traced again: %s", self._name, cause)
+        logging.getLogger("fusegl").info("%s was traced again: %s", self._name, cause)
         self._retraces[kind] += 1
         if self._retraces[kind] >= _PATIENCE[kind] and not self._warned:
             self._warned = True

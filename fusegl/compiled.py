@@ -1,5 +1,7 @@
 """A function compiled for one kind of call."""
 
+import logging
+import time
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -12,6 +14,8 @@ from fusegl.backends.executable import Executable
 from fusegl.codegen.build import build
 from fusegl.errors import DeviceError
 from fusegl.ir.dtypes import FLOAT64
+from fusegl.plan import Plan
+from fusegl.report.dump import dump
 from fusegl.trace import recording, trees
 from fusegl.trace.arguments import Arguments
 from fusegl.trace.function import Number, Output, trace
@@ -27,7 +31,8 @@ class Compiled:
         precision: int | None,
         fuse: bool,
     ) -> None:
-        self.device = device
+        self.device, start = device, time.perf_counter()
+        logging.getLogger("fusegl").debug("tracing %s", name)
         with watch_devices() as used:  # tracing reads the Arrays that the function has captured
             self.trace = trace(function, arguments, atomics=not device._limits.fragment)
         if others := used - {device}:
@@ -36,7 +41,9 @@ class Compiled:
                 "Move the Array with to_device, or give jit its device."
             )
         doubles = precision != 32 and device._limits.float64
-        self.plan = build(name, self.trace.graph, device._limits, doubles=doubles, fused=fuse)
+        built = build(name, self.trace.graph, device._limits, doubles=doubles, fused=fuse)
+        self.plan = Plan(built, self.trace, arguments, device, doubles, time.perf_counter() - start)
+        dump(name, self.plan.save)
         self.loses_precision = (
             precision != 32
             and not doubles

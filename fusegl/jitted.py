@@ -10,10 +10,10 @@ from fusegl.backends.array import Array
 from fusegl.backends.device import Device
 from fusegl.backends.registry import get_device
 from fusegl.cache import Cache
-from fusegl.codegen.plan import Plan
 from fusegl.compiled import Compiled
 from fusegl.errors import DeviceError, PrecisionWarning
 from fusegl.ir.spec import Spec
+from fusegl.plan import Plan
 from fusegl.trace import recording
 from fusegl.trace.arguments import Arguments, Parameters
 from fusegl.trace.outside.rebind import rebound

@@ -10,16 +10,16 @@ from fusegl.backends.call import Call, Rerun
 from fusegl.backends.device import Device
 from fusegl.backends.draw import Draw
 from fusegl.backends.memory import Lease
-from fusegl.backends.repeater import Repeater
+from fusegl.backends.repeater import Repeater, Runner
 from fusegl.backends.step import Shaders, Step
 from fusegl.codegen.lifetimes import lifetimes
-from fusegl.codegen.plan import Drawing, Plan
-from fusegl.fusion.group import Repeat, Stage
+from fusegl.codegen.plan import Built, Drawing
+from fusegl.fusion.group import Group, Repeat, Stage
 from fusegl.ir.graph import Node
 
 
 class Executable:
-    def __init__(self, plan: Plan, device: Device) -> None:
+    def __init__(self, plan: Built, device: Device) -> None:
         graph = plan._simplified
         self.device = device
         self._outputs = [
@@ -35,14 +35,14 @@ class Executable:
         spans, unsure = lifetimes(plan)
         shaders: Shaders = {}
 
-        def runner(stage: Stage) -> Step | Draw | Repeater:
+        def runner(stage: Stage) -> Runner:
             if isinstance(stage, Repeat):
                 return Repeater(stage, spans[stage], [*map(runner, stage.body)], device)
             if isinstance(program := programs[stage], Drawing):
-                return Draw(stage, program, spans[stage], device, shaders)
+                return self._watched(stage, Draw(stage, program, spans[stage], device, shaders))
             step = Step(stage, program, spans[stage], device, shaders, len(self._checks))
             self._checks += (node for node in stage.writes if node.op == "check")
-            return step
+            return self._watched(stage, step)
 
         with device._use:
             self._constants = {
@@ -60,8 +60,7 @@ class Executable:
         with device._use:
             leases = self._constants.copy()
             for key, position in self._inputs:
-                array = arrays[position]
-                leases[key] = array._lease if type(array) is Array else memory.borrow(np.asarray(array))
+                leases[key] = self._argument(arrays[position])
             call = Call(device, leases, numbers, self._checks)
             if self._unsure:
                 try:
@@ -81,6 +80,13 @@ class Executable:
                 leases.popitem()
             device._gl.check("running a kernel")
         return results
+
+    def _watched(self, group: Group, runner: Runner) -> Runner:
+        """For a profile to wrap."""
+        return runner
+
+    def _argument(self, array: Any) -> Lease:
+        return array._lease if type(array) is Array else self.device._memory.borrow(np.asarray(array))
 
     def _result(self, node: Node, leases: dict[int, Lease], argument: Any, resident: bool) -> Any:
         memory = self.device._memory

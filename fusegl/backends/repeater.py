@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from itertools import count
-from typing import Any
+from typing import Any, Protocol
 
 from fusegl.backends.call import Call
 from fusegl.backends.device import Device
-from fusegl.backends.draw import Draw
-from fusegl.backends.step import Step
 from fusegl.codegen.lifetimes import Lifetime
 from fusegl.fusion.group import Repeat
 from fusegl.ir.graph import Node, depth
 
 
+class Runner(Protocol):
+    def run(self, call: Call) -> None: ...
+
+
 class Repeater:
-    def __init__(
-        self, repeat: Repeat, lifetime: Lifetime, body: "Sequence[Step | Draw | Repeater]", device: Device
-    ) -> None:
+    def __init__(self, repeat: Repeat, lifetime: Lifetime, body: Sequence[Runner], device: Device) -> None:
         self._repeat, self._body, self._memory = repeat, body, device._memory
         self._carries = [carry.id for carry in repeat.nexts]
         self._nexts = [value.id for value in repeat.nexts.values()]

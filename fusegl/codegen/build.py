@@ -1,5 +1,6 @@
 """From a traced graph to its plan: simplify, fuse, then write each group's shader and dispatches."""
 
+import logging
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import networkx as nx
 from fusegl.codegen import compute, fragment
 from fusegl.codegen.dispatch import dispatches, too_large
 from fusegl.codegen.lower import Lowered
-from fusegl.codegen.plan import Drawing, Kernel, Plan, Program
+from fusegl.codegen.plan import Built, Drawing, Kernel, Program
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.schedule import schedule
 from fusegl.errors import LimitError
@@ -23,7 +24,7 @@ from fusegl.ir.text import type_text
 from fusegl.limits import SLACK, TEXEL, Limits
 
 
-def build(name: str, traced: Graph, limits: Limits, *, doubles: bool = True, fused: bool = True) -> Plan:
+def build(name: str, traced: Graph, limits: Limits, *, doubles: bool = True, fused: bool = True) -> Built:
     graph = simplify(traced)
     if limits.fragment:
         graph = simplify(rasterized(graph, limits))
@@ -39,12 +40,13 @@ def build(name: str, traced: Graph, limits: Limits, *, doubles: bool = True, fus
     kernels = []
     for position, group in enumerate(groups):
         if (structure := _structure(group)) not in programs:
+            logging.getLogger("fusegl").debug("writing kernel %d of %d", position + 1, len(groups))
             programs[structure] = _program(group, limits, Scalars(doubles))
         kernels.append(Kernel(_name(position, group), programs[structure], group))
     dag = nx.relabel_nodes(dependencies(groups), dict(enumerate(kernel.name for kernel in kernels)))
     for kernel, group in zip(kernels, groups, strict=True):
         dag.add_node(kernel.name, ops=_ops(group), shape=group.shape)
-    return Plan(traced.dag, dag, kernels, name, graph, stages)
+    return Built(traced.dag, dag, kernels, name, graph, stages)
 
 
 def _ops(group: Group) -> tuple[str, ...]:

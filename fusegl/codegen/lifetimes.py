@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fusegl.codegen.plan import Plan
+from fusegl.codegen.plan import Built
 from fusegl.fusion.group import Repeat, Stage
 from fusegl.fusion.order import groups_in
 from fusegl.ir.graph import Node
@@ -15,7 +15,7 @@ class Lifetime(NamedTuple):
     frees: list[Node]  # the buffers that nothing later needs
 
 
-def lifetimes(plan: Plan) -> tuple[dict[Stage, Lifetime], int]:
+def lifetimes(plan: Built) -> tuple[dict[Stage, Lifetime], int]:
     """Also how many stages run before the status is read. Until then the call may fail or run again."""
     graph = plan._simplified
     reporting = {kernel._group for kernel in plan.kernels if kernel._program.has_status}

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from fusegl.fusion.group import RESULT, Group, Repeat, Stage
+from fusegl.fusion.group import Group, Stage
 from fusegl.ir.graph import Graph
 from fusegl.ir.ops import Snippet
-from fusegl.ir.text import node_text, type_text
 
 LAUNCH_LOCATION, NUMBERS_LOCATION = 0, 256
 NO_FAILURE = (1 << 31) - 1  # in the status word that holds the first check to fail
@@ -79,13 +78,9 @@ class Kernel:
         return self._program.source
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Plan:
-    """A function compiled for some arguments.
-
-    `graph` is the NetworkX DAG of the ops as traced, `fused` that of the kernels, and `kernels` lists
-    them in the order in which they run. `str(plan)` shows it all.
-    """
+@dataclass(eq=False, repr=False)
+class Built:
+    """The data of a `fusegl.Plan`."""
 
     graph: nx.DiGraph
     fused: nx.DiGraph
@@ -93,65 +88,3 @@ class Plan:
     _name: str
     _simplified: Graph
     _stages: list[Stage]
-
-    def __repr__(self) -> str:
-        ops = sum(1 for _, args in self.graph.nodes(data="args") if args)
-        return f"<Plan of {self._name}: {_count(ops, 'op')} in {_count(len(self.kernels), 'kernel')}>"
-
-    def __str__(self) -> str:
-        graph = self._simplified
-        lines = [repr(self)[1:-1], *(f"  {node_text(node)}" for node in graph.nodes if node.is_given)]
-        lines.append(
-            f"  results: {', '.join(f'{node!r}: {type_text(node)}' for node in graph.outputs) or 'none'}"
-        )
-        lines += _stages_text(self._stages, {kernel._group: kernel for kernel in self.kernels})
-        shown: dict[str, str] = {}
-        for kernel in self.kernels:
-            first = shown.setdefault(kernel.source, kernel.name)
-            lines += [
-                "",
-                f"GLSL of {kernel.name}",
-                kernel.source if first == kernel.name else f"as for {first}",
-            ]
-        return "\n".join(lines)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
-def _stages_text(stages: list[Stage], kernels: dict[Group, Kernel]) -> list[str]:
-    lines = []
-    for stage in stages:
-        if isinstance(stage, Repeat):
-            how = (
-                f"while {stage.control!r}"
-                if stage.control in stage.nexts
-                else f"{stage.control or stage.loop.trips!r} times"
-            )
-            lines += ["", f"repeat {how}" + (f"  # {stage.loop.line.brief}" if stage.loop.line else "")]
-            lines += (f"  {node_text(carry)}, then {value!r}" for carry, value in stage.nexts.items())
-            lines += (f"  {line}".rstrip() for line in _stages_text(stage.body, kernels))
-            lines += (f"  gives {final!r} from {carry!r}" for final, carry in stage.finals.items())
-        else:
-            lines += ["", *_kernel_text(kernels[stage])]
-    return lines
-
-
-def _kernel_text(kernel: Kernel) -> list[str]:
-    group = kernel._group
-    lines = [
-        f"kernel {kernel.name} over {list(group.shape)}",
-        f"  reads {', '.join(map(repr, group.reads)) or 'nothing'}",
-    ]
-    line = None
-    for node in group.nodes:
-        if node.op != "const":
-            if node.line and node.line != line:
-                line = node.line
-                lines.append(f"  # {line.brief}")
-            lines.append(f"  {node_text(node)}")
-    for node, reason in group.writes.items():
-        if node.op != "check":
-            lines.append(f"  writes {node!r}" + ("" if reason == RESULT else f", because {reason}"))
-    return lines

@@ -41,6 +41,7 @@ class Group:
     locals: set[Node] = field(default_factory=set)  # that a lone invocation keeps in arrays of its own
     iterates: bool = False  # it runs loops of the user's in the shader
     reduces: bool = False
+    cut: str = ""  # why it is only a part of what could have been one kernel
 
     @property
     def inputs(self) -> list[Node]:

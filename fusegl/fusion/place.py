@@ -85,6 +85,7 @@ class Placement:
         home = None
         if reason or stack:
             home = self._home(node, needs)
+            home.cut = self._cuts[node].reason if node in self._cuts else home.cut
             if stack:
                 self._write(stack, home, _STACKED)
                 self._needs.pop(node)

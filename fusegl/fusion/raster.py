@@ -21,7 +21,8 @@ _WORTH_SHARING = 1 << 20  # the steps of a reduction that repay another draw
 def rasterized(graph: Graph, limits: Limits) -> Graph:
     rewriter = _Rewriter(graph, limits)
     result = rewriter.graph
-    result.outputs, result.overwrites = [rewriter.new[node] for node in graph.outputs], graph.overwrites
+    result.outputs = [rewriter.new[node] for node in graph.outputs]
+    result.succeed(graph, rewriter.new)
     return result
 
 

@@ -41,9 +41,8 @@ def simplify(traced: Graph) -> Graph:
         if not node.args or node in graph.outputs:
             node = graph.add("cast", (node,), node.shape, node.dtype, None, output.line)
         graph.outputs.append(node)
-    graph = _pruned(graph)
-    graph.overwrites = traced.overwrites
-    return graph
+    graph.succeed(traced, new)
+    return _pruned(graph)
 
 
 def _live(graph: Graph) -> list[Node]:
@@ -61,6 +60,7 @@ def _pruned(graph: Graph) -> Graph:
         args = tuple(new[arg] for arg in node.args)
         new[node] = pruned.add(node.op, args, node.shape, node.dtype, node.attr, node.line)
     pruned.outputs = [new[node] for node in graph.outputs]
+    pruned.succeed(graph, new)
     return pruned
 
 

@@ -135,6 +135,14 @@ class Graph:
         self.nodes: list[Node] = []
         self.outputs: list[Node] = []
         self.overwrites: dict[int, int] = {}  # by position, the outputs that are an input's new contents
+        self.names: dict[int, str] = {}  # of the inputs, by position
+        self.origins: dict[int, Node] = {}  # what has become of each traced node, by its id
+
+    def succeed(self, old: "Graph", new: dict[Node, Node]) -> None:
+        """Takes over what is known of the graph that this one was made from. `new` maps that one's nodes."""
+        self.overwrites, self.names = old.overwrites, old.names
+        origins = old.origins or dict(enumerate(old.nodes))
+        self.origins = {traced: new[node] for traced, node in origins.items() if node in new}
 
     def add(
         self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, attr: Any, line: Line | None

@@ -2,6 +2,7 @@
 
 import enum
 import inspect
+import reprlib
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -46,6 +47,7 @@ class Arguments:
         self.floats: list[float] = []
         self.objects: list[tuple[str, Any]] = []  # whose attributes and globals the function may read
         self.instance: Any = None  # a method's `self`
+        self.array_names: list[str] = []
         self.float_names: list[str] = []
         self.by_value: set[str] = set()  # the arguments that put values in the key
         self._positions: dict[int, int] = {}
@@ -88,6 +90,7 @@ class Arguments:
             position = self._positions.setdefault(identity, len(self.arrays))
             if position == len(self.arrays):
                 self.arrays.append(value)
+                self.array_names.append(self._name)
             return position, value.shape, value.dtype, is_scalar, is_contiguous(value)
         if isinstance(value, VALUES + CODE) or inspect.isroutine(getattr(value, "__wrapped__", None)):
             return self._static(value)
@@ -109,6 +112,13 @@ class Arguments:
             self.objects.append((self._name, value))
         return key
 
+    def difference(self, key: tuple[Any, ...]) -> str:
+        """How this call differs from the one with that key, in words."""
+        for (name, now), (old_name, before) in zip(self.key[1:], key[1:], strict=False):
+            if name == old_name and now != before:
+                return f"argument {name!r} {_change(now, before)}"
+        return "" if key == self.key else "other arguments are passed, or in another way"
+
     def replaced(self, arrays: list[Any], floats: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments with these in place of the arrays and floats."""
         unused_arrays, unused_floats = iter(arrays), iter(floats)
@@ -129,6 +139,31 @@ class Arguments:
         ]
         count = len(self.args)
         return tuple(values[:count]), dict(zip(self.kwargs, values[count:], strict=True))
+
+
+def _change(now: Any, before: Any) -> str:
+    """Between two parts of keys."""
+    if _is_array_key(now) and _is_array_key(before):
+        if now[1:3] != before[1:3]:
+            new, old = (f"{dtype}[{','.join(map(str, shape))}]" for _, shape, dtype, *_ in (now, before))
+            return f"has a new {'dtype' if now[1] == before[1] else 'shape'}: it was {old}, and is {new}"
+        if now[0] != before[0]:
+            return "is, or no longer is, the same array as another argument"
+        return "is now a scalar, or no longer one" if now[3] != before[3] else "has another memory layout"
+    if (
+        type(now) is tuple
+        and type(before) is tuple
+        and len(now) == len(before)
+        and not isinstance(now[-1], bool)
+    ):
+        return next(_change(*pair) for pair in zip(now, before, strict=True) if pair[0] != pair[1])
+    if type(now) in (int, str) and type(before) in (int, str):
+        return f"has a new value: it was {reprlib.repr(before)}, and is {reprlib.repr(now)}"
+    return "has a new value, type or structure"
+
+
+def _is_array_key(part: Any) -> bool:
+    return type(part) is tuple and len(part) == 5 and type(part[0]) is int and isinstance(part[2], np.dtype)
 
 
 def is_array(value: Any) -> bool:

@@ -66,6 +66,7 @@ def _trace(function: Callable[..., Any], arguments: Arguments, atomics: bool, re
     package = (getattr(inner, "__module__", None) or "").partition(".")[0]
     captured = Captured([("the function", function), *arguments.objects], package, start)
     recording.thread.recording = current = Recording(arguments.floats, start, atomics)
+    current.graph.names = dict(enumerate(arguments.array_names))
     try:
         inputs = [_input(position, array) for position, array in enumerate(arguments.arrays)]
         numbers = [HostNumber(Slot(position)) for position in range(len(arguments.floats))]

@@ -1,0 +1,1 @@
+"""Says what a plan does, and why it takes the time that it takes."""

@@ -1,0 +1,113 @@
+"""Points out what costs speed."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fusegl.codegen.plan import Built
+from fusegl.fusion.cost import is_loop, unrolled
+from fusegl.fusion.group import Repeat, Stage
+from fusegl.ir.dtypes import FLOAT64
+from fusegl.ir.graph import Line, Node
+from fusegl.limits import Limits
+from fusegl.report import traffic
+
+_SMALL = 1 << 17  # bytes that NumPy goes through in the time of a call and its dispatches
+_MANY = 1024  # elements from which an op's speed matters
+_SAME_KIND = 3
+
+
+class Hint(NamedTuple):
+    text: str
+    line: Line | None = None
+
+
+def hints(plan: Built, limits: Limits, doubles: bool, pinned: list[str]) -> list[Hint]:
+    """`pinned` names the float arguments whose values the trace needed."""
+    nodes = plan._simplified.nodes
+    kinds = [
+        _promotions(nodes) if doubles else (),
+        _dear_ops(plan, limits),
+        _repetition(plan),
+        _loops(plan._stages),
+        _overheads(plan, limits, pinned),
+    ]
+    return [hint for kind in kinds for hint in list(dict.fromkeys(kind))[:_SAME_KIND]]
+
+
+def _promotions(nodes: list[Node]) -> Iterator[Hint]:
+    casts = [node for node in nodes if node.op == "cast" and node.dtype == FLOAT64 and node.args[0].size > 1]
+    widened = [node for node in casts if node.args[0].dtype.kind == "f"] or casts[:1]
+    for node in widened:
+        yield Hint(
+            f"{node.args[0].dtype} became float64 here, which doubles the bytes and is slower to compute. "
+            "Keep every operand float32, or pass precision=32 to jit.",
+            node.line,
+        )
+    doubles = [node for node in nodes if node.dtype == FLOAT64 and node.args and node.size >= _MANY]
+    if doubles and not widened:
+        yield Hint(
+            "This computes in float64. If float32 will do, use it, or pass precision=32 to jit.",
+            doubles[0].line,
+        )
+
+
+def _dear_ops(plan: Built, limits: Limits) -> Iterator[Hint]:
+    for node in plan._simplified.nodes:
+        if (
+            node.op == "scatter"
+            and node.args[-1].size >= _MANY
+            and node.args[1].op != "slot"
+            and node.attr != "run"
+        ):
+            yield Hint(
+                "Sorts, counts and writes at index arrays store one element at a time, in many kernels.",
+                node.line,
+            )
+        elif (
+            node.op in ("floor_divide", "remainder") and node.dtype.kind in "iu" and node.dtype.itemsize == 8
+        ):
+            if node.size >= _MANY:
+                yield Hint("64-bit integers are divided in software. Use int32 if the values fit.", node.line)
+        elif limits.software and is_loop(node) and node.args[0].op == "multiply":
+            products = node.args[0].size * unrolled(node.args[0])
+            if products >= 1 << 22 and all(arg.op == "view" for arg in node.args[0].args):
+                yield Hint(
+                    "On a software renderer, a matrix product is several times slower than NumPy's BLAS.",
+                    node.line,
+                )
+
+
+def _repetition(plan: Built) -> Iterator[Hint]:
+    lines = Counter(next(reversed(kernel._group.writes)).line for kernel in plan.kernels)
+    for line, kernels in lines.most_common(1):
+        own = [kernel for kernel in plan.kernels if next(reversed(kernel._group.writes)).line == line]
+        if kernels >= 20 and not any(kernel._group.target for kernel in own):
+            cure = "If a Python loop repeats it, fusegl.fori_loop or scan would trace it once."
+            yield Hint(f"This line ends {kernels} kernels. {cure}", line)
+    if (shaders := len({kernel.source for kernel in plan.kernels})) > 30:
+        yield Hint(f"The first call has to compile {shaders} different shaders.")
+
+
+def _loops(stages: list[Stage]) -> Iterator[Hint]:
+    for stage in stages:
+        if isinstance(stage, Repeat):
+            waits = " and waits for its condition" if stage.control in stage.nexts else ""
+            text = f"This loop can't run inside one shader, so each pass dispatches its kernels{waits}."
+            yield Hint(text, stage.loop.line)
+            yield from _loops(stage.body)
+
+
+def _overheads(plan: Built, limits: Limits, pinned: list[str]) -> Iterator[Hint]:
+    if any(kernel._group.cut == "fusion is off" for kernel in plan.kernels):
+        yield Hint("Fusion is off, so every op stores its result. Leave out fuse=False.")
+    if pinned:
+        yield Hint(
+            f"Python needs the value of {', '.join(pinned)}, so each new one traces the function again."
+        )
+    if traffic.unfused_bytes(plan) < _SMALL:
+        yield Hint("The arrays are so small that the call's own cost dominates, and NumPy is likely faster.")
+    elif not limits.software or limits.fragment:
+        yield Hint(
+            "NumPy arguments and results are copied at each call. fusegl.to_device keeps them on the device."
+        )
