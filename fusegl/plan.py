@@ -75,7 +75,7 @@ class Plan(Built):
         writers = {".json": lambda data: json.dumps(data, indent=1), ".dot": dot.dot, ".html": html.page}
         content = str(self) if suffix == ".txt" else writers[suffix](self._data())
         with files.replacing(path) as file:
-            file.write(f"{content}\n".encode(errors="backslashreplace"))
+            file.write(content.encode(errors="backslashreplace"))
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """Runs the plan a few times on arguments like those that it was made for, and times each kernel.

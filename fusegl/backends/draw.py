@@ -24,9 +24,7 @@ class Draw:
         self._takes_over, self._frees = lifetime.takes_over, [node.id for node in lifetime.frees]
         self._numbers = [node.attr for node in group.nodes if node.op == "scalar"]
         self._launch = (ctypes.c_int * len(drawing.launch))(*drawing.launch.values())
-        self._passes = [
-            (i, int(name[4:])) for i, name in enumerate(drawing.launch) if name.startswith("pass")
-        ]
+        self._passes = [(i, int(name[4:])) for i, name in enumerate(drawing.launch) if name[4:].isdigit()]
         self._is_quick = drawing.source != drawing.full_source
         self._shader(False)
 
@@ -87,8 +85,8 @@ class Draw:
 
     def _locate(self, shader: Shader) -> dict[str, int]:
         gl = self._device._gl
-        for unit in range(len(self._reads)):
-            gl.glUniform1i(gl.glGetUniformLocation(shader.name, f"in{unit}".encode()), unit)
+        for unit, name in enumerate(shader.samplers):
+            gl.glUniform1i(gl.glGetUniformLocation(shader.name, name.encode()), unit)
         return {
             name: gl.glGetUniformLocation(shader.name, name.encode())
             for name in ("launch", "numbers", "lane")

@@ -13,9 +13,18 @@ from fusegl.limits import Limits
 
 # Mesa writes "0:3(12): error", NVIDIA "0(3) : error", and AMD and Intel "ERROR: 0:3: ".
 _POSITION = re.compile(r"\b\d+[:(](\d+)(?:\(\d+)?\)? ?: ?")
+_NAMED = re.compile(r"\b\w+_(?:\d+|data|start|size|shift|last|out|wide|buffer)\b")
+
+
+def _without_names(source: str) -> str:
+    """Kernels may differ only in their Python lines, and in the names that come from those."""
+    numbers: dict[str, str] = {}
+    code = re.sub(r"(?m)^ *//.*\n", "", source)
+    return _NAMED.sub(lambda name: numbers.setdefault(name[0], f"${len(numbers)}"), code)
 
 
 class Program(GLObject):
+    samplers: list[str]  # a fragment shader's, in the order of their units
     uniforms: dict[str, int] | None = (
         None  # a fragment shader's locations, which can't be given in its source
     )
@@ -34,7 +43,7 @@ class Programs:
             self._gl.glDeleteProgram(self._garbage.popleft())
 
     def get(self, source: str, snippets: tuple[Snippet, ...] = (), vertex: str = "") -> Program:
-        key = vertex + re.sub(r"(?m)^ *//.*\n", "", source)  # kernels may differ only in their Python lines
+        key = _without_names(vertex + source)
         if program := self._by_source.get(key):
             return program
         for snippet in snippets:
@@ -42,6 +51,7 @@ class Programs:
         program, log = self._compile(source, vertex)
         if log:
             raise DeviceError(f"the driver refused a shader that fusegl generated:\n{log}\n{source}")
+        program.samplers = re.findall(r"(?m)^uniform usampler2D (\w+);", source)
         self._by_source[key] = program
         return program
 

@@ -33,9 +33,7 @@ class Step:
         self._base = group.target.args[0] if group.target else None
         self._takes_over, self._frees = lifetime.takes_over, [node.id for node in lifetime.frees]
         self._numbers = [node.attr for node in group.nodes if node.op == "scalar"]
-        self._passes = [
-            (i, int(name[4:])) for i, name in enumerate(program.launch) if name.startswith("pass")
-        ]
+        self._passes = [(i, int(name[4:])) for i, name in enumerate(program.launch) if name[4:].isdigit()]
         self._depth = depth(group.within)
         saved = [(_SAVED, Binding(0, program.saved_bytes, 1), 0)] * bool(program.saved_bytes)
         if saved:

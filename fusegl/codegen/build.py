@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import networkx as nx
 
-from fusegl.codegen import compute, fragment
+from fusegl.codegen import compute, fragment, names
 from fusegl.codegen.dispatch import dispatches, too_large
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.plan import Built, Drawing, Kernel, Program
@@ -37,11 +37,11 @@ def build(name: str, traced: Graph, limits: Limits, *, doubles: bool = True, fus
         stages = fuse(graph, limits, enabled=fused)
     groups = list(groups_in(stages))
     programs: dict[Hashable, Program | Drawing] = {}  # a Python loop makes the same group over and over
-    kernels = []
+    kernels, named = [], names.variables(graph)
     for position, group in enumerate(groups):
-        if (structure := _structure(group)) not in programs:
+        if (structure := _structure(group, named)) not in programs:
             logging.getLogger("fusegl").debug("writing kernel %d of %d", position + 1, len(groups))
-            programs[structure] = _program(group, limits, Scalars(doubles))
+            programs[structure] = _program(group, limits, Scalars(doubles), named)
         kernels.append(Kernel(_name(position, group), programs[structure], group))
     dag = nx.relabel_nodes(dependencies(groups), dict(enumerate(kernel.name for kernel in kernels)))
     for kernel, group in zip(kernels, groups, strict=True):
@@ -54,13 +54,11 @@ def _ops(group: Group) -> tuple[str, ...]:
 
 
 def _name(position: int, group: Group) -> str:
-    ops = list(dict.fromkeys(op for op in _ops(group) if op not in ("view", "slot", "carry", "stored"))) or [
-        "copy"
-    ]
+    ops = group.ops
     return "_".join([f"k{position}", *(ops if len(ops) <= 4 else [*ops[:2], "to", ops[-1]])])
 
 
-def _structure(group: Group) -> Hashable:
+def _structure(group: Group, named: dict[Node, str]) -> Hashable:
     """All that a group's program depends on."""
     position = {node: i for i, node in enumerate((*group.reads, *group.nodes))}
 
@@ -74,20 +72,23 @@ def _structure(group: Group) -> Hashable:
             node.shape,
             node.dtype,
             node.line,
+            named.get(node),
             node in group.writes,
             node is group.target,
             node in group.locals,
         )
 
-    return tuple((node.shape, node.dtype) for node in group.reads), tuple(map(describe, group.nodes))
+    return tuple((node.shape, node.dtype, named.get(node)) for node in group.reads), tuple(
+        map(describe, group.nodes)
+    )
 
 
-def _program(group: Group, limits: Limits, scalars: Scalars) -> Program | Drawing:
+def _program(group: Group, limits: Limits, scalars: Scalars, named: dict[Node, str]) -> Program | Drawing:
     for node in (*group.inputs, *group.writes):
         if node.nbytes > limits.array_bytes:
             raise too_large(node, limits.array_bytes, "that one array may hold")
     chosen = schedule(group, limits)
-    lowered = Lowered(group, chosen, limits, scalars)
+    lowered = Lowered(group, chosen, limits, scalars, named)
     if lowered.body.root.passes() > limits.loop_passes:  # fusion goes by an estimate
         line = next(iter(group.writes)).line
         raise LimitError(f"a shader's loops may make at most {limits.loop_passes:,} passes\n  at {line}")

@@ -14,7 +14,7 @@ from fusegl.codegen.iteration import PAUSED, SAVED
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.plan import LAUNCH_LOCATION, NO_FAILURE, NUMBERS_LOCATION
 from fusegl.codegen.schedule import Schedule
-from fusegl.codegen.shader import LOOP_PROBE, Shader, assemble, names
+from fusegl.codegen.shader import LOOP_PROBE, Shader, assemble, names, title
 from fusegl.codegen.tiles import MEMBER, PLACE
 from fusegl.limits import Limits
 
@@ -23,7 +23,8 @@ def shader(lowered: Lowered, schedule: Schedule, limits: Limits) -> Shader:
     def head(launch: int, used: set[str]) -> str:
         has_status = not {"rerun", "loops_cut", "failed", "unfinished"}.isdisjoint(used)
         declarations = "\n".join(_declarations(lowered, limits, launch, has_status))
-        return f"#version 430\nlayout(local_size_x = {schedule.group_size}) in;\n\n{declarations}"
+        layout = f"layout(local_size_x = {schedule.group_size}) in;"
+        return "\n".join(["#version 430", title(lowered, schedule, "invocation"), layout, "", declarations])
 
     return assemble(lowered, head, _statements(lowered, schedule), "rerun = 1;", schedule.quick)
 
@@ -66,17 +67,21 @@ def _declarations(lowered: Lowered, limits: Limits, launch: int, has_status: boo
     ]
     for unit, reader in enumerate(lowered.readers.values()):
         if limits.texture_reads:
-            lines.append(f"layout(binding = {unit}) uniform usamplerBuffer {reader.name};  // {reader.dtype}")
+            lines.append(
+                f"layout(binding = {unit}) uniform usamplerBuffer {reader.array};  // {reader.dtype}"
+            )
         else:
             glsl_type = "uvec4" if reader.words == 4 else "uint"
             blocks.append(
-                (len(lowered.writers) + 1 + unit, "readonly ", glsl_type, reader.name, reader.dtype)
+                (len(lowered.writers) + 1 + unit, "readonly ", glsl_type, reader.array, reader.dtype)
             )
     if lowered.saved:
         binding = 1 + len(lowered.writers) + (0 if limits.texture_reads else len(lowered.readers))
         blocks.append((binding, "", "uint", SAVED, np.dtype(np.uint32)))
+    if any(glsl_type.startswith("d") for _, _, glsl_type, _, _ in blocks):
+        lines.append("// Two words are stored as one double, as llvmpipe pays for each component of a store.")
     for binding, access, glsl_type, name, dtype in blocks:
-        block = f"{name.title()} {{ {glsl_type} {name}[]; }}"
+        block = f"{name}_buffer {{ {glsl_type} {name}[]; }}"
         lines.append(f"layout(std430, binding = {binding}) {access}buffer {block};  // {dtype}")
     return lines + [
         f"shared {glsl_type} {name}[{length}];" for name, (glsl_type, length) in lowered.shared.items()

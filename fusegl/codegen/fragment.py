@@ -1,6 +1,6 @@
 """Prints a lowered kernel as a fragment shader, with the vertex shader that says which pixels run it.
 
-The reads are the textures `in0`, `in1`... on the units from 0 on, and the writes are the colour attachments.
+The reads are textures on the units from 0 on, and the writes are the colour attachments.
 `launch` and `numbers` are as for a compute shader.
 """
 
@@ -11,7 +11,7 @@ from fusegl.codegen import library
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.plan import Drawing
 from fusegl.codegen.schedule import Schedule
-from fusegl.codegen.shader import LOOP_PROBE, assemble
+from fusegl.codegen.shader import LOOP_PROBE, assemble, title
 from fusegl.codegen.texels import grid
 from fusegl.codegen.tiles import PIXEL, PLACE
 from fusegl.fusion.group import Group
@@ -23,7 +23,7 @@ _PRECISE = re.compile(r"(?m)^( *)precise (\w+) ([^;]*);")
 def drawing(group: Group, lowered: Lowered, schedule: Schedule, limits: Limits) -> Drawing:
     viewport = grid(next(iter(group.writes)).nbytes, limits)
     kind = group.target.attr if group.target else ""
-    pixel, position = f"ivec2 {PIXEL} = ivec2(gl_FragCoord.xy);", f"({PIXEL}.y << out0_shift) + {PIXEL}.x"
+    pixel, position = f"ivec2 {PIXEL} = ivec2(gl_FragCoord.xy);", f"({PIXEL}.y << width_bits) + {PIXEL}.x"
     start = {
         "": [pixel, f"int {PLACE} = {position};"],
         "run": [
@@ -33,26 +33,27 @@ def drawing(group: Group, lowered: Lowered, schedule: Schedule, limits: Limits) 
         ],
         "set": [f"int {PLACE} = given;"],
     }[kind]
-    end = [f"out{number} = {texel};" for number, texel in enumerate(lowered.texels)]
+    outputs = [lowered.names[node] for node in group.writes]
+    end = [f"{name} = {texel};" for name, texel in zip(outputs, lowered.texels, strict=True)]
     if not _has_precise(limits):
-        end.insert(0, "out0 = uvec4(exact_bool, exact_float, 0, 0);  // overwritten")
+        end.insert(0, f"{outputs[0]} = uvec4(exact_bool, exact_float, 0, 0);  // overwritten")
     probes = limits.software and any(snippet.has_loop for snippet in lowered.snippets)
     if probes:  # a second draw, `probing`, lets only the pixels through whose loops were cut
         end += [*LOOP_PROBE, "if (probing != 0 && !is_cut) discard;"]
 
     def head(launch: int, used: set[str]) -> str:
-        lines = [version(limits), "", f"uniform int launch[{launch}];"]
+        lines = [version(limits), title(lowered, schedule, "pixel"), "", f"uniform int launch[{launch}];"]
         lines += [f"uniform uvec2 numbers[{len(lowered.uniforms)}];"] * bool(lowered.uniforms)
-        lines += (f"uniform usampler2D {each.name};  // {each.dtype}" for each in lowered.readers.values())
+        lines += (f"uniform usampler2D {each.array};  // {each.dtype}" for each in lowered.readers.values())
         lines += ["flat in int given;"] * bool(kind)
         for number, node in enumerate(group.writes):
-            lines.append(f"layout(location = {number}) out uvec4 out{number};  // {node.dtype}")
+            lines.append(f"layout(location = {number}) out uvec4 {outputs[number]};  // {node.dtype}")
         if not _has_precise(limits):
             lines += [
                 "",
                 "// What feeds an invariant output is computed as written, as if it were `precise`.",
             ]
-            lines += (f"invariant out{number};" for number in range(len(group.writes)))
+            lines += (f"invariant {name};" for name in outputs)
             lines += ["bool exact_bool = false;", "float exact_float = 0.0;"]
         return "\n".join(lines)
 
@@ -63,7 +64,7 @@ def drawing(group: Group, lowered: Lowered, schedule: Schedule, limits: Limits) 
     source, full_source = (
         each if _has_precise(limits) else _without_precise(each) for each in map(str, sources)
     )
-    known = {"out0_shift": _shift(viewport[0]), "end_place": lowered.tiles.count}
+    known = {"width_bits": _shift(viewport[0]), "end_place": lowered.tiles.count}
     for node, reader in lowered.readers.items():
         known[f"{reader.name}_start"], known[f"{reader.name}_size"] = reader.start, node.size
         known[f"{reader.name}_shift"] = _shift(grid(node.nbytes, limits)[0])
@@ -96,7 +97,7 @@ def _placed(group: Group, lowered: Lowered, viewport: tuple[int, int], limits: L
     """The vertex shader of a scatter, which reads where to draw."""
     assert group.target
     positions, lanes = group.target.args[1], TEXEL // group.target.dtype.itemsize
-    reader, shift = lowered.readers[positions].name, _shift(viewport[0])
+    reader, shift = lowered.readers[positions].array, _shift(viewport[0])
     at = f"ivec2(texel & {viewport[0] - 1}, texel >> {shift})"
     if group.target.attr == "run":
         main = [

@@ -22,6 +22,7 @@ class Reader:
     def __init__(
         self, name: str, node: Node, indices: Iterable[Index], limits: Limits, same_grid: bool
     ) -> None:
+        self.array = f"{name}_data"
         self._same_grid = same_grid  # it lies in its texture as the kernel's results do
         self.name, self.dtype, self._texture = name, node.dtype, limits.texture_reads
         self.offsets = {index * node.dtype.itemsize for index in indices}  # in bytes
@@ -91,15 +92,15 @@ class Reader:
     def _fetch(self, index: Index) -> str:
         position = index - self.start + Index.opaque(f"{self.name}_start")
         if self._is_2d and self._same_grid and str(index) == PLACE:
-            return f"texelFetch({self.name}, {PIXEL}, 0)"
+            return f"texelFetch({self.array}, {PIXEL}, 0)"
         if self._is_2d:  # a row's last pixels may lie past the end too
             texel = f"min(uint({position}), uint({self.name}_last))"
-            return f"fetch({self.name}, int({texel}), {self.name}_shift)"
+            return f"fetch({self.array}, int({texel}), {self.name}_shift)"
         if self._texture:  # it is safe out of range
-            return f"texelFetch({self.name}, {position})" + ".x" * (self.words == 1)
+            return f"texelFetch({self.array}, {position})" + ".x" * (self.words == 1)
         if self._may_stray:
-            return f"{self.name}[min(uint({position}), uint({self.name}.length() - 1))]"
-        return f"{self.name}[{position}]"
+            return f"{self.array}[min(uint({position}), uint({self.array}.length() - 1))]"
+        return f"{self.array}[{position}]"
 
 
 def runs(offsets: Iterable[Index], gap: int) -> list[list[Index]]:

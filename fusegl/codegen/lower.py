@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 
-from fusegl.codegen import library, user
+from fusegl.codegen import library, names, user
 from fusegl.codegen.iteration import Iteration, Saved
 from fusegl.codegen.loads import Reader
 from fusegl.codegen.local import Local
@@ -37,7 +37,11 @@ def _has_hard_case(expression: str) -> bool:
 class Lowered:
     """`readers`, `writers` and `uniforms` are in the order of the group's reads, writes and nodes."""
 
-    def __init__(self, group: Group, schedule: Schedule, limits: Limits, scalars: Scalars) -> None:
+    def __init__(
+        self, group: Group, schedule: Schedule, limits: Limits, scalars: Scalars, named: dict[Node, str]
+    ) -> None:
+        self.names, self._named = names.buffers(group, named), named
+        self.ops = group.ops
         self.body = Body()
         self.tiles = Tiles(group.shape, schedule, self.body)
         self.readers: dict[Node, Reader] = {}
@@ -62,7 +66,7 @@ class Lowered:
             # The tile's own coordinates may rule out a read that the group has; it is bound all the same.
             indices = [flatten(coords, node.shape) for coords in self._needed[node]] or [Index()]
             same_grid = not group.target and node.nbytes == next(iter(group.writes)).nbytes
-            self.readers[node] = Reader(f"in{len(self.readers)}", node, indices, limits, same_grid)
+            self.readers[node] = Reader(self.names[node], node, indices, limits, same_grid)
         built_in = (node for node in group.nodes if isinstance(node.attr, Op) and not node.attr.snippet)
         templates = (self._template(node, node.attr) for node in built_in)
         overhangs = not limits.fragment or math.prod(group.shape) % schedule.flat > 0
@@ -143,9 +147,9 @@ class Lowered:
             return [StagedMatmul(node, places, self.body, self.tiles.corner)]
         by_scope: dict[tuple[Scope, bool], list[Coords]] = defaultdict(list)
         for coords in places:
-            names = variables(coords)
-            scope = self.body.scope_of(names)
-            is_shared = schedule.team and scope is self.body.root and MEMBER not in names
+            used = variables(coords)
+            scope = self.body.scope_of(used)
+            is_shared = schedule.team and scope is self.body.root and MEMBER not in used
             by_scope[scope, is_shared and node.args[0].shape[-1] > SHORT].append(coords)
         unroll = 1 if self._has_inner_loop(node) or unrolled(node.args[0]) >= UNROLL else schedule.unroll
         return [
@@ -267,7 +271,9 @@ class Lowered:
                 expression = f"{self.body.assign('bool', 'inside', inside)} ? {args[1]} : {args[0]}"
             else:
                 expression = template.format(*args, **dict(zip("abc", args, strict=False)))
-            self._values[node, coords] = self.body.assign(self.glsl_type(node), node.op, expression)
+            self._values[node, coords] = self.body.assign(
+                self.glsl_type(node), self._named.get(node, node.op), expression
+            )
 
     def _declared_position(self, node: Node, coords: Coords, extent: int = 0) -> Index:
         position = self._position(node, coords, extent)
@@ -320,10 +326,10 @@ class Lowered:
     def _texels(self) -> list[str]:
         """What a pixel writes. A lone element fills it, and a mask picks the words that count."""
         texels = []
-        for number, node in enumerate(self._group.writes):
+        for node in self._group.writes:
             source = node.args[-1] if node is self._group.target or node.op == "check" else node
             values = [self.value(source, lane.coords) for lane in self.tiles.lanes]
-            words = packed(values, node.dtype, f"out{number}", self.body, self._scalars)
+            words = packed(values, node.dtype, self.names[node], self.body, self._scalars)
             texels.append(f"uvec4({', '.join((words * 4)[:4])})")
         return texels
 
@@ -342,8 +348,7 @@ class Lowered:
     def _write_array(self, node: Node) -> Writer:
         combine = node.attr if node.op == "scatter" else "set"
         stores = [self._store(node, *lane) for lane in self.tiles.lanes]
-        name = f"out{list(self.slides).index(node)}"
-        self.writers[node] = Writer(name, node.dtype, stores, self._schedule, combine)
+        self.writers[node] = Writer(self.names[node], node.dtype, stores, self._schedule, combine)
         self.writers[node].store(self.body, self._scalars)
         return self.writers[node]
 

@@ -70,6 +70,8 @@ class Scalars:
                 if not is_double and len(short) < len(text) and np.float32(float(short)) == abs(value)
                 else text
             )
+        elif np.isinf(value):
+            text = "inf_f64()" if is_double else "inf_f32()"
         else:
             words = ", ".join(f"{word:#x}u" for word in np.array([value]).view(np.uint32))
             return f"packDouble2x32(uvec2({words}))" if is_double else f"uintBitsToFloat({words})"

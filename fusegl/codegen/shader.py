@@ -7,11 +7,13 @@ from typing import NamedTuple
 from fusegl.codegen import library, user
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.scalars import ZERO
+from fusegl.codegen.schedule import Schedule
+from fusegl.codegen.ssa import comment_text
 
 # The integers that reach a shader in its uniform `launch`.
 _LAUNCH = re.compile(
-    r"first_place|end_place|count|first_check|nothing|fuel|resumed|probing|pass\d+|window_(start|end)"
-    r"|(in|out)\d+_(start|size|shift|last)"
+    r"first_place|end_place|count|first_check|nothing|fuel|resumed|probing|pass\d+|window_end|width_bits"
+    r"|\w+_(start|size|shift|last)"
 )
 # Once llvmpipe's loop budget is spent, a loop runs its body at most once.
 LOOP_PROBE = ["int probes = 0;", "while (probes < 2 + nothing) probes++;", "bool is_cut = probes < 2;"]
@@ -58,6 +60,19 @@ def assemble(
         return re.sub(r"\n{3,}", "\n\n", "\n\n".join(sections)).replace("{\n\n", "{\n") + "\n"
 
     return Shader(source(quick), source(False), launch)
+
+
+def title(lowered: Lowered, schedule: Schedule, worker: str) -> str:
+    """A comment that says what the shader does."""
+    tile = "x".join(str(side) for side in schedule.tile if side > 1)
+    if schedule.team or schedule.staged:
+        work = "The invocations of a work group share each reduction, through shared memory"
+    elif schedule.rows:
+        work = f"Each {worker} goes along a whole row, {tile or 1} elements at a time"
+    else:
+        lanes = tile or schedule.flat or 1
+        work = f"Each {worker} computes {'one element' if lanes == 1 else f'{lanes} elements, unrolled'}"
+    return f"// {comment_text('Fused: ' + ', '.join(lowered.ops))}\n// {work}."
 
 
 def names(statements: list[str]) -> list[str]:

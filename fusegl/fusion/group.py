@@ -48,6 +48,14 @@ class Group:
         """The buffers that it reads, or changes in place."""
         return [*self.reads, *(self.target.args[:1] if self.target else ())]
 
+    @property
+    def ops(self) -> list[str]:
+        """Each kind of op that it computes, in order."""
+        kept = (
+            node for node in self.nodes if node.args and node.op not in ("view", "slot", "carry", "stored")
+        )
+        return list(dict.fromkeys(node.label for node in kept)) or ["copy"]
+
     def runs(self, loop: Loop | None) -> bool:
         """Whether a loop that it has a part in is inside the shader."""
         return depth(loop) > depth(self.within)

@@ -18,7 +18,7 @@ def text(plan: Built, data: Data, *, glsl: bool = True) -> str:
         _titled("Why the kernels are apart", _boundaries(data["fused"]["nodes"])),
         *(_sources(data["fused"]["nodes"]) if glsl else ()),
     ]
-    return "\n\n".join("\n".join(section) for section in sections if section)
+    return "\n".join("\n".join(section).rstrip("\n") + "\n" for section in sections if section)
 
 
 def _titled(title: str, lines: list[str]) -> list[str]:
@@ -101,5 +101,5 @@ def _sources(kernels: list[Data]) -> Iterator[list[str]]:
         first = shown.setdefault(kernel["source"], kernel["id"])
         yield [
             f"GLSL of {kernel['id']}",
-            kernel["source"].rstrip() if first == kernel["id"] else f"as for {first}",
+            kernel["source"] if first == kernel["id"] else f"as for {first}",
         ]

@@ -1,0 +1,48 @@
+"""Names in a shader, after the user's own arguments and variables where that is safe."""
+
+import re
+from functools import lru_cache
+
+from fusegl.fusion.group import Group
+from fusegl.ir.graph import Graph, Line, Node
+
+# A shader's names get a suffix, so these can't be keywords. GLSL reserves gl_, and two underscores in a row.
+_USABLE = re.compile(
+    r"(?!gl(_|$)|window$)[a-z][a-z0-9]{0,19}(_[a-z0-9]{1,12}){0,3}", re.ASCII | re.IGNORECASE
+)
+_ASSIGNMENT = re.compile(r"(\w+) *[-+*/]?= ")
+_CALL = re.compile(r"(?<![\w.])\w+\(")  # of a helper, whose result is computed on another line
+
+
+def variables(graph: Graph) -> dict[Node, str]:
+    """The nodes that the user has a name for."""
+    found = {}
+    for node in graph.nodes:
+        if node.op == "input":
+            name = graph.names.get(node.attr, "").partition("[")[0]
+        elif node.args and node.line and all(user.line != node.line for user in graph.users(node)):
+            name = _assigned(node.line)
+        else:
+            continue
+        if _USABLE.fullmatch(name):
+            found[node] = name
+    return dict.fromkeys(graph.outputs, "result") | found
+
+
+@lru_cache(maxsize=4096)
+def _assigned(line: Line) -> str:
+    text = line.text
+    match = _ASSIGNMENT.match(text)
+    is_whole = text.count("(") == text.count(")") and not _CALL.search(text)
+    return match[1] if match and is_whole else ""
+
+
+def buffers(group: Group, known: dict[Node, str]) -> dict[Node, str]:
+    """A name of its own for each that the kernel reads or writes."""
+    found: dict[Node, str] = {}
+    for nodes, suffix in ((group.reads, ""), (group.writes, "_out")):
+        for node in nodes:
+            stem = known.get(node, "constant" if node.op == "array" else "stored")
+            choices = (f"{stem}{number if number > 1 else ''}{suffix}" for number in range(1, len(found) + 2))
+            found[node] = next(name for name in choices if name not in found.values())
+    return found
