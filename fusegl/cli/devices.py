@@ -1,27 +1,10 @@
-"""The `fusegl` command."""
-
-import argparse
+"""`fusegl devices`."""
 
 from fusegl.backends.device import Device
 from fusegl.backends.registry import attempts
-from fusegl.errors import DeviceError
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(
-        prog="fusegl", description="Run NumPy functions as fused OpenGL shaders."
-    )
-    commands = parser.add_subparsers(required=True, metavar="command")
-    commands.add_parser("devices", help="list the devices, and why any fails to open").set_defaults(
-        run=_devices
-    )
-    try:
-        return int(parser.parse_args().run())
-    except DeviceError as error:
-        parser.exit(1, f"error: {error}\n")
-
-
-def _devices() -> int:
+def list_devices() -> int:
     outcomes = attempts()
     for spec, outcome in outcomes.items():
         print(_describe(outcome) if isinstance(outcome, Device) else f"{spec}  failed: {outcome}")

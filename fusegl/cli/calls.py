@@ -1,0 +1,75 @@
+"""A function's arguments, as a command line gives them."""
+
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from fusegl.backends.device import Device
+from fusegl.cli import values
+from fusegl.cli.mistakes import Mistake
+from fusegl.ir.spec import Spec
+from fusegl.jitted import Jitted
+from fusegl.plan import Plan
+from fusegl.trace import trees
+from fusegl.trace.arguments import Arguments
+
+
+@dataclass
+class Call:
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    @classmethod
+    def parse(cls, function: Jitted, words: list[str]) -> Self:
+        args, kwargs = [], {}
+        for word in words:
+            name, equals, value = word.partition("=")
+            if not (equals and name.isidentifier()) or os.path.isfile(word):
+                args.append(values.parse(word))
+            elif name in kwargs:
+                raise Mistake(f"{name} is given twice")
+            else:
+                kwargs[name] = values.parse(value)
+        call = cls(tuple(args), kwargs)
+        call._require_fit(function)
+        return call
+
+    def _require_fit(self, function: Jitted) -> None:
+        try:
+            signature = inspect.signature(function.__wrapped__, follow_wrapped=False)
+        except ValueError:  # some built-in functions have none
+            return
+        try:
+            self.to(signature.bind)
+        except TypeError as error:
+            raise Mistake(f"{function._name}({', '.join(signature.parameters)}): {error}") from None
+
+    def to(self, function: Callable[..., Any]) -> Any:
+        return function(*self.args, **self.kwargs)
+
+    @property
+    def has_specs(self) -> bool:
+        return any(isinstance(value, Spec) for value in (*self.args, *self.kwargs.values()))
+
+    def with_values(self, device: Device) -> Self:
+        """With an array for each spec, the same one on every run."""
+        random = np.random.default_rng(0)
+
+        def fill(value: Any) -> Any:
+            return values.made_up(value, random, device) if isinstance(value, Spec) else value
+
+        return type(self)(*trees.rebuild((self.args, self.kwargs), fill))
+
+    def written(self, function: Jitted, plan: Plan) -> dict[str, Any]:
+        """The arguments that the function writes to, by name."""
+        arguments = Arguments(function._parameters, self.args, self.kwargs)
+        positions = {output.argument for output in plan._trace.outputs}
+        names = {name for position, name in enumerate(arguments.array_names) if position in positions}
+        return {name: value for name, value in self.by_name(function).items() if name in names}
+
+    def by_name(self, function: Jitted) -> dict[str, Any]:
+        return dict(zip(function._parameters.names(len(self.args)), self.args, strict=True)) | self.kwargs

@@ -1,0 +1,68 @@
+"""Finds the function that a command names."""
+
+import difflib
+import importlib
+import os
+import sys
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from fusegl.cli.mistakes import Mistake, failing_to
+from fusegl.jitted import Jitted, jit
+
+
+def load(target: str, device: str | None = None) -> Jitted:
+    """The function of `file.py:function` or `module:function`, jitted with its own options if it has any."""
+    source, _, names = target.rpartition(":")
+    if not source or not names:
+        raise Mistake(f"a target is file.py:function or module:function, and {target!r} is neither")
+    is_file = source.endswith(".py") or not all(map(str.isidentifier, source.replace("-", "_").split(".")))
+    argv, sys.argv = sys.argv, [source]  # a script may parse its own options as it is imported
+    try:
+        found: Any = _file(source) if is_file else _module(source)
+    finally:
+        sys.argv = argv
+    for name in names.split("."):
+        found = _attribute(found, name, source)
+        source = name
+    if not callable(found):
+        raise Mistake(f"{target} is not a function: its type is {type(found).__name__}")
+    own = found.func if isinstance(found, partial) and hasattr(found, "lower") else found  # a jitted method
+    if not isinstance(own, Jitted):
+        return jit(found, device=device)
+    return Jitted(found.__wrapped__, device or own._spec, own._parameters.static, own._precision, own._fuse)
+
+
+def _file(name: str) -> ModuleType:
+    """Runs it as `python name` would, but not as `__main__`."""
+    with failing_to(f"read {name}"):
+        path = Path(name).resolve()
+        source = path.read_bytes()
+    sys.path.insert(0, str(path.parent))
+    is_taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names
+    module = ModuleType(f"_target_{path.stem}" if is_taken else path.stem)
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses and pickle look for it there
+    exec(compile(source, path, "exec"), vars(module))
+    return module
+
+
+def _module(name: str) -> ModuleType:
+    sys.path.insert(0, os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # it is the module's own import that failed
+        raise Mistake(f"there is no module {error.name!r}, in this folder or installed") from None
+
+
+def _attribute(holder: Any, name: str, holder_name: str) -> Any:
+    try:
+        return getattr(holder, name)
+    except AttributeError:
+        close = difflib.get_close_matches(name, dir(holder), 1)
+        advice = f"; did you mean {close[0]!r}?" if close else ""
+        raise Mistake(f"{holder_name} has no {name!r}{advice}") from None
