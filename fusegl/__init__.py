@@ -1,5 +1,7 @@
 """Runs NumPy functions as fused OpenGL shaders."""
 
+import importlib
+
 from fusegl import nn
 from fusegl.backends.array import Array, to_device
 from fusegl.backends.device import Device
@@ -32,3 +34,10 @@ __all__ = [
     "to_device",
     "while_loop",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """`fusegl.onnx` is imported on first use, as it needs an extra."""
+    if name == "onnx":
+        return importlib.import_module("fusegl.onnx")
+    raise AttributeError(f"module 'fusegl' has no attribute {name!r}")

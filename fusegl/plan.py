@@ -47,6 +47,7 @@ class Plan(Built):
         is_weak = arguments.instance is not None and type(arguments.instance).__weakrefoffset__
         self._instance = weakref.ref(arguments.instance) if is_weak else lambda held=arguments.instance: held
         self._profile: Profile | None = None
+        self._complete: Any = lambda args, kwargs: (args, kwargs)  # for a model to add its weights
 
     def __repr__(self) -> str:
         return (
@@ -114,6 +115,7 @@ class Plan(Built):
         return self._profile
 
     def _matched(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], list[Any]]:
+        args, kwargs = self._complete(args, kwargs)
         if (instance := self._instance()) is not None and not (args and args[0] is instance):
             args = (instance, *args)
         arguments = Arguments(self._parameters, args, kwargs)

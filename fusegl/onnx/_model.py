@@ -1,0 +1,188 @@
+"""A model as a callable."""
+
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+
+from fusegl.backends.array import Array, to_device
+from fusegl.backends.device import Device
+from fusegl.backends.registry import get_device
+from fusegl.errors import TraceError
+from fusegl.ir.graph import Node
+from fusegl.ir.spec import Spec
+from fusegl.jitted import jit
+from fusegl.onnx import _ops  # noqa: F401
+from fusegl.onnx._graph import Graph
+from fusegl.onnx._inputs import Declared, checked, declared
+from fusegl.onnx._registry import NeedsValue, Unsupported, refusal, traced
+from fusegl.plan import Plan
+from fusegl.trace import recording
+from fusegl.trace.tracer import Tracer, read
+
+_OLDEST_OPSET = 11
+_SMALL = 16  # elements in a constant that goes into the shaders; a larger one is a weight
+_LARGEST_FIXED = 4096  # elements in an input whose value joins the cache key
+
+
+def load(path: str | os.PathLike[str], *, device: str | Device | None = None) -> "Model":
+    """The model in an `.onnx` file. Its external data must be inside the file's folder."""
+    try:
+        proto = onnx.load(path, format="protobuf")
+    except DecodeError:
+        raise ValueError(f"{os.fspath(path)} is truncated, or is not an ONNX model") from None
+    except onnx.checker.ValidationError as error:
+        raise ValueError(f"the external data of {os.fspath(path)} can't be read: {error}") from None
+    if not proto.graph.output or not proto.opset_import:
+        raise ValueError(
+            f"{os.fspath(path)} is truncated, or is not an ONNX model: it has no outputs or no opset"
+        )
+    return Model(proto, Path(path).stem, device)
+
+
+class Model:
+    """Takes its inputs by keyword, and gives a dict of its outputs. `inputs` and `outputs` list their names."""
+
+    def __init__(self, proto: onnx.ModelProto, name: str, device: str | Device | None) -> None:
+        if proto.functions:
+            proto = onnx.inliner.inline_local_functions(proto)
+        opset = max(
+            (each.version for each in proto.opset_import if each.domain in ("", "ai.onnx")), default=0
+        )
+        problems: dict[str, None] = {}
+        self._graph = Graph(proto.graph, opset, problems)
+        self._declared: dict[str, Declared] = {}
+        for value in (*proto.graph.input, *proto.graph.output):
+            try:
+                self._declared.setdefault(value.name, declared(value))
+            except Unsupported as error:
+                ops = sorted(
+                    {node.op_type for node in proto.graph.node if value.name in (*node.input, *node.output)}
+                )
+                problems[f"{' and '.join(ops) or 'a value'} with {error}"] = None
+        for node in proto.graph.node if 0 < opset < _OLDEST_OPSET else ():
+            if onnx.defs.has(node.op_type) and _has_changed(node.op_type, opset):
+                problems[f"{node.op_type} of opset {opset}, where the oldest is {_OLDEST_OPSET}"] = None
+        if problems:
+            raise refusal(list(problems))
+        self.inputs = [name for name in self._graph.inputs if name not in self._graph.constants]
+        self.outputs = list(self._graph.outputs)
+        self._name, self._spec = name, device
+        self._weights = [name for name, value in self._graph.constants.items() if value.size > _SMALL]
+        self._fixed: frozenset[str] = frozenset()  # the inputs and weights whose values the trace needs
+        self._start()
+
+    def _start(self) -> None:
+        graph, weight_names = self._graph, self._weights
+
+        def run(weights: list[Any], _fixed: tuple[Any, ...], /, **inputs: Any) -> dict[str, Any]:
+            given = {name: each for name, each in zip(weight_names, weights, strict=True) if each is not None}
+            given |= inputs
+            sources = {read(each): name for name, each in given.items() if type(each) is Tracer}
+            given |= {name: np.frombuffer(data, dtype).reshape(shape) for name, dtype, shape, data in _fixed}
+            try:
+                return dict(zip(graph.outputs, map(traced, graph.run(given)), strict=True))
+            except NeedsValue as error:
+                raise _Fix(_sources(error.node, sources)) from None
+
+        run.__name__ = run.__qualname__ = self._name
+        self._jitted = jit(run, static_argnames="_fixed", device=self._spec)
+        self._uploaded: dict[Device, list[Array]] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, /, **inputs: Any) -> dict[str, Any]:
+        if recording.thread.recording:  # part of the caller's trace
+            try:
+                results = self._graph.run(self._checked(inputs))
+            except NeedsValue:
+                raise recording.refuse(
+                    f"{self._name} needs the value of an input, for a shape or an axis."
+                ) from None
+            return dict(zip(self.outputs, (traced(each).copy() for each in results), strict=True))
+        results = self._retried(self._jitted, inputs)
+        if any(type(value) is Array for value in inputs.values()):
+            return results
+        return {name: np.asarray(value) for name, value in results.items()}
+
+    def lower(self, /, **inputs: Any) -> Plan:
+        """The plan for these inputs, which is not run. A `Spec` may stand for one."""
+        plan: Plan = self._retried(self._jitted.lower, inputs)
+        plan._complete = lambda args, kwargs: self._arguments(*args, **kwargs)
+        return plan
+
+    def _checked(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        return checked(inputs, {name: self._declared[name] for name in self._graph.inputs}, self.inputs)
+
+    def _retried(self, function: Any, inputs: dict[str, Any]) -> Any:
+        while True:
+            args, kwargs = self._arguments(**inputs)
+            try:
+                return function(*args, **kwargs)
+            except _Fix as error:
+                self._fixed |= error.names
+
+    def _arguments(self, /, **inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        inputs, fixed = self._checked(inputs), []
+        resident = next((value.device for value in inputs.values() if type(value) is Array), None)
+        for name in [name for name in inputs if name in self._fixed]:
+            if type(value := inputs.pop(name)) is Spec or value.size > _LARGEST_FIXED:
+                raise TraceError(
+                    f"the input {name!r} decides a shape or an axis, so it must be an array of at most "
+                    f"{_LARGEST_FIXED} elements. A shape can't depend on larger data."
+                )
+            value = np.asarray(value)
+            fixed.append((name, value.dtype.str, value.shape, value.tobytes()))
+        uploaded = self._on(resident if resident and self._spec is None else get_device(self._spec))
+        weights = [
+            None if name in self._fixed else each for name, each in zip(self._weights, uploaded, strict=True)
+        ]
+        return (weights, tuple(fixed)), inputs
+
+    def _on(self, device: Device) -> list[Array]:
+        with self._lock:
+            if device not in self._uploaded:
+                self._uploaded = {each: arrays for each, arrays in self._uploaded.items() if not each.closed}
+                self._uploaded[device] = [
+                    to_device(self._graph.constants[name], device) for name in self._weights
+                ]
+            return self._uploaded[device]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_jitted", "_uploaded", "_lock")
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start()
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"{name}: {self._declared[name]}" for name in self.inputs)
+        return f"<Model {self._name}({inputs}) -> {', '.join(self.outputs)}>"
+
+
+class _Fix(Exception):
+    def __init__(self, names: frozenset[str]) -> None:
+        self.names = names
+
+
+def _sources(node: Node, names: dict[Node, str]) -> frozenset[str]:
+    seen, pending = set(), [node]
+    while pending:
+        if (each := pending.pop()) not in seen:
+            if each.loop or each.ends_loop:
+                raise refusal(["a shape or an axis that a loop computes"])
+            seen.add(each)
+            pending += each.args
+    return frozenset(name for each, name in names.items() if each in seen)
+
+
+def _has_changed(op: str, opset: int) -> bool:
+    """Most older models are fine: their operators mean what they do in the oldest opset that we support."""
+    versions = [each.since_version for each in onnx.defs.get_all_schemas_with_history() if each.name == op]
+    return any(opset < version <= _OLDEST_OPSET for version in versions)
