@@ -31,7 +31,7 @@ class _Step:
 
 
 class Graph:
-    """Keeps nothing of the protobuf, whose weights would double the memory. Adds what it lacks to `problems`."""
+    """Keeps nothing of the protobuf, which would double the memory. Adds what it lacks to `problems`."""
 
     def __init__(self, proto: onnx.GraphProto, opset: int, problems: dict[str, None]) -> None:
         self.constants: dict[str, np.ndarray] = {}

@@ -46,7 +46,7 @@ def load(path: str | os.PathLike[str], *, device: str | Device | None = None) ->
 
 
 class Model:
-    """Takes its inputs by keyword, and gives a dict of its outputs. `inputs` and `outputs` list their names."""
+    """Takes its inputs by keyword, and gives a dict of outputs. `inputs` and `outputs` list the names."""
 
     def __init__(self, proto: onnx.ModelProto, name: str, device: str | Device | None) -> None:
         if proto.functions:

@@ -55,7 +55,9 @@ def run_node(
 ) -> tuple[Any, ...]:
     if not isinstance(inputs, Mapping):
         inputs = dict(zip(filter(None, node.input), map(np.asarray, inputs), strict=True))
-    values = ([onnx.ValueInfoProto(name=name) for name in names if name] for names in (inputs, node.output))
+    sources, results = (
+        [onnx.ValueInfoProto(name=name) for name in names if name] for names in (inputs, node.output)
+    )
     opset = onnx.helper.make_opsetid("", kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
-    graph = onnx.helper.make_graph([node], node.op_type, *values)
+    graph = onnx.helper.make_graph([node], node.op_type, sources, results)
     return run_model(onnx.helper.make_model(graph, opset_imports=[opset]), inputs, device)
