@@ -1,3 +1,12 @@
 """ONNX's operators, each a short function over NumPy and `nn`. Importing a module registers its own."""
 
-from fusegl.onnx._ops import arithmetic, control, layers, reductions, shapes  # noqa: F401
+from fusegl.onnx._ops import (  # noqa: F401
+    arithmetic,
+    constants,
+    control,
+    indexing,
+    layers,
+    reductions,
+    shapes,
+    slices,
+)
