@@ -12,9 +12,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import onnxruntime
 
 import fusegl
-from benchmarks import networks
+from benchmarks import models, networks
 from benchmarks.measure import (
     agrees,
     bare_dispatch_times,
@@ -199,6 +200,38 @@ def fragment_shaders() -> None:
     print_table("Milliseconds on resident data", ["", *devices, "ratio", "kernels", "target"], rows)
 
 
+def onnx_models() -> None:
+    rows = []
+    for name, (make, most_dispatches, most_shaders) in models.MODELS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            path, inputs = make(folder)
+            model, options = fusegl.onnx.load(path), onnxruntime.SessionOptions()
+            # Its idle threads would otherwise spin through our turn.
+            options.add_session_config_entry("session.force_spinning_stop", "1")
+            session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        theirs = partial(session.run, None, inputs)
+        start = time.perf_counter()
+        ours = checked(
+            name, lambda model=model, inputs=inputs: tuple(model(**inputs).values()), tuple(theirs())
+        )
+        first = time.perf_counter() - start
+        times = best_times({"onnxruntime": theirs, "fusegl": ours}, 8, 2)
+        ratio, (dispatches, shaders) = (
+            times["fusegl"] / times["onnxruntime"],
+            models.counts(model.lower(**inputs)),
+        )
+        cells = (
+            *(f"{seconds * 1e3:.0f}" for seconds in times.values()),
+            f"{ratio:.1f}",
+            str(dispatches),
+            str(shaders),
+        )
+        targets = f"7: {verdict(ratio <= 7)}; counts: {verdict(dispatches <= most_dispatches and shaders <= most_shaders)}"
+        rows.append([name, *cells, f"{first:.1f}", targets])
+    head = ["", "onnxruntime", "fusegl", "ratio", "dispatches", "shaders", "first call, s", "target"]
+    print_table("ONNX models: milliseconds", head, rows)
+
+
 def resized(args: tuple[np.ndarray, ...], how: str) -> list[np.ndarray]:
     """The large arguments with odd extents, or ten times as long."""
     if how == "odd":
@@ -301,6 +334,7 @@ SECTIONS = {
         long_loops,
         loops_and_layers,
         fragment_shaders,
+        onnx_models,
         overhead,
         first_calls,
     )

@@ -11,6 +11,7 @@ import numpy as np
 from fusegl.backends.device import Device
 from fusegl.cli import values
 from fusegl.cli.mistakes import Mistake
+from fusegl.cli.models import ModelTarget
 from fusegl.ir.spec import Spec
 from fusegl.jitted import Jitted
 from fusegl.plan import Plan
@@ -34,7 +35,9 @@ class Call:
                 raise Mistake(f"{name} is given twice")
             else:
                 kwargs[name] = values.parse(value)
-        call = cls(tuple(args), kwargs)
+        call = cls(
+            function.declared() if isinstance(function, ModelTarget) and not words else tuple(args), kwargs
+        )
         call._require_fit(function)
         return call
 

@@ -60,7 +60,7 @@ def _with_target(parsers: Any, name: str, purpose: str) -> argparse.ArgumentPars
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,  # an abbreviation would break with the next flag
     )
-    parser.add_argument("target", metavar="TARGET", help="file.py:function or module:function")
+    parser.add_argument("target", metavar="TARGET", help="file.py:function, module:function or model.onnx")
     parser.add_argument("--device", help="where to run, such as egl:1; `fusegl devices` lists them")
     parser.set_defaults(parser=parser)
     return parser

@@ -10,14 +10,17 @@ from types import ModuleType
 from typing import Any
 
 from fusegl.cli.mistakes import Mistake, failing_to
+from fusegl.cli.models import ModelTarget
 from fusegl.jitted import Jitted, jit
 
 
-def load(target: str, device: str | None = None) -> Jitted:
+def load(target: str, device: str | None = None) -> Any:
     """The function of `file.py:function` or `module:function`, jitted with its own options if it has any."""
+    if target.lower().endswith(".onnx"):
+        return ModelTarget(target, device)
     source, _, names = target.rpartition(":")
     if not source or not names:
-        raise Mistake(f"a target is file.py:function or module:function, and {target!r} is neither")
+        raise Mistake(f"a target is file.py:function, module:function or model.onnx, not {target!r}")
     is_file = source.endswith(".py") or not all(map(str.isidentifier, source.replace("-", "_").split(".")))
     argv, sys.argv = sys.argv, [source]  # a script may parse its own options as it is imported
     try:

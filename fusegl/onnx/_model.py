@@ -36,7 +36,7 @@ def load(path: str | os.PathLike[str], *, device: str | Device | None = None) ->
         proto = onnx.load(path, format="protobuf")
     except DecodeError:
         raise ValueError(f"{os.fspath(path)} is truncated, or is not an ONNX model") from None
-    except onnx.checker.ValidationError as error:
+    except (onnx.checker.ValidationError, ValueError) as error:
         raise ValueError(f"the external data of {os.fspath(path)} can't be read: {error}") from None
     if not proto.graph.output or not proto.opset_import:
         raise ValueError(

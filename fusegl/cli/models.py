@@ -1,0 +1,61 @@
+"""An ONNX model as a command's target."""
+
+from functools import cached_property
+from typing import Any
+
+from fusegl.cli.mistakes import Mistake, failing_to
+from fusegl.ir.spec import Spec
+from fusegl.plan import Plan
+from fusegl.trace.arguments import Parameters
+
+
+class ModelTarget:
+    """Acts as a jitted function whose parameters are the model's inputs."""
+
+    _precision = None
+
+    def __init__(self, path: str, device: str | None) -> None:
+        try:
+            from fusegl.onnx import load
+        except ModuleNotFoundError:
+            raise Mistake('ONNX models need the extra "onnx": pip install ".[onnx]"') from None
+        with failing_to(f"load {path}"):
+            self._model = load(path, device=device)
+        self._path, self._name = path, self._model._name
+        self._parameters = Parameters(self.__wrapped__, ())
+        self._parameters.positional = self._model.inputs
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._model(**self._inputs(args, kwargs))
+
+    def __wrapped__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """What `--check` compares with: ONNX's own implementation in NumPy."""
+        inputs = self._model._checked(self._inputs(args, kwargs))
+        return dict(zip(self._model.outputs, self._reference.run(None, inputs), strict=True))
+
+    @cached_property
+    def _reference(self) -> Any:
+        from onnx import load
+        from onnx.reference import ReferenceEvaluator
+
+        return ReferenceEvaluator(load(self._path))
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Plan:
+        plan = self._model.lower(**self._inputs(args, kwargs))
+        plan._complete = lambda args, kwargs: self._model._arguments(**self._inputs(args, kwargs))
+        return plan
+
+    def declared(self) -> tuple[Spec, ...]:
+        """Its inputs as the file gives them, with 1 for each dynamic axis."""
+        kinds = (self._model._declared[name] for name in self._model.inputs)
+        return tuple(Spec([n if type(n) is int else 1 for n in shape or ()], dtype) for dtype, shape in kinds)
+
+    def _inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        if len(args) == 1 and isinstance(args[0], dict):  # an .npz
+            return args[0] | kwargs
+        names = self._model.inputs
+        if len(args) > len(names) or not kwargs.keys().isdisjoint(names[: len(args)]):
+            raise Mistake(
+                f"{self._name} takes each of {', '.join(names) or 'no inputs'} once, and was given more"
+            )
+        return dict(zip(names, args, strict=False)) | kwargs
