@@ -175,6 +175,10 @@ def average_pool(
 ) -> Any:
     dtype, (x,) = floats(x)
     options = _sliding(x, kernel_shape, strides, pads, dilations, auto_pad)
+    overhangs = options != _pooling(x, kernel_shape, strides, pads, dilations, auto_pad, ceil_mode)
+    if overhangs and count_include_pad and max(options[3]) > 1:
+        # ONNX's own test counts the overhang, and onnxruntime doesn't.
+        raise Unsupported("ceil_mode, count_include_pad and dilations together")
     y = avg_pool(x, *options, _rounds_up(ceil_mode, auto_pad), bool(count_include_pad))
     return y.astype(dtype, copy=False)
 
