@@ -62,11 +62,9 @@ def range_(start: Any, limit: Any, delta: Any, *, stash_type: int = onnx.TensorP
             raise ValueError(f"there is no range from {start} to {limit} in steps of {delta}")
         return (positions(max(math.ceil(count), 0)).astype(inner) * delta + start).astype(dtype)
     numbers = range(int(start), int(limit), int(delta))
-    make: Any = arange if len(numbers) > _SMALL else np.arange
-    # NumPy works out the length in floats, which is exact only near 0.
-    is_small = max(abs(numbers.start), abs(numbers.stop)) < 2**30
-    if is_small:
-        return make(numbers.start, numbers.stop, numbers.step, dtype=dtype)
+    # An index expression is cheaper than 64-bit arithmetic, but has only 32 bits.
+    if len(numbers) > _SMALL and max(abs(numbers.start), abs(numbers.stop)) < 2**30:
+        return arange(numbers.start, numbers.stop, numbers.step, dtype=dtype)
     return positions(len(numbers)).astype(dtype) * delta + start
 
 

@@ -8,6 +8,7 @@ from fusegl.onnx._ops.constants import positions
 from fusegl.onnx._ops.shapes import axis_of
 from fusegl.onnx._ops.slices import along
 from fusegl.onnx._registry import Unsupported, ints, operator, require, traced
+from fusegl.trace.functions.ranges import arange
 from fusegl.trace.tracer import Tracer
 
 _REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -18,10 +19,10 @@ def indexable(data: Any, *others: Any) -> Any:
     return traced(data) if any(type(each) is Tracer for each in others) else data
 
 
-def counts(shape: tuple[int, ...], rank: int) -> list[Any]:
-    """The positions along the first axes of an array of `rank` axes, which broadcast with it."""
-    # With a size that is never small they are traced, so a kernel works them out and loads nothing.
-    return [positions(n, 2**31).reshape(n, *[1] * (rank - 1 - axis)) for axis, n in enumerate(shape)]
+def counts(shape: tuple[int, ...], rank: int, *operands: Any) -> list[Any]:
+    """The positions along the first of `rank` axes. Traced if an operand is, so that no kernel loads them."""
+    count: Any = arange if any(type(each) is Tracer for each in operands) else np.arange
+    return [count(n, dtype=np.int32).reshape(n, *[1] * (rank - 1 - axis)) for axis, n in enumerate(shape)]
 
 
 def _at(data: Any, key: tuple[Any, ...]) -> Any:
@@ -31,19 +32,22 @@ def _at(data: Any, key: tuple[Any, ...]) -> Any:
 def _element_key(data: Any, indices: Any, axis: int) -> tuple[Any, ...]:
     if indices.ndim != data.ndim:
         raise ValueError(f"the indices have rank {indices.ndim}, and the data has rank {data.ndim}")
-    key = counts(indices.shape, data.ndim)
+    key = counts(indices.shape, data.ndim, data, indices)
     key[axis_of(axis, data.ndim)] = indices
     return tuple(key)
 
 
-def _row_key(indices: Any, batch_dims: int = 0) -> tuple[Any, ...]:
+def _row_key(data: Any, indices: Any, batch_dims: int = 0) -> tuple[Any, ...]:
     if not indices.shape[-1]:
         raise ValueError("the indices' last axis is empty")
     columns = [indices[..., i] for i in range(indices.shape[-1])]
-    return (*counts(indices.shape[:batch_dims], indices.ndim - 1), *columns)
+    return (*counts(indices.shape[:batch_dims], indices.ndim - 1, data, indices), *columns)
 
 
 def _scattered(data: Any, key: tuple[Any, ...], updates: Any, reduction: str = "none") -> Any:
+    shape = np.broadcast_shapes(*(each.shape for each in key)) + data.shape[len(key) :]
+    if updates.shape != shape:
+        raise ValueError(f"the updates must have the shape {shape}, not {updates.shape}")
     result = indexable(data, updates, *key).copy()
     if reduction == "none":
         result[key] = updates
@@ -56,6 +60,8 @@ def _scattered(data: Any, key: tuple[Any, ...], updates: Any, reduction: str = "
 
 @operator("Gather")
 def gather(data: Any, indices: Any, *, axis: int = 0) -> Any:
+    if type(indices) is not Tracer and not indices.ndim:
+        indices = int(indices)  # which gives a view
     return along(indexable(data, indices), axis_of(axis, data.ndim), indices)
 
 
@@ -68,7 +74,7 @@ def gather_elements(data: Any, indices: Any, *, axis: int = 0) -> Any:
 def gather_nd(data: Any, indices: Any, *, batch_dims: int = 0) -> Any:
     if data.shape[:batch_dims] != indices.shape[:batch_dims]:
         raise ValueError(f"the batch axes of the shapes {data.shape} and {indices.shape} differ")
-    return _at(data, _row_key(indices, batch_dims))
+    return _at(data, _row_key(data, indices, batch_dims))
 
 
 @operator("ScatterElements", "Scatter")
@@ -78,7 +84,7 @@ def scatter_elements(data: Any, indices: Any, updates: Any, *, axis: int = 0, re
 
 @operator("ScatterND")
 def scatter_nd(data: Any, indices: Any, updates: Any, *, reduction: str = "none") -> Any:
-    return _scattered(data, _row_key(indices), updates, reduction)
+    return _scattered(data, _row_key(data, indices), updates, reduction)
 
 
 @operator("TensorScatter")
@@ -97,7 +103,7 @@ def tensor_scatter(
     starts = np.zeros(1, np.int64) if starts is None else starts
     if mode == "linear":
         require((starts >= 0) & (starts <= length - count), "a write is outside the cache", IndexError)
-    key = counts(cache.shape, cache.ndim)
+    key = counts(cache.shape, cache.ndim, cache, update, starts)
     offsets = (key[axis] - (starts % length).astype(np.int32).reshape(-1, *[1] * (cache.ndim - 1))) % length
     key[axis] = np.minimum(offsets, count - 1)
     return np.where(offsets < count, _at(update, tuple(key)), cache)
@@ -108,7 +114,7 @@ def reverse_sequence(data: Any, lengths: Any, *, batch_axis: int = 1, time_axis:
     if {batch_axis, time_axis} != {0, 1}:
         raise ValueError(f"the batch and time axes must be 0 and 1, not {batch_axis} and {time_axis}")
     require((lengths >= 0) & (lengths <= data.shape[time_axis]), "a length is outside the time axis")
-    key = counts(data.shape[:2], 2)
+    key = counts(data.shape[:2], 2, data, lengths)
     steps, lengths = key[time_axis], lengths.astype(np.int32).reshape(key[batch_axis].shape)
     key[time_axis] = np.where(steps < lengths, lengths - 1 - steps, steps)
     return _at(data, tuple(key))
