@@ -1,5 +1,6 @@
 """An ONNX graph as a Python function."""
 
+import copy
 import inspect
 import linecache
 from collections import ChainMap
@@ -105,6 +106,27 @@ class Graph:
             )
         return [_value(scope, name) for name in self.outputs]
 
+    def pruned(self, wanted: set[int]) -> tuple["Graph", set[int]]:
+        """A graph whose other outputs are None, and the positions of the inputs that it may read."""
+        part, keeps_all = copy.copy(self), False
+        part.outputs = [name if place in wanted else "" for place, name in enumerate(self.outputs)]
+        part._steps, names = [], set(part.outputs)
+        for step in reversed(self._steps):
+            if keeps_all or any(name in names for name in step.outputs if name):
+                part._steps.insert(0, step)
+                names.update(step.inputs)
+                # A subgraph may read anything before it.
+                keeps_all |= any(isinstance(each, Graph) for each in step.attributes.values())
+        return part, {place for place, name in enumerate(self.inputs) if keeps_all or name in names}
+
+    def forwards(self, source: int, result: int) -> bool:
+        """Whether the output at one position is just the input at another."""
+        name = self.outputs[result]
+        for step in reversed(self._steps):
+            if step.op == "Identity" and step.outputs == [name]:
+                name = step.inputs[0]
+        return bool(name == self.inputs[source])
+
 
 class Subgraph:
     """An attribute such as a loop's body. Called with its inputs, it gives the list of its outputs."""
@@ -116,6 +138,17 @@ class Subgraph:
 
     def __call__(self, *inputs: Any) -> list[Any]:
         return self._graph.run(dict(zip(self._graph.inputs, inputs, strict=False)), self._scope)
+
+    @property
+    def arity(self) -> tuple[int, int]:
+        return len(self._graph.inputs), len(self._graph.outputs)
+
+    def pruned(self, wanted: set[int]) -> tuple["Subgraph", set[int]]:
+        graph, read = self._graph.pruned(wanted)
+        return Subgraph(graph, self._scope), read
+
+    def forwards(self, source: int, result: int) -> bool:
+        return self._graph.forwards(source, result)
 
 
 def _value(scope: Mapping[str, Any], name: str) -> Any:

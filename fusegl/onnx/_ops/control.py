@@ -1,1 +1,193 @@
-"""Operators."""
+"""If, Loop and Scan. A loop's body is traced once, unless its shapes change from pass to pass."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from fusegl.loops import fori_loop, scan, while_loop
+from fusegl.onnx._registry import NeedsValue, Unsupported, operator, static, traced
+
+_MOST_UNROLLED = 1000  # passes
+_MOST_COUNTED = 100_000  # passes whose condition is worked out while tracing
+_ENDLESS = np.iinfo(np.int64).max
+
+
+class _Reshaped(Exception):
+    """A pass changes the shape of a carried value."""
+
+
+def _is_known(value: Any) -> bool:
+    return isinstance(value, np.ndarray)
+
+
+def _one(value: Any) -> Any:
+    if value.size != 1:
+        raise ValueError(f"a condition or a count must be one value, and has shape {value.shape}")
+    return value.reshape(())
+
+
+def _rows_of(branch: Any) -> list[Any]:
+    """Empty stacks of the outputs. A loop of no passes traces the branch, and records none of its checks."""
+    stacks: list[Any] = scan(lambda *_: (None, branch()), None, length=0)[1]
+    return stacks
+
+
+@operator("If")
+def if_(cond: Any, *, then_branch: Any, else_branch: Any) -> Any:
+    cond = _one(cond)
+    if not _is_known(cond):
+        # A branch that can't be traced may be the one that isn't taken.
+        with suppress(ValueError, IndexError, NeedsValue):
+            kinds, others = (
+                [(each.shape[1:], each.dtype) for each in _rows_of(branch)]
+                for branch in (then_branch, else_branch)
+            )
+            if kinds == others:
+                # As loops of one pass or none, so that only the chosen branch can raise an error.
+                zeros = [np.broadcast_to(traced(np.zeros((), dtype)), shape) for shape, dtype in kinds]
+                results = fori_loop(0, cond.astype(np.int32), lambda *_: then_branch(), zeros)
+                return fori_loop(0, (~cond).astype(np.int32), lambda *_: else_branch(), results)
+    return then_branch() if static(cond) else else_branch()
+
+
+class _Loop:
+    """A Loop node. Its body takes (number, condition, *values), and gives (condition, *values, *rows)."""
+
+    __slots__ = ("_body", "_changing", "_cond", "_limit", "_values", "has_rows")
+
+    def __init__(self, body: Any, limit: Any, cond: Any, values: Sequence[Any]) -> None:
+        takes, gives = body.arity
+        if takes != len(values) + 2 or gives <= len(values):
+            raise ValueError(
+                f"a body with {takes} inputs and {gives} outputs can't carry {len(values)} values"
+            )
+        self._body, self._values, self.has_rows = body, values, gives > len(values) + 1
+        self._limit = np.array(_ENDLESS) if limit is None else _one(limit)
+        self._cond = cond  # without one, the body's is ignored
+        # Exporters pass weights and bounds through every pass. Kept out of the carry, they stay known.
+        self._changing = [k for k in range(len(values)) if not body.forwards(k + 2, k + 1)]
+
+    def _start(self) -> tuple[Any, list[Any]]:
+        return np.array(True) if self._cond is None else self._cond, [self._values[k] for k in self._changing]
+
+    def _all(self, carry: list[Any]) -> list[Any]:
+        changed = dict(zip(self._changing, carry, strict=True))
+        return [changed.get(k, each) for k, each in enumerate(self._values)]
+
+    def _pass(self, body: Any, number: Any, carry: list[Any]) -> tuple[Any, list[Any], list[Any]]:
+        true = np.ones(() if self._cond is None else self._cond.shape, bool)
+        cond, *results = body(number, true, *self._all(carry))
+        return (
+            true if self._cond is None else cond,
+            [results[k] for k in self._changing],
+            results[len(self._values) :],
+        )
+
+    def _traced_pass(self, number: Any, carry: list[Any]) -> tuple[Any, list[Any], list[Any]]:
+        cond, after, rows = self._pass(self._body, number, carry)
+        if [each.shape for each in after] != [each.shape for each in carry]:
+            raise _Reshaped
+        return cond, after, rows
+
+    def count(self) -> int | None:
+        """The number of passes, from only what the condition depends on. None leaves it to the device.
+
+        It is the length of the stacked rows, so with those the inputs that decide it join the cache key.
+        """
+        wanted = set() if self._cond is None else {0}
+        while True:
+            steering, read = self._body.pruned(wanted)
+            if (more := {k + 1 for k in self._changing if k + 2 in read}) <= wanted:
+                break
+            wanted |= more
+        cond, carry = self._start()
+        for number in range(_MOST_COUNTED if self.has_rows else _MOST_UNROLLED):
+            if not (self.has_rows or (_is_known(cond) and _is_known(self._limit))):
+                return None
+            if not static(_one(cond)) or number >= (limit := int(static(self._limit))):
+                return number
+            if number and not more and 0 not in read:  # every pass gives this condition
+                return limit
+            cond, carry, _ = self._pass(steering, np.array(number, np.int64), carry)
+        if self.has_rows:
+            raise Unsupported(f"scan outputs, and a condition that holds for over {_MOST_COUNTED:,} passes")
+        return None
+
+    def counted(self, count: int) -> list[Any]:
+        def step(state: Any, _: None) -> tuple[Any, Any]:
+            _cond, carry, rows = self._traced_pass(*state)
+            return (state[0] + 1, carry), rows
+
+        (_, carry), stacks = scan(step, (np.array(0, np.int64), self._start()[1]), length=count)
+        return [*self._all(carry), *stacks]
+
+    def conditional(self) -> list[Any]:
+        def step(state: Any) -> Any:
+            cond, carry, _ = self._traced_pass(state[0], state[2])
+            return state[0] + 1, _one(cond), carry
+
+        cond, carry = self._start()
+        first = np.array(0, np.int64), _one(cond), carry
+        return self._all(while_loop(lambda state: state[1] & (state[0] < self._limit), step, first)[2])
+
+    def unrolled(self) -> list[Any]:
+        cond, carry = self._start()
+        passes: list[list[Any]] = []
+        while len(passes) < static(self._limit) and static(_one(cond)):
+            if len(passes) == _MOST_UNROLLED:
+                raise Unsupported(f"over {_MOST_UNROLLED:,} passes whose shapes depend on the pass")
+            cond, carry, rows = self._pass(self._body, np.array(len(passes), np.int64), carry)
+            passes.append(rows)
+        if self.has_rows and not passes:
+            raise Unsupported("no passes, and scan outputs whose shapes depend on the pass")
+        return [*self._all(carry), *(np.stack(each) for each in zip(*passes, strict=True))]
+
+
+@operator("Loop")
+def loop(limit: Any = None, cond: Any = None, *values: Any, body: Any) -> Any:
+    if limit is None and cond is None:
+        raise ValueError("it has neither a count nor a condition, so it would never end")
+    node = _Loop(body, limit, cond, values)
+    count = node.count()
+    with suppress(_Reshaped, NeedsValue):
+        return node.conditional() if count is None else node.counted(count)
+    return node.unrolled()
+
+
+def _for_each(name: str, values: Sequence[int], count: int) -> Sequence[int]:
+    if values and len(values) != count:
+        raise ValueError(f"{name} must have {count} elements, not {len(values)}")
+    return values or [0] * count
+
+
+@operator("Scan")
+def scan_(
+    *inputs: Any,
+    body: Any,
+    num_scan_inputs: int,
+    scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (),
+    scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+) -> Any:
+    carried, (takes, gives) = len(inputs) - num_scan_inputs, body.arity
+    if takes != len(inputs) or not 0 <= carried <= min(gives, takes - 1):
+        raise ValueError(
+            f"a body with {takes} inputs and {gives} outputs can't scan {num_scan_inputs} of {len(inputs)}"
+        )
+
+    def step(state: list[Any], rows: list[Any]) -> tuple[Any, Any]:
+        results = body(*state, *rows)
+        return results[:carried], results[carried:]
+
+    axes = _for_each("scan_input_axes", scan_input_axes, num_scan_inputs)
+    flips = _for_each("scan_input_directions", scan_input_directions, num_scan_inputs)
+    sources = zip(inputs[carried:], axes, flips, strict=True)
+    xs = [np.moveaxis(x, axis, 0)[:: -1 if flip else 1] for x, axis, flip in sources]
+    state, ys = scan(step, list(inputs[:carried]), xs)
+    axes = _for_each("scan_output_axes", scan_output_axes, len(ys))
+    flips = _for_each("scan_output_directions", scan_output_directions, len(ys))
+    stacks = zip(ys, axes, flips, strict=True)
+    return [*state, *(np.moveaxis(y[:: -1 if flip else 1], 0, axis) for y, axis, flip in stacks)]
