@@ -1,7 +1,6 @@
 """Sampling at a grid of points, whose coordinates run from -1 to 1 with the last axis's first."""
 
 import math
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -39,38 +38,40 @@ def grid_sample(
     if grid.ndim != data.ndim or (len(grid), grid.shape[-1]) != (len(data), data.ndim - 2):
         raise ValueError(f"a grid {grid.shape} doesn't fit an input {data.shape}")
     points = grid.astype(np.promote_types(grid.dtype, np.float32))[:, None]
-    axes = [
-        _taps(points[..., -1 - axis], length, mode, padding_mode, align_corners)
-        for axis, length in enumerate(data.shape[2:])
-    ]
-    flat, terms = indexable(data, grid).reshape(-1), []
+    flat, rank = indexable(data, grid).reshape(-1), data.ndim - 2
     batch, channel = counts(data.shape[:2], data.ndim, flat)
-    for taps in product(*axes):
-        index, is_inside = batch * data.shape[1] + channel, True
-        for (place, _), length in zip(taps, data.shape[2:], strict=True):
-            index = index * length + place.clip(0, length - 1).astype(np.int32)
-            is_inside = is_inside & (place >= 0) & (place < length)
-        # "clip" spares a check.
-        value = np.where(is_inside, np.take(flat, index, mode="clip"), data.dtype.type(0))
-        terms.append(value if mode == "nearest" else value * math.prod(weight for _, weight in taps))
-    return sum(terms[1:], terms[0]).astype(data.dtype)
+    index, is_inside, weights = batch * data.shape[1] + channel, True, 1
+    for axis, length in enumerate(data.shape[2:]):
+        # Each spatial axis puts an axis for its taps in front.
+        x = points[(*[None] * (axis + 1), ..., -1 - axis)]
+        place, weight = _taps(x, length, mode, padding_mode, align_corners)
+        index = index * length + place.clip(0, length - 1).astype(np.int32)
+        is_inside, weights = is_inside & (place >= 0) & (place < length), weights * weight
+    values = np.where(
+        is_inside, np.take(flat, index, mode="clip"), data.dtype.type(0)
+    )  # "clip" spares a check
+    if mode == "nearest":
+        return values[(0,) * rank]
+    return (values * weights).sum(tuple(range(rank))).astype(data.dtype)
 
 
-def _taps(x: Any, length: int, mode: str, padding: str, align_corners: int) -> list[tuple[Any, Any]]:
-    """The places along one axis that a point reads, as floats, with their weights."""
+def _taps(x: Any, length: int, mode: str, padding: str, align_corners: int) -> tuple[Any, Any]:
+    """The places that a point reads, as floats, and their weights; by tap, on x's first axis."""
 
     def padded(x: Any) -> Any:
         low, span = (0.0, length - 1) if align_corners else (-0.5, length)
         if padding == "reflection" and span:
-            folded = abs(x - low) % (2 * span)
-            x = np.minimum(folded, 2 * span - folded) + low
+            turns = np.rint((x - low) / (2 * span))
+            x = abs(x - low - 2 * span * turns) + low
         return x if padding == "zeros" else x.clip(0, length - 1)
 
     x = (x + 1) / 2 * (length - 1) if align_corners else ((x + 1) * length - 1) / 2
     if mode == "nearest":
-        return [(np.rint(padded(x)), 1)]
-    x = padded(x) if mode == "linear" else x
-    fraction = x - (left := np.floor(x))
+        return np.rint(padded(x)), 1
+    x, radius = (padded(x), 1) if mode == "linear" else (x, 2)
+    offsets = counts((2 * radius,), x.ndim, x)[0].astype(x.dtype) + (1 - radius)
+    left = np.floor(x)
+    distance = abs(x - left - offsets)
     if mode == "linear":
-        return [(left, 1 - fraction), (left + 1, fraction)]
-    return [(padded(left + i), cubic(abs(fraction - i), -0.75)) for i in (-1, 0, 1, 2)]
+        return left + offsets, 1 - distance
+    return padded(left + offsets), cubic(distance, -0.75)

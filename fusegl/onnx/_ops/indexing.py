@@ -48,6 +48,8 @@ def _scattered(data: Any, key: tuple[Any, ...], updates: Any, reduction: str = "
     shape = np.broadcast_shapes(*(each.shape for each in key)) + data.shape[len(key) :]
     if updates.shape != shape:
         raise ValueError(f"the updates must have the shape {shape}, not {updates.shape}")
+    if reduction == "mean" and data.dtype.kind != "b":
+        return _mean(indexable(data, updates, *key), key, updates)
     result = indexable(data, updates, *key).copy()
     if reduction == "none":
         result[key] = updates
@@ -56,6 +58,22 @@ def _scattered(data: Any, key: tuple[Any, ...], updates: Any, reduction: str = "
     else:
         raise Unsupported(f"the reduction {reduction!r}")
     return result
+
+
+def _mean(data: Any, key: tuple[Any, ...], updates: Any) -> Any:
+    """Divides before it adds, so that no sum overflows."""
+
+    def total(first: Any, others: Any) -> Any:
+        return _scattered(first, key, others, "add")
+
+    kind = data.dtype.kind
+    wide = np.promote_types(data.dtype, np.float32) if kind == "f" else np.dtype(f"{kind}8")
+    count = total(np.ones_like(data, np.int32), np.ones_like(updates, np.int32)).astype(wide)
+    pairs = (data.astype(wide), count), (updates.astype(wide), count[key])
+    if kind == "f":
+        return total(*(value / n for value, n in pairs)).astype(data.dtype)
+    carried = total(*(value % n for value, n in pairs)) // count
+    return (total(*(value // n for value, n in pairs)) + carried).astype(data.dtype)
 
 
 @operator("Gather")
@@ -77,7 +95,7 @@ def gather_nd(data: Any, indices: Any, *, batch_dims: int = 0) -> Any:
     return _at(data, _row_key(data, indices, batch_dims))
 
 
-@operator("ScatterElements", "Scatter")
+@operator("ScatterElements")
 def scatter_elements(data: Any, indices: Any, updates: Any, *, axis: int = 0, reduction: str = "none") -> Any:
     return _scattered(data, _element_key(data, indices, axis), updates, reduction)
 
