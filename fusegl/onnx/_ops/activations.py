@@ -120,7 +120,16 @@ def softmax(x: Any, *, axis: int | None = None, opset: int) -> Any:
 
 @operator("LogSoftmax")
 def log_softmax(x: Any, *, axis: int | None = None, opset: int) -> Any:
-    return _along(nn.log_softmax, x, axis, opset)
+    return _along(_log_softmax, x, axis, opset)
+
+
+def _log_softmax(x: Any, axis: int) -> Any:
+    """Keeps the maximum's 1 out of the sum. `nn.log_softmax` rounds a near certainty's logarithm to 0."""
+    shifted = widened(x) - widened(x).max(axis, keepdims=True)
+    is_top = shifted == 0
+    others = np.where(is_top, 0, np.exp(shifted)).sum(axis, keepdims=True)
+    ties = is_top.astype(shifted.dtype).sum(axis, keepdims=True) - 1
+    return as_type(shifted - np.log1p(others + ties), x.dtype)
 
 
 @operator("Hardmax")

@@ -159,6 +159,18 @@ def cast_like(x: Any, target: Any, *, saturate: int = 1, round_mode: str = "up")
     return as_type(x, target.dtype)
 
 
+@operator("BitCast")
+def bit_cast(x: Any, *, to: int) -> Any:
+    dtype = dtype_of(to)
+    if dtype.itemsize != x.dtype.itemsize:
+        raise ValueError(f"{x.dtype} and {dtype} differ in width")
+    if type(x) is np.ndarray and dtype.kind != "b":
+        return x.view(dtype)
+    if dtype != x.dtype and (x.dtype.kind == "f" or dtype.kind in "fb"):
+        raise Unsupported(f"{x.dtype} to {dtype}")
+    return as_type(x, dtype)
+
+
 @operator("Identity")
 def identity(x: Any) -> Any:
     return x

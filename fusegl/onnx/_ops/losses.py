@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fusegl import nn
 from fusegl.nn._arrays import arrays
+from fusegl.onnx._ops.activations import log_softmax
 from fusegl.onnx._ops.arithmetic import as_type, widened
 from fusegl.onnx._registry import Unsupported, operator, require
 
@@ -37,6 +37,6 @@ def likelihood_loss(
 def cross_entropy(
     x: Any, target: Any, weight: Any = None, *, ignore_index: int | None = None, reduction: str = "mean"
 ) -> Any:
-    logarithms = nn.log_softmax(widened(x), 1)
+    logarithms = log_softmax(widened(x), axis=1, opset=13)
     loss = likelihood_loss(logarithms, target, weight, ignore_index=ignore_index, reduction=reduction)
     return as_type(loss, x.dtype), as_type(logarithms, x.dtype)
