@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from fusegl import nn
+from fusegl.loops import scan
 from fusegl.nn._arrays import counting, floats, require_shape
 from fusegl.nn._attention import _masked, _shared_heads
-from fusegl.onnx._registry import Unsupported, dtype_of, operator
+from fusegl.onnx._registry import Unsupported, dtype_of, operator, traced
 
 
 def _heads(x: Any, count: int | None) -> Any:
@@ -109,3 +110,49 @@ def rotary_embedding(
     a, b = (turned[..., ::2], turned[..., 1::2]) if interleaved else np.split(turned, 2, axis=-1)
     turned = np.stack([a * cos - b * sin, a * sin + b * cos], -1 if interleaved else -2).reshape(turned.shape)
     return _packed(np.concatenate([turned, heads[..., size:]], -1), x.ndim).astype(dtype, copy=False)
+
+
+@operator("LinearAttention")
+def linear_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    past: Any = None,
+    decay: Any = None,
+    beta: Any = None,
+    *,
+    kv_num_heads: int,
+    q_num_heads: int,
+    chunk_size: int = 64,  # only a hint
+    scale: float = 0.0,
+    update_rule: str = "gated_delta",
+    v_num_heads: int = 0,
+    outputs: int,
+) -> Any:
+    if update_rule not in ("linear", "gated", "delta", "gated_delta"):
+        raise Unsupported(f"update_rule={update_rule!r}")
+    if ("gated" in update_rule, "delta" in update_rule) != (decay is not None, beta is not None):
+        raise ValueError("decay goes with the gated rules and no others, and beta with the delta rules")
+    heads, state_dtype = v_num_heads or kv_num_heads, (query if past is None else past).dtype
+    _, (q, k, v, past, decay, beta) = floats(traced(query), key, value, past, decay, beta)
+    q, k, v = _heads(q, q_num_heads), _heads(k, kv_num_heads), _heads(v, heads)
+    k = _shared_heads("key", k, v)
+    q = _shared_heads("query", q, v) if v_num_heads else q
+    shape = (len(q), heads, k.shape[3], v.shape[3])
+    require_shape("past_state", past, shape)
+
+    def step(state: Any, row: Any) -> tuple[Any, Any]:
+        q, k, v, decay, beta = row
+        state = state if decay is None else state * np.exp(decay)[..., None]
+        v = v if beta is None else beta * (v - np.vecmat(k, state))
+        state = state + k[..., None] * v[..., None, :]
+        y = np.vecmat(q, _shared_heads("the state", state, q[..., None]))
+        return state, (y, state if outputs > 2 else None)
+
+    decay = None if decay is None else _heads(decay, heads)
+    beta = None if beta is None else _heads(beta, beta.shape[-1])
+    rows = [None if each is None else np.moveaxis(each, 2, 0) for each in (q, k, v, decay, beta)]
+    state, (y, states) = scan(step, np.zeros_like(q, shape=shape) if past is None else past, rows)
+    y = _packed(np.moveaxis(y, 0, 2), 3) * (scale or 1 / math.sqrt(max(q.shape[3], 1)))
+    kept = [state] if states is None else [state, states.swapaxes(0, 1)]
+    return y.astype(query.dtype), *(each.astype(state_dtype) for each in kept)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.nn._arrays import counting, floats
+from fusegl import nn
+from fusegl.nn._arrays import counting, floats, require_shape
 from fusegl.nn._convolution import biased, convolve, require_channels, require_weight
 from fusegl.nn._pooling import _rounded_up, avg_pool, max_pool
 from fusegl.nn._transposed import convolve_transposed
@@ -223,3 +224,18 @@ def global_average_pool(x: Any) -> Any:
 @operator("GlobalLpPool")
 def global_lp_pool(x: Any, *, p: int = 2) -> Any:
     return _norm(x, p, _spatial(x), True)
+
+
+@operator("CausalConvWithState")
+def causal_conv(
+    x: Any, weight: Any, bias: Any = None, past: Any = None, *, activation: str = "none", dilation: int = 1
+) -> Any:
+    if activation not in ("none", "silu", "swish"):
+        raise Unsupported(f"activation={activation!r}")
+    dtype, (x, weight, bias, past) = floats(x, weight, bias, past)
+    require_weight(weight, 1, 1, "channels, 1")
+    (reach,) = spans(weight.shape[2:], per_axis("dilation", dilation, 1))
+    require_shape("past_state", past, (*x.shape[:2], reach - 1))
+    whole = np.pad(x, [(0, 0), (0, 0), (reach - 1, 0)]) if past is None else np.concatenate([past, x], 2)
+    y = conv(whole, weight, bias, dilations=[dilation], group=x.shape[1]) if x.size else x
+    return (y if activation == "none" else nn.silu(y)).astype(dtype), whole[..., x.shape[2] :].astype(dtype)
