@@ -14,6 +14,7 @@ def dot(data: Data) -> str:
     title = f"{graph['name']}: {count(graph['ops'], 'op')} in {count(graph['kernels'], 'kernel')}"
     lines = [
         f"graph [label={_label(title)}, labelloc=t, fontname=Helvetica, compound=true, newrank=true]",
+        "graph [nslimit=2]",  # without a limit, Graphviz is slow to place the ops of a sort
         'node [shape=box, style="rounded,filled", fillcolor=white, fontname=Helvetica, fontsize=11]',
         "edge [color=gray40, arrowsize=0.7, fontname=Helvetica, fontsize=10]",
         *_statements(data),

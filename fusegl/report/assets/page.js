@@ -75,13 +75,17 @@ function kernelDetails(k, op) {
 }
 
 // The layers of a model share their shaders, and may matter only together.
-function headline() {
+function dearestShader() {
   const groups = plan.shaders.map(() => ({ members: [], share: 0 }));
   for (const k of dearest) {
     groups[kernels[k].shader].members.push(k);
     groups[kernels[k].shader].share += kernels[k].share;
   }
-  const { members: [first, ...others], share } = groups.reduce((a, b) => (b.share > a.share ? b : a));
+  return groups.sort((a, b) => b.share - a.share)[0];
+}
+
+function headline() {
+  const { members: [first, ...others], share } = dearestShader();
   const amount = others.length ? `and ${others.length} more with the same shader account` : `(${kernels[first].cost}) accounts`;
   return [kernelLink(first), ` ${amount} for ${percent(share)} of the kernels' ${measure}. `, !plan.profiled && howToTime()];
 }
@@ -131,6 +135,8 @@ function search() {
     has(kernels[k].name, kernels[k].ops, kernels[k].lines.map((line) => lines[line])));
   const among = new Set(found);
   const ops = before.filter((op) => has(op.title, op.detail, lines[op.line] ?? []));
+  // An op of that name comes before those that only share its line.
+  ops.sort((a, b) => has(plan.before.nodes[b].title) - has(plan.before.nodes[a].title));
   after.filter((node) => among.has(node.kernels[0]));
   matches = ops.length ? ops.map((op) => () => pickOp(op)) : found.map((k) => () => select(k));
   nextMatch = 0;
@@ -165,7 +171,7 @@ document.onkeydown = (event) => {
 
 showSummary();
 search();
-select(dearest[0]);
+select(dearestShader()?.members[0]);
 // A notebook may load the page while it is hidden, when the panes have no size to fit.
 new ResizeObserver(([{ contentRect }], observer) => {
   if (!contentRect.width) return;
