@@ -41,11 +41,12 @@ def main() -> None:
     plan.profile(q, k, v)
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         plan.save(path := Path(folder, "plan.html"))
-        page = browser.new_page(viewport={"width": 1360, "height": 1060}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1360, "height": 1140}, device_scale_factor=1.5)
         page.goto(path.as_uri())
-        page.wait_for_selector("#before svg[style]")
+        page.locator("#after .node").nth(1).click()
+        page.mouse.move(0, 0)
         shot = page.screenshot(full_page=True)
-    Image.open(io.BytesIO(shot)).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
+    Image.open(io.BytesIO(shot)).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(
         PICTURE, optimize=True
     )
 
