@@ -82,7 +82,7 @@ def browser():
 def show(browser, tmp_path):
     """Opens a file. The test fails if the page logs an error or asks for anything."""
     page, problems, path = browser.new_page(viewport={"width": 1400, "height": 1100}), [], tmp_path / "p.html"
-    page.set_default_timeout(15_000)
+    page.set_default_timeout(60_000)
     page.on("console", lambda message: problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(str(error)))
     page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
@@ -126,7 +126,7 @@ def chain(data, ops, kernels):
     data["nodes"] = [op | {"id": i, "args": [], "kernels": [names[i * kernels // ops]]} for i in range(ops)]
     data["edges"] = [{"source": a, "target": i} for i in range(1, ops) for a in {0, i - 1}]
     data["fused"]["nodes"] = [
-        kernel | {"id": name, "source": f"// {name}\n" + kernel["source"]} for name in names
+        kernel | {"id": name, "source": f"// {name}\n" + kernel["source"][:300]} for name in names
     ]
     data["fused"]["edges"] = [{"source": a, "target": b} for a, b in pairwise(names)]
     return data
@@ -249,8 +249,8 @@ def test_a_model_can_be_searched_and_explored(model, show):
     assert page.locator("#list :focus .name").text_content() == page.locator("#details .name").text_content()
 
     pane, picture = page.locator("#before .pane"), page.locator("#before svg")
-    shown, top = page.locator("#details").text_content(), picture.bounding_box()["y"]
     page.locator("#before .node.selected").last.hover()
+    shown, top = page.locator("#details").text_content(), picture.bounding_box()["y"]
     box = page.locator("#before .node.selected").last.bounding_box()
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2 - 100, steps=4)

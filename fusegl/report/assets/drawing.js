@@ -138,17 +138,18 @@ class Drawing {
     this.reveal();
   }
 
-  // Centres the last of the shown nodes with as many of the others as fit, unless it is in sight.
+  // Centres the middle one of the shown nodes and those near it, unless they are in sight.
   reveal() {
     if (!this.shown.length) return;
     const { pane } = this, frame = pane.getBoundingClientRect();
-    const boxes = this.shown.map((index) => this.boxes[index].getBoundingClientRect()), last = boxes.at(-1);
-    const near = boxes.filter((box) => Math.abs(last.bottom - box.top) < pane.clientHeight - 2 * MARGIN);
-    const top = Math.min(last.top, ...near.map((box) => box.top));
-    if (top < frame.top || last.bottom > frame.top + pane.clientHeight)
-      pane.scrollTop += (top + last.bottom - pane.clientHeight) / 2 - frame.top;
-    if (last.left < frame.left || last.right > frame.left + pane.clientWidth)
-      pane.scrollLeft += (last.left + last.right - pane.clientWidth) / 2 - frame.left;
+    const boxes = this.shown.map((index) => this.boxes[index].getBoundingClientRect());
+    const middle = boxes[boxes.length >> 1];
+    const near = boxes.filter((box) => Math.abs(middle.top - box.top) <= pane.clientHeight / 2);
+    const top = Math.min(...near.map((box) => box.top)), bottom = Math.max(...near.map((box) => box.bottom));
+    if (top < frame.top || bottom > frame.top + pane.clientHeight)
+      pane.scrollTop += (top + bottom - pane.clientHeight) / 2 - frame.top;
+    if (middle.left < frame.left || middle.right > frame.left + pane.clientWidth)
+      pane.scrollLeft += (middle.left + middle.right - pane.clientWidth) / 2 - frame.left;
   }
 
   // Fades the nodes that don't match, and gives the indices of the others.
