@@ -226,7 +226,8 @@ def onnx_models() -> None:
             str(dispatches),
             str(shaders),
         )
-        targets = f"7: {verdict(ratio <= 7)}; counts: {verdict(dispatches <= most_dispatches and shaders <= most_shaders)}"
+        is_compact = dispatches <= most_dispatches and shaders <= most_shaders
+        targets = f"7: {verdict(ratio <= 7)}; counts: {verdict(is_compact)}"
         rows.append([name, *cells, f"{first:.1f}", targets])
     head = ["", "onnxruntime", "fusegl", "ratio", "dispatches", "shaders", "first call, s", "target"]
     print_table("ONNX models: milliseconds", head, rows)

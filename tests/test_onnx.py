@@ -67,9 +67,9 @@ def test_it_is_an_ordinary_traced_function(path):
 def test_an_input_that_decides_a_shape_joins_the_key(tmp_path):
     graph = "fold (float[3, 40] x, int64[n] half) => (float[] y) { shape = Add(half, half) y = Reshape(x, shape) }"
     model = fusegl.onnx.load(save(tmp_path / "fold.onnx", graph))
-    for half in ([1, 30], [5, 3], [1, 30], [1, 3, 5]):
+    for half in ([1, 30], [5, 6], [1, 30], [1, 3, 5]):
         assert_same(model(x=X, half=np.array(half))["y"], X.reshape(np.array(half) * 2))
-    assert model.lower(x=X, half=[5, 3]) is model.lower(x=X + 1, half=[5, 3])
+    assert model.lower(x=X, half=[5, 6]) is model.lower(x=X + 1, half=[5, 6])
     with pytest.raises(fusegl.TraceError, match="'half' decides a shape"):
         model.lower(x=X, half=fusegl.Spec(2, "int64"))
 

@@ -48,7 +48,10 @@ class ModelTarget:
     def declared(self) -> tuple[Spec, ...]:
         """Its inputs as the file gives them, with 1 for each dynamic axis."""
         kinds = (self._model._declared[name] for name in self._model.inputs)
-        return tuple(Spec([n if type(n) is int else 1 for n in shape or ()], dtype) for dtype, shape in kinds)
+        return tuple(
+            Spec([n if type(n) is int else 1 for n in shape or ()], dtype or "float32")
+            for dtype, shape in kinds
+        )
 
     def _inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         if len(args) == 1 and isinstance(args[0], dict):  # an .npz

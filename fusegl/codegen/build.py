@@ -1,6 +1,7 @@
 """From a traced graph to its plan: simplify, fuse, then write each group's shader and dispatches."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -36,13 +37,18 @@ def build(name: str, traced: Graph, limits: Limits, *, doubles: bool = True, fus
         limits = replace(limits, texture_reads=True)  # they reach further than a storage block
         stages = fuse(graph, limits, enabled=fused)
     groups = list(groups_in(stages))
-    programs: dict[Hashable, Program | Drawing] = {}  # a Python loop makes the same group over and over
-    kernels, named = [], names.variables(graph)
-    for position, group in enumerate(groups):
-        if (structure := _structure(group, named)) not in programs:
-            logging.getLogger("fusegl").debug("writing kernel %d of %d", position + 1, len(groups))
-            programs[structure] = _program(group, limits, Scalars(doubles), named)
-        kernels.append(Kernel(_name(position, group), programs[structure], group))
+    alike: dict[Hashable, list[Group]] = defaultdict(list)  # a Python loop makes the same group over and over
+    for group in groups:
+        alike[_structure(group)].append(group)
+    programs, named = {}, names.variables(graph)
+    for number, each in enumerate(alike.values(), start=1):
+        logging.getLogger("fusegl").debug("writing kernel %d of %d", number, len(alike))
+        programs |= dict.fromkeys(
+            each, _program(each[0], limits, Scalars(doubles), names.shared(each, named))
+        )
+    kernels = [
+        Kernel(_name(position, group), programs[group], group) for position, group in enumerate(groups)
+    ]
     dag = nx.relabel_nodes(dependencies(groups), dict(enumerate(kernel.name for kernel in kernels)))
     for kernel, group in zip(kernels, groups, strict=True):
         dag.add_node(kernel.name, ops=_ops(group), shape=group.shape)
@@ -58,7 +64,7 @@ def _name(position: int, group: Group) -> str:
     return "_".join([f"k{position}", *(ops if len(ops) <= 4 else [*ops[:2], "to", ops[-1]])])
 
 
-def _structure(group: Group, named: dict[Node, str]) -> Hashable:
+def _structure(group: Group) -> Hashable:
     """All that a group's program depends on."""
     position = {node: i for i, node in enumerate((*group.reads, *group.nodes))}
 
@@ -72,15 +78,12 @@ def _structure(group: Group, named: dict[Node, str]) -> Hashable:
             node.shape,
             node.dtype,
             node.line,
-            named.get(node),
             node in group.writes,
             node is group.target,
             node in group.locals,
         )
 
-    return tuple((node.shape, node.dtype, named.get(node)) for node in group.reads), tuple(
-        map(describe, group.nodes)
-    )
+    return tuple((node.shape, node.dtype) for node in group.reads), tuple(map(describe, group.nodes))
 
 
 def _program(group: Group, limits: Limits, scalars: Scalars, named: dict[Node, str]) -> Program | Drawing:

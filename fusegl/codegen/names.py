@@ -26,7 +26,7 @@ def variables(graph: Graph) -> dict[Node, str]:
             continue
         if _USABLE.fullmatch(name):
             found[node] = name
-    return dict.fromkeys(graph.outputs, "result") | found
+    return found
 
 
 @lru_cache(maxsize=4096)
@@ -42,7 +42,17 @@ def buffers(group: Group, known: dict[Node, str]) -> dict[Node, str]:
     found: dict[Node, str] = {}
     for nodes, suffix in ((group.reads, ""), (group.writes, "_out")):
         for node in nodes:
-            stem = known.get(node, "constant" if node.op == "array" else "stored")
+            stem = known.get(node, "result" if suffix else "constant" if node.op == "array" else "stored")
             choices = (f"{stem}{number if number > 1 else ''}{suffix}" for number in range(1, len(found) + 2))
             found[node] = next(name for name in choices if name not in found.values())
     return found
+
+
+def shared(groups: list[Group], known: dict[Node, str]) -> dict[Node, str]:
+    """For the first of some groups that share a shader, the names on which they all agree."""
+    alike = zip(*((*group.reads, *group.nodes) for group in groups), strict=True)
+    return {
+        nodes[0]: known[nodes[0]]
+        for nodes in alike
+        if nodes[0] in known and len(set(map(known.get, nodes))) == 1
+    }

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from fusegl.fusion.cost import LOAD, SHORT, is_loop, passes
 from fusegl.fusion.group import RESULT, Group, Repeat, Stage
-from fusegl.fusion.waste import Waste, expanded
+from fusegl.fusion.waste import Waste, epilogues, expanded
 from fusegl.ir.access import computed_shape, tables
 from fusegl.ir.graph import Ending, Graph, Loop, Node
 from fusegl.ir.index import Coords, Index, at, unflatten
@@ -40,7 +40,7 @@ class Placement:
         self.groups: list[Group] = []
         self.repeats: dict[Loop, Repeat] = {}
         self.wastes: dict[Node, Waste] = {}
-        self._expanded = expanded(graph)
+        self._expanded, self._epilogues = expanded(graph), epilogues(graph)
         self._limits, self._work, self._cuts, self._inlined = limits, work, cuts, inlined
         self._results = {node for node in (*graph.outputs, *graph.checks) if node.size}
         self._patched = _patched(graph)
@@ -229,6 +229,8 @@ class Placement:
             return ""
         if node in self._gathered:
             return "it is read at positions that depend on the data"
+        if node.op == "update" and node.args[0].op == "const":  # padding: what is padded may be stored
+            return ""
         in_loop = any(group.extents(coords) for group, coords in needs)
         if in_loop and any(
             passes(node) * group.trips(node, coords) > self._limits.loop_passes // 16
@@ -244,6 +246,10 @@ class Placement:
             return "it is the same in every pass of a loop"
         evaluations = sum(group.evaluations(coords) for group, coords in needs)
         copies = sum(group.copies(node, coords) // group.copies(node, ()) for group, coords in needs)
+        if reduction := self._epilogues.get(node):  # this is stored in its place, and so fuses with it
+            waste = Waste(reduction, len(needs), 1, evaluations, in_loop, reduction in self._expanded)
+            if reason := waste.reason(self._work[reduction]):
+                return reason
         self.wastes[node] = Waste(node, len(needs), copies, evaluations, in_loop, node in self._expanded)
         return self.wastes[node].reason(self._work[node])
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from fusegl.fusion.cost import LOAD, STORE, is_loop
 from fusegl.ir.graph import Graph, Node
+from fusegl.ir.ops import Op
 
 _MOST_PLACES = 32  # at which one node is computed
 _MOST_CODE = 1500  # that its copies may take
@@ -28,19 +29,29 @@ class Waste(NamedTuple):
         )
         if is_bulky or places > _MOST_PLACES:
             return f"it is needed in {self.copies} places"
+        if self.in_loop and not self.is_expanded and _is_large_product(node, work):
+            return "inside another reduction its elements couldn't share their operands"
         times = self.evaluations / node.size
         if work * (times - 1) <= STORE or (self.is_expanded and times <= _EXPANDED_TIMES):
             return ""
         is_only_broadcast = times > places and work * (places - 1) <= STORE
         if is_only_broadcast and not self._repays_a_dispatch(work):
             return ""
-        return f"it would be computed {times:.0f} times"
+        return f"it would be computed {round(times, 1 if times < 10 else None)} times"
 
     def _repays_a_dispatch(self, work: int) -> bool:
         wasted = work * (self.evaluations - self.node.size)
         if self.in_loop or self.node.op == "reduce":
-            return wasted > _LOOP_WASTE and work > 3 * LOAD  # or loading it would cost about as much
+            return wasted > _LOOP_WASTE and work > LOAD + 2  # or loading it would cost about as much
         return wasted > _BROADCAST_WASTE and work >= STORE // 2  # a tile shares it among its elements
+
+
+def _is_large_product(node: Node, work: int) -> bool:
+    product = node
+    while product.op == "reduce":
+        product = product.args[0]
+    shares = product.op == "multiply" and all(arg.size * 8 <= product.size for arg in product.args)
+    return is_loop(node) and shares and work >= 10 * STORE and node.size >= 1024
 
 
 def expanded(graph: Graph) -> set[Node]:
@@ -50,3 +61,17 @@ def expanded(graph: Graph) -> set[Node]:
         is_source = not node.args or is_loop(node) or node.op in ("gather", "kernel", "carry", "stack")
         sources[node] = node.size if is_source else max(sources[arg] for arg in node.args)
     return {node for node, size in sources.items() if node.size > 16 * max(size, 4096)}
+
+
+def epilogues(graph: Graph) -> dict[Node, Node]:
+    """The nodes that follow a long reduction element by element, as its only use; each with it."""
+    found: dict[Node, Node] = {}
+    for node in graph.nodes:
+        if node.op in ("view", "cast") or isinstance(node.attr, Op):
+            for arg in node.args:
+                is_own = (
+                    arg.size == node.size and graph.dag.out_degree(arg.id) == 1 and arg not in graph.outputs
+                )
+                if is_own and arg.loop is node.loop and (is_loop(arg) or arg in found):
+                    found[node] = found.get(arg, arg)
+    return found

@@ -89,6 +89,7 @@ def _kernel(kernel: Kernel, graph: Graph) -> Data:
         "reads": [_value(node) for node in dict.fromkeys(group.inputs)],
         "writes": [_value(node) for node in group.writes if node.op != "check"],
         "bytes": traffic.kernel_bytes(group),
+        "runs": traffic.runs(group.within),
         "loop_depth": depth(group.within),
         "source": kernel.source,
     }
