@@ -40,7 +40,8 @@ def build(name: str, traced: Graph, limits: Limits, *, doubles: bool = True, fus
     alike: dict[Hashable, list[Group]] = defaultdict(list)  # a Python loop makes the same group over and over
     for group in groups:
         alike[_structure(group)].append(group)
-    programs, named = {}, names.variables(graph)
+    programs: dict[Group, Program | Drawing] = {}
+    named = names.variables(graph)
     for number, each in enumerate(alike.values(), start=1):
         logging.getLogger("fusegl").debug("writing kernel %d of %d", number, len(alike))
         programs |= dict.fromkeys(

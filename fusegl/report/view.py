@@ -69,7 +69,7 @@ def _costs(data: Data) -> list[Data]:
             }
             for each in data["profile"]["kernels"]
         ]
-    moved = [kernel["bytes"] for kernel in data["fused"]["nodes"]]
+    moved = [kernel["bytes"] * kernel["runs"] for kernel in data["fused"]["nodes"]]
     total = sum(moved) or 1
     return [{"share": round(each / total, 5), "cost": size(each)} for each in moved]
 

@@ -3,7 +3,7 @@ const plan = JSON.parse(byId("plan").textContent);
 const { kernels, lines } = plan;
 const numbers = kernels.map((_, k) => k);
 const dearest = [...numbers].sort((a, b) => kernels[b].share - kernels[a].share);
-const measure = plan.profiled ? "time" : "bytes per run";
+const measure = plan.profiled ? "time" : "bytes moved";
 const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`);
 const muted = (...text) => html("p", { class: "muted" }, text);
 const HOW_TO_TIME = ["For times, call ", "plan.profile(*args)", " before you save or show the plan, or pass ", "--profile", " to fusegl inspect."];
