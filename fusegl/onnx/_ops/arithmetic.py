@@ -104,7 +104,10 @@ def power(x: Any, y: Any) -> Any:
     if x.dtype == y.dtype:
         return np.power(x, y)
     wide = np.result_type(x.dtype, y.dtype if y.dtype.kind == "f" else np.float32, np.float32)
-    return as_type(np.power(as_type(x, wide), as_type(y, wide)), x.dtype)
+    result = np.power(as_type(x, wide), as_type(y, wide))
+    if y.dtype.kind != "f":  # a large odd exponent becomes even as a float
+        result = np.where(y & 1, np.copysign(result, x), result)
+    return as_type(result, x.dtype)
 
 
 def _integer_power(x: Any, y: Any) -> Any:

@@ -87,10 +87,9 @@ def batch_norm(
 ) -> Any:
     channels = x[:, None] if x.ndim == 1 else x
 
-    def normalized(*statistics: Any) -> Any:
-        return as_type(nn.batch_norm(channels, *statistics, scale, bias, eps=epsilon), x.dtype).reshape(
-            x.shape
-        )
+    def normalized(mean: Any, variance: Any) -> Any:
+        result = nn.batch_norm(channels, mean, variance, scale, bias, eps=epsilon)
+        return as_type(result, x.dtype).reshape(x.shape)
 
     if not training_mode:
         return normalized(mean, variance)
