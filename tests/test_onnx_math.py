@@ -64,6 +64,22 @@ CASES: list[tuple[str, int, list[Any], dict[str, Any]]] = [
     ("DequantizeLinear", 13, [BYTES, np.float32([0.5, 2]), np.uint8([9, 255])], {"axis": 0}),
     ("DynamicQuantizeLinear", 11, [np.zeros(3, np.float32)], {}),
     ("MatMulInteger", 11, [BYTES, BYTES.T, np.uint8(200), np.uint8([1, 255])], {}),
+    (
+        "QLinearConv",
+        11,
+        [
+            BYTES[None],
+            np.float32(0.1),
+            np.uint8(9),
+            BYTES[:, None],
+            np.float32([0.02, 0.03]),
+            np.uint8(99),
+            np.float32(1),
+            np.uint8(128),
+            np.int32([500, -900]),
+        ],
+        {"group": 2, "pads": [1, 1]},
+    ),
 ]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from fusegl.onnx._ops.arithmetic import as_type, widened
+from fusegl.onnx._ops.layers import conv
 from fusegl.onnx._registry import Unsupported, dtype_of, operator
 
 
@@ -96,3 +97,68 @@ def quantized_matmul(
     factor = widened(_by_row(a_scale)) * widened(b_scale) / widened(scale).reshape(())
     product = integer_matmul(a, b, a_zero, b_zero).astype(np.float32)
     return _saturated(product * factor, zero.reshape(()), zero.dtype)
+
+
+@operator("ConvInteger")
+def integer_conv(
+    x: Any,
+    weight: Any,
+    x_zero: Any = None,
+    weight_zero: Any = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Any = None,
+    group: int = 1,
+    kernel_shape: Any = None,
+    pads: Any = None,
+    strides: Any = None,
+) -> Any:
+    x = _centred(x, x_zero if x_zero is None else x_zero.reshape(()))
+    weight = _centred(weight, weight_zero if weight_zero is None else _spread(weight_zero, weight, 0, 0))
+    # Integers are convolved as float64, in which these sums are exact.
+    return conv(
+        x,
+        weight,
+        auto_pad=auto_pad,
+        dilations=dilations,
+        group=group,
+        kernel_shape=kernel_shape,
+        pads=pads,
+        strides=strides,
+    ).astype(np.int32)
+
+
+@operator("QLinearConv")
+def quantized_conv(
+    x: Any,
+    x_scale: Any,
+    x_zero: Any,
+    weight: Any,
+    weight_scale: Any,
+    weight_zero: Any,
+    scale: Any,
+    zero: Any,
+    bias: Any = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Any = None,
+    group: int = 1,
+    kernel_shape: Any = None,
+    pads: Any = None,
+    strides: Any = None,
+) -> Any:
+    sums = integer_conv(
+        x,
+        weight,
+        x_zero,
+        weight_zero,
+        auto_pad=auto_pad,
+        dilations=dilations,
+        group=group,
+        kernel_shape=kernel_shape,
+        pads=pads,
+        strides=strides,
+    )
+    sums = sums if bias is None else sums + _spread(bias, sums, 1, 0)
+    factor = x_scale.reshape(()) * _spread(weight_scale, sums, 1, 0) / scale.reshape(())
+    return _saturated(sums.astype(np.float32) * factor, zero.reshape(()), zero.dtype)
