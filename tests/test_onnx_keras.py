@@ -45,5 +45,5 @@ def test_export_matches_onnxruntime(name):
 
 
 def test_export_runs_on_fragment_shaders():
-    model, session = loaded("recurrent", device_with(FRAGMENT))
+    model, session = loaded("masked", device_with(FRAGMENT))
     assert_agree(model, session, inputs_for(session, 2))

@@ -121,14 +121,13 @@ def _pooling(
 ) -> tuple[Sequence[int], Sequence[int], Padding, Sequence[int]]:
     """`_sliding`, with more padding for the windows that `ceil_mode` adds."""
     kernel, strides, padding, dilations = _sliding(x, kernel, strides, pads, dilations, auto_pad)
-    if _rounds_up(ceil_mode, auto_pad):
-        padding = _rounded_up(x.shape[2:], spans(kernel, dilations), strides, padding)
-    return kernel, strides, padding, dilations
-
-
-def _rounds_up(ceil_mode: int, auto_pad: str) -> bool:
-    """With `auto_pad`, the specification's formulas for both modes give one size."""
-    return bool(ceil_mode) and auto_pad == "NOTSET"
+    if not ceil_mode or auto_pad.startswith("SAME"):
+        return kernel, strides, padding, dilations
+    rounded = _rounded_up(x.shape[2:], spans(kernel, dilations), strides, padding)
+    if auto_pad == "VALID" and rounded != padding:
+        # The specification's formula rounds down even so, and onnxruntime rounds up.
+        raise Unsupported("ceil_mode and auto_pad='VALID' together")
+    return kernel, strides, rounded, dilations
 
 
 @operator("MaxPool")
@@ -180,7 +179,7 @@ def average_pool(
     if overhangs and count_include_pad and max(options[3]) > 1:
         # ONNX's own test counts the overhang, and onnxruntime doesn't.
         raise Unsupported("ceil_mode, count_include_pad and dilations together")
-    y = avg_pool(x, *options, _rounds_up(ceil_mode, auto_pad), bool(count_include_pad))
+    y = avg_pool(x, *options, overhangs, bool(count_include_pad))
     return y.astype(dtype, copy=False)
 
 

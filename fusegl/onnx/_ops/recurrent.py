@@ -48,7 +48,8 @@ def _activations(
 ) -> list[list[Callable[..., Any]]]:
     """As many as `defaults` for each direction."""
     count, directions = len(defaults), len(_backwards(direction))
-    names, given, functions = names or defaults * directions, (list(alphas), list(betas)), []
+    names, given = names or defaults * directions, (list(alphas), list(betas))
+    functions: list[Callable[..., Any]] = []
     if len(names) not in (count * directions, count * 2):
         raise ValueError(f"there must be {count} activations for each direction, not {names}")
     for name in names:
