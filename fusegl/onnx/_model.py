@@ -66,7 +66,7 @@ class Model:
                 )
                 problems[f"{' and '.join(ops) or 'a value'} with {error}"] = None
         for node in proto.graph.node if 0 < opset < _OLDEST_OPSET else ():
-            if onnx.defs.has(node.op_type) and _has_changed(node.op_type, opset):
+            if node.op_type != "Constant" and _has_changed(node.op_type, opset):
                 problems[f"{node.op_type} of opset {opset}, where the oldest is {_OLDEST_OPSET}"] = None
         if problems:
             raise refusal(list(problems))
