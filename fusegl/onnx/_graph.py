@@ -6,7 +6,7 @@ import linecache
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -74,7 +74,17 @@ class Graph:
             return
         given = {"opset": self._opset, "outputs": len(node.output)}
         attributes |= {name: value for name, value in given.items() if name in keywords}
-        self._steps.append(_Step(node.op_type, node.name, [*node.input], [*node.output], attributes))
+        step = _Step(node.op_type, node.name, [*node.input], [*node.output], attributes)
+        source = (
+            next((each for each in self._steps if each.outputs == step.inputs), None)
+            if step.op == "Log"
+            else None
+        )
+        if (
+            source and source.op == "ReduceSum"
+        ):  # as in a log-softmax that is written out; one op is more accurate
+            step = replace(source, op="ReduceLogSum", name=step.name, outputs=step.outputs)
+        self._steps.append(step)
 
     def _attribute(self, attribute: onnx.AttributeProto) -> Any:
         value = onnx.helper.get_attribute_value(attribute)

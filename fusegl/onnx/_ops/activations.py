@@ -115,7 +115,13 @@ def _along(function: Callable[[Any, int], Any], x: Any, axis: int | None, opset:
 
 @operator("Softmax")
 def softmax(x: Any, *, axis: int | None = None, opset: int) -> Any:
-    return _along(nn.softmax, x, axis, opset)
+    return _along(_softmax, x, axis, opset)
+
+
+def _softmax(x: Any, axis: int) -> Any:
+    """Step by step as the standard defines it: for float16 it rounds each, where `nn.softmax` rounds once."""
+    weights = np.exp(x - x.max(axis, keepdims=True))
+    return weights / weights.sum(axis, keepdims=True)
 
 
 @operator("LogSoftmax")

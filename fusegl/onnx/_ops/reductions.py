@@ -88,7 +88,11 @@ def _l2(x: Any, over: _Axes) -> Any:
 
 @_reduction("ReduceLogSum")
 def _log_sum(x: Any, over: _Axes) -> Any:
-    return np.log(_sum(_floating(x), over))
+    """A 1 is kept out of the sum, as it would round the small terms away."""
+    x = _floating(x)
+    ones = _sum((x == 1).astype(x.dtype), over)
+    rest = _sum(np.where(x == 1, 0, x), over)
+    return np.where(ones > 0, np.log1p(rest + (ones - 1)), np.log(rest))
 
 
 @_reduction("ReduceLogSumExp")
