@@ -34,7 +34,10 @@ def pytest_collection_modifyitems(config, items):
         item.add_marker(pytest.mark.filterwarnings("ignore::fusegl.PrecisionWarning"))
 
 
-@pytest.fixture(params=CLASSES)
+SLOW = ("tiny-gpu", "tiny-fragment")
+
+
+@pytest.fixture(params=[pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CLASSES])
 def device(request):
     """Each schedule and each way of reading and copying, with roomy and with very small limits."""
     return device_with(CLASSES[request.param])

@@ -80,9 +80,10 @@ def test_many_outputs_and_floats(device):
     check(lambda x, floats: sum(x * s for s in floats), normal(9), [k / 8 for k in range(600)], device=device)
 
 
-def test_many_values_alive_at_once(device):
+@pytest.mark.parametrize("count", [40, pytest.param(400, marks=pytest.mark.slow)])
+def test_many_values_alive_at_once(count, device):
     def f(x, row):
-        parts = [x * k + row * k for k in range(400)]
+        parts = [x * k + row * k for k in range(count)]
         return sum(parts) - sum(reversed(parts))
 
     check(f, normal(4, 5), normal(5), device=device)

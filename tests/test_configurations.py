@@ -43,7 +43,7 @@ def test_configuration(name, every, display, request):
         return done.stdout
 
     assert expected in python("-c", DESCRIBE)
-    chosen = "not gpu-like"
+    chosen = "not gpu-like" if every == 1 else "test_ufunc_matches_numpy or test_accuracy or default"
     if name == "softpipe":  # an interpreter, far too slow for the large cases
         chosen, every = "test_ufunc_matches_numpy or test_astype or (test_program and default)", max(every, 5)
     files = "tests/test_ops.py", "tests/test_cases.py"

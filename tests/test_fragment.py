@@ -17,7 +17,7 @@ DIALECTS = {
 IDS = np.random.default_rng(0).integers(0, 700, 5000)
 
 
-@pytest.fixture(params=DIALECTS)
+@pytest.fixture(params=["400", pytest.param("330", marks=pytest.mark.slow), "es"])
 def run(request, tmp_path):
     """Checks a function in one dialect, and its shaders with glslang."""
     device = device_with(DIALECTS[request.param])

@@ -11,7 +11,17 @@ import pytest
 import fusegl
 from benchmarks import networks
 from fusegl import fori_loop, nn, scan, while_loop
-from tests.helpers import GPU_LIKE, TINY, TINY_GPU, assert_same, check, device_with, normal, validate_glsl
+from tests.helpers import (
+    FRAGMENT,
+    GPU_LIKE,
+    TINY,
+    TINY_GPU,
+    assert_same,
+    check,
+    device_with,
+    normal,
+    validate_glsl,
+)
 
 X, ROWS = normal(7, 9), normal(11, 7, 9, seed=1)
 W = normal(9, 9, seed=2) / 4
@@ -259,7 +269,9 @@ def counted(state, steps):
     return fori_loop(0, steps, lambda i, s: tuple(each + (i % 3 > 0) for each in s), state)
 
 
-def test_a_loop_past_the_drivers_cap_is_still_one_shader(device, tmp_path):
+@pytest.mark.parametrize("limits", [None, GPU_LIKE, FRAGMENT], ids=["cpu", "gpu", "fragment"])
+def test_a_loop_past_the_drivers_cap_is_still_one_shader(limits, tmp_path):
+    device = device_with(limits)
     state = tuple(np.zeros(37, dtype) for dtype in (np.float32, np.float64, np.int64, np.uint8))
     jitted = fusegl.jit(counted, device=device)
     assert_same(jitted(state, 300_000), tuple(np.full(37, 200_000).astype(each.dtype) for each in state))

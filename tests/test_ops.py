@@ -51,6 +51,7 @@ def test_ufunc_matches_numpy(ufunc, types):
         check(ufunc, *args, rtol=0 if ufunc in EITHER_ZERO else None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ufunc", [u for u in UFUNCS if (dtypes.FLOAT32,) * u.nin in loops(u)], ids=name)
 def test_float64_in_32_bits(ufunc):
     narrow = accuracy.inputs([dtypes.FLOAT32] * ufunc.nin, 200)

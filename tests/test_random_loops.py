@@ -158,12 +158,12 @@ def check_program(seed):
     check(program, *args, rtol=0, device=device_with(pick(choose, LIMITS)), fuse=seed % 7 != 0)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(15))
 def test_random_loops(seed):
     check_program(seed)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(40, 600))
+@pytest.mark.parametrize("seed", range(15, 600))
 def test_many_random_loops(seed):
     check_program(seed)
