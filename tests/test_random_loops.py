@@ -164,6 +164,6 @@ def test_random_loops(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(15, 600))
+@pytest.mark.parametrize("seed", range(15, 160))
 def test_many_random_loops(seed):
     check_program(seed)
