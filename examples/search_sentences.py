@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer
 
 import fusegl
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-BATCH, STEP, LONGEST = 8, 32, 256  # batches are padded to a few shapes, as each is compiled
+BATCH, STEP = 8, 32  # batches are padded to a few shapes, as each is compiled
 SENTENCES = [
     "The kitten slept on the windowsill all afternoon.",
     "Interest rates rose for the third time this year.",
@@ -22,11 +22,13 @@ SENTENCES = [
 ]
 
 
-def embed(model: fusegl.onnx.Model, tokenizer: Tokenizer, sentences: list[str]) -> np.ndarray:
+def embed(model: fusegl.onnx.Model, tokenizer: CompiledTokenizer, sentences: list[str]) -> np.ndarray:
     """A unit vector for each sentence: the mean of its tokens' states."""
     vectors = []
     for start in range(0, len(sentences), BATCH):
-        tokens = [tokenizer.encode(sentence).ids for sentence in sentences[start : start + BATCH]]
+        tokens = [
+            tokenizer.encode(sentence, padding=None).ids for sentence in sentences[start : start + BATCH]
+        ]
         ids = np.zeros((BATCH, -(-max(map(len, tokens)) // STEP) * STEP), np.int64)
         mask = np.zeros_like(ids)
         for row, each in enumerate(tokens):
@@ -44,9 +46,7 @@ def main() -> None:
     lines = options.file.read_text("utf-8-sig").splitlines() if options.file else SENTENCES
     if not (sentences := [line.strip() for line in lines if line.strip()]):
         raise ValueError(f"{options.file} has no sentences")
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(LONGEST)
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
     model = fusegl.onnx.load(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
     query, *vectors = embed(model, tokenizer, [options.query, *sentences])
     scores = np.array(vectors) @ query

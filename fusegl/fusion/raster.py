@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.fusion.cost import is_loop, unrolled
+from fusegl.fusion.cost import is_loop, passes, unrolled
 from fusegl.fusion.loops import chunks
 from fusegl.ir.access import carries_needed, ignores_axis, last_axis
 from fusegl.ir.dtypes import BOOL, FLOAT32, INT32
@@ -73,6 +73,10 @@ class _Rewriter:
         if node.op in ("step", "carry") and node.loop in self._chunks:
             return self._chunked(node, args)
         same = self._add(node.op, args, node.shape, node.dtype, node.attr)
+        if node.op != "reduce" and passes(node) and node.dtype.itemsize < 4 and node.size > 4:
+            wide = self._add("cast", (same,), node.shape, _widened(node.dtype))
+            wide = self._stored(wide, "a pixel's 8 or 16 loops for it would be very slow to compile")
+            return self._add("cast", (wide,), node.shape, node.dtype)
         axis = self._shared_axis(node)
         return same if axis is None else self._in_parts(same, axis)
 
@@ -85,7 +89,7 @@ class _Rewriter:
             is_run = start.variables <= {f"i{axis}" for axis in range(len(extents))}
             if is_run and start.step % lanes == start.constant % lanes == 0:
                 return self._run(base, self._add("slot", positions.args, (), INT32, (start, extents)), values)
-        wide = base.dtype if base.dtype.itemsize >= 4 else FLOAT32 if base.dtype.kind == "f" else INT32
+        wide = _widened(base.dtype)
         target, values = (self._add("cast", (each,), each.shape, wide) for each in (base, values))
         args = target, *(self._stored(each, "a scatter draws it as points") for each in (positions, values))
         return self._add(
@@ -198,3 +202,8 @@ class _Rewriter:
             self.new[node] = self._final(
                 outer.attr, Ending(self.new[node.args[0]].args[0], outer, control, finals)
             )
+
+
+def _widened(dtype: np.dtype) -> np.dtype:
+    """One that holds the same values in whole words."""
+    return dtype if dtype.itemsize >= 4 else FLOAT32 if dtype.kind == "f" else INT32
