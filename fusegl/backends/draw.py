@@ -12,6 +12,8 @@ from fusegl.codegen.plan import Drawing
 from fusegl.fusion.group import Group
 from fusegl.ir.dtypes import BOOL
 
+_BATCH = 4096  # points in one draw; past this, softpipe's gl_VertexID starts again
+
 
 class Draw:
     def __init__(
@@ -78,8 +80,9 @@ class Draw:
         try:
             for lane in range(4 // words):
                 gl.glColorMask(*(word // words == lane for word in range(4)))
-                gl.glUniform1i(uniforms["lane"], lane)
-                gl.glDrawArrays(gl.GL_POINTS, 0, self._drawing.points)
+                for first in range(0, self._drawing.points, _BATCH):
+                    gl.glUniform2i(uniforms["batch"], first, lane)
+                    gl.glDrawArrays(gl.GL_POINTS, 0, min(_BATCH, self._drawing.points - first))
         finally:
             gl.glColorMask(True, True, True, True)
 
@@ -89,7 +92,7 @@ class Draw:
             gl.glUniform1i(gl.glGetUniformLocation(shader.name, name.encode()), unit)
         return {
             name: gl.glGetUniformLocation(shader.name, name.encode())
-            for name in ("launch", "numbers", "lane")
+            for name in ("launch", "numbers", "batch")
         }
 
     def _probe(self, call: Call) -> None:

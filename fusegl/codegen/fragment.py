@@ -94,7 +94,7 @@ def cover(limits: Limits) -> str:
 
 
 def _placed(group: Group, lowered: Lowered, viewport: tuple[int, int], limits: Limits) -> str:
-    """The vertex shader of a scatter, which reads where to draw."""
+    """The vertex shader of a scatter, which reads where to draw. `batch` is the first point and the lane."""
     assert group.target
     positions, lanes = group.target.args[1], TEXEL // group.target.dtype.itemsize
     reader, shift = lowered.readers[positions].array, _shift(viewport[0])
@@ -111,15 +111,15 @@ def _placed(group: Group, lowered: Lowered, viewport: tuple[int, int], limits: L
     else:
         fetched = f"fetch({reader}, given >> 2, {_shift(grid(positions.nbytes, limits)[0])})"
         main = [
-            "given = gl_VertexID;",
+            "given = batch.x + gl_VertexID;",
             f"uint position = {fetched}[given & 3];",
             f"int texel = int(position / {lanes}u);",
-            f"bool is_drawn = position < {group.target.size}u && int(position % {lanes}u) == lane;",
+            f"bool is_drawn = position < {group.target.size}u && int(position % {lanes}u) == batch.y;",
             f"vec2 corner = is_drawn ? vec2({at}) + 0.5 : vec2(-99.0);",
             "gl_PointSize = 1.0;",
         ]
     main.append(f"gl_Position = vec4(2.0 * corner / vec2{viewport} - 1.0, 0.0, 1.0);")
-    declarations = f"uniform usampler2D {reader};\nuniform int lane;\nflat out int given;"
+    declarations = f"uniform usampler2D {reader};\nuniform ivec2 batch;\nflat out int given;"
     body = "void main() {\n" + "".join(f"    {line}\n" for line in main) + "}\n"
     return "\n\n".join([version(limits), declarations, *library.link("fetch").values(), body])
 
