@@ -11,6 +11,7 @@ from fusegl.ir.spec import Spec
 from fusegl.jitted import jit
 from fusegl.loops import fori_loop, scan, while_loop
 from fusegl.plan import Plan
+from fusegl.resources import cache_info, clear_caches
 from fusegl.snippets import elementwise, kernel
 
 __all__ = [
@@ -23,6 +24,8 @@ __all__ = [
     "PrecisionWarning",
     "Spec",
     "TraceError",
+    "cache_info",
+    "clear_caches",
     "devices",
     "elementwise",
     "fori_loop",

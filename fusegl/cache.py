@@ -5,9 +5,11 @@ import warnings
 import weakref
 from collections import Counter
 from collections.abc import Hashable
+from itertools import count
 from typing import Any
 
 from fusegl.compiled import Compiled
+from fusegl.roster import Roster
 from fusegl.trace.arguments import Arguments
 from fusegl.trace.outside import guards
 
@@ -15,6 +17,7 @@ _KEYS = 256
 _VARIANTS = 32  # for one key: they differ in the floats whose values the trace needed
 # Retraces before the warning. New shapes are often meant, and seldom need a new shader.
 _PATIENCE = {"values": 8, "shapes": 64}
+_clock = count()
 
 
 class Cache:
@@ -26,6 +29,14 @@ class Cache:
         self._last: tuple[Any, ...] | None = None
         self._retraces: Counter[str] = Counter()
         self._warned = False
+        caches.add(self)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._variants.copy().values()))
+
+    def clear(self) -> None:
+        self._variants.clear()
+        self._last = None  # the next trace is no fault of the caller's
 
     def find(self, key: Hashable, floats: list[float]) -> tuple[Compiled, list[Any]] | None:
         """The variant that holds for this call, and the values of its tape."""
@@ -34,6 +45,7 @@ class Cache:
                 not guards.broken(compiled.trace.guards)
                 and (numbers := compiled.trace.tape.replay(floats)) is not None
             ):
+                compiled.last_used = next(_clock)
                 return compiled, numbers
         return None
 
@@ -43,14 +55,21 @@ class Cache:
         kind, cause = self._cause(known, arguments)
         # A stale variant would keep the arrays that it captured alive.
         fresh = [each for each in known if not guards.broken(each.trace.guards)]
-        self._variants[key] = (compiled, *fresh[: _VARIANTS - 1])
-        for old in list(self._variants)[:-_KEYS]:
-            self._variants.pop(old, None)
-        if arguments.instance is not None and not known:
+        compiled.last_used = next(_clock)
+        if arguments.instance is not None:
             self._tie(key, arguments.instance, compiled)
+        self._variants[key] = (compiled, *fresh[: _VARIANTS - 1])
+        self._forget_oldest()
         self._last = arguments.key
         if cause:
             self._report(kind, cause)
+
+    def _forget_oldest(self) -> None:
+        if len(self._variants) > _KEYS:
+            variants = self._variants.copy()
+            by_use = sorted(variants.items(), key=lambda item: max(each.last_used for each in item[1]))
+            for key, _ in by_use[:-_KEYS]:
+                self._variants.pop(key, None)
 
     def _forget_closed(self) -> None:
         for key, variants in self._variants.copy().items():
@@ -61,7 +80,7 @@ class Cache:
     def _tie(self, key: Hashable, instance: Any, compiled: Compiled) -> None:
         """The key holds the instance's id, which must not come to mean another object."""
         try:
-            weakref.finalize(instance, self._variants.pop, key, None).atexit = False
+            compiled.owner = weakref.ref(instance, lambda _: self._variants.pop(key, None))
         except TypeError:
             compiled.trace.guards.append(guards.Guard(lambda: instance, instance, "self"))
 
@@ -97,3 +116,6 @@ class Cache:
                 RuntimeWarning,
                 stacklevel=5,
             )
+
+
+caches: Roster[Cache] = Roster()  # of every function

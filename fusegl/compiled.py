@@ -22,6 +22,9 @@ from fusegl.trace.function import Number, Output, trace
 
 
 class Compiled:
+    last_used: int  # on the cache's clock
+    owner: object  # for a method, the weak reference that drops this from the cache with its instance
+
     def __init__(
         self,
         function: Callable[..., Any],

@@ -17,6 +17,7 @@ from fusegl.backends.state import State
 from fusegl.backends.textures import TextureMemory
 from fusegl.errors import DeviceError
 from fusegl.limits import Limits
+from fusegl.roster import Roster
 
 _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")
 
@@ -92,6 +93,7 @@ class Device:
                 self._memory = self._choose_memory()
                 gl.check("opening the device")
         self._use = _Use(self)
+        opened.add(self)
 
     def _choose_memory(self) -> Memory:
         if self._limits.fragment:
@@ -128,6 +130,13 @@ class Device:
         if self._guard:
             self._guard.close()
 
+    def _trim(self) -> None:
+        """Frees the idle buffers, and what was dropped. An application's context does so at its next use."""
+        self._memory.pool.idle.clear()
+        if not self._guard:
+            with suppress(DeviceError), self._use:  # which collects on the way out, unless it was closed
+                pass
+
     def _collect(self) -> None:
         self._memory.collect()
         self._programs.collect()
@@ -149,6 +158,9 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device {self}: {self.renderer}>"
+
+
+opened: Roster[Device] = Roster()
 
 
 def _reopen(name: str, shaders: str) -> Device:

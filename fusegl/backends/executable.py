@@ -46,7 +46,9 @@ class Executable:
 
         with device._use:
             self._constants = {
-                node.id: device._memory.upload(np.broadcast_to(node.attr, node.shape))
+                node.id: device._memory.constant(
+                    node.attr if node.op == "array" else np.broadcast_to(node.attr, node.shape)
+                )
                 for node in given
                 if node.op != "input"
             }
@@ -58,7 +60,7 @@ class Executable:
         device = self.device
         memory = device._memory
         with device._use:
-            leases = self._constants.copy()
+            leases = {key: constant.lease for key, constant in self._constants.items()}
             for key, position in self._inputs:
                 leases[key] = self._argument(arrays[position])
             call = Call(device, leases, numbers, self._checks)

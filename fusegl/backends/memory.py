@@ -2,8 +2,10 @@
 
 import ctypes
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from fusegl.errors import LimitError
 from fusegl.ir import dtypes
 from fusegl.ir.graph import Shape
 from fusegl.limits import SLACK
+from fusegl.roster import Roster
 
 POOL_BYTES = 512 << 20  # idle buffers are kept, since fresh pages cost more than most kernels
 POOL_COUNT = 512
@@ -51,6 +54,7 @@ class Pool:
         self.idle: list[Buffer] = []
         # Held here too: were a lease to die in a reference cycle, its buffer would be deleted with it.
         self.leased: set[Buffer] = set()
+        pools.add(self)
 
     def take(self, capacity: int) -> Buffer | None:
         for buffer in reversed(self.idle):
@@ -73,6 +77,16 @@ class Pool:
                 del self.idle[0]
 
 
+pools: Roster[Pool] = Roster()  # of every device
+
+
+class Constant:
+    """A snapshot on the device, for as long as any plan holds it."""
+
+    def __init__(self, array: np.ndarray, lease: Lease) -> None:
+        self._array, self.lease = array, lease  # the array is held so that its id stays its own
+
+
 class Memory:
     """Buffers that the driver owns; data is copied in and out. The context must be current."""
 
@@ -80,6 +94,7 @@ class Memory:
         self._gl = gl
         self._garbage: deque[int] = deque()
         self.pool = Pool()
+        self._constants: WeakValueDictionary[int, Constant] = WeakValueDictionary()
 
     def collect(self) -> None:
         while self._garbage:
@@ -87,7 +102,16 @@ class Memory:
 
     def allocate(self, nbytes: int) -> Lease:
         capacity = _capacity(nbytes)
-        return Lease(self.pool.take(capacity) or self._create(capacity), self.pool)
+        return Lease(self.pool.take(capacity) or self._retried(partial(self._create, capacity)), self.pool)
+
+    def _retried(self, create: Callable[[], Buffer]) -> Buffer:
+        """If memory runs out, frees the pools of all devices, as they may share it, and tries again."""
+        with suppress(LimitError):
+            return create()
+        for pool in pools.members():
+            pool.idle.clear()
+        self.collect()
+        return create()
 
     def _create(self, capacity: int) -> Buffer:
         return self._buffer(self._gl.GL_COPY_WRITE_BUFFER, capacity, None)
@@ -104,6 +128,11 @@ class Memory:
         lease = self.allocate(array.nbytes)
         self.write(lease, array)
         return lease
+
+    def constant(self, array: np.ndarray) -> Constant:
+        return self._constants.get(id(array)) or self._constants.setdefault(
+            id(array), Constant(array, self.upload(array))
+        )
 
     def copy(self, lease: Lease, nbytes: int) -> Lease:
         gl, copy = self._gl, self.allocate(nbytes)

@@ -38,6 +38,9 @@ class Programs:
         self._garbage: deque[int] = deque()
         self._by_source: WeakValueDictionary[str, Program] = WeakValueDictionary()
 
+    def __len__(self) -> int:
+        return len(self._by_source)
+
     def collect(self) -> None:
         while self._garbage:
             self._gl.glDeleteProgram(self._garbage.popleft())

@@ -1,6 +1,7 @@
 """Memory for fragment shaders: each buffer is an RGBA32UI texture."""
 
 from collections import deque
+from functools import partial
 
 import numpy as np
 
@@ -32,7 +33,8 @@ class TextureMemory(Memory):
         # Heights go in steps of an eighth, so that similar lengths share textures.
         step = 1 << max(0, rows.bit_length() - 4)
         height = min(max(4, -(-rows // step) * step), self._limits.side)
-        return Lease(self.pool.take(width * height * TEXEL) or self._texture(width, height), self.pool)
+        idle = self.pool.take(width * height * TEXEL)
+        return Lease(idle or self._retried(partial(self._texture, width, height)), self.pool)
 
     def _texture(self, width: int, height: int) -> Texture:
         gl = self._gl

@@ -13,6 +13,7 @@ from fusegl.ir.evaluate import compute
 from fusegl.ir.graph import Ending, Graph, Line, Node, Shape
 from fusegl.ir.index import Coords, Index, at, axes
 from fusegl.ir.ops import OPS
+from fusegl.ir.snapshots import snapshot
 
 _FOLDED_SIZE = 4096  # larger constant arrays are left to the device
 _MULTIPLIED_POWER = 8  # up to here, repeated multiplication is more accurate than `power` has to be
@@ -91,7 +92,7 @@ class _Builder:
             args = ending._replace(nexts=kept).args
         elif args and (simpler := self._simpler(op, args, shape, dtype, attr)):
             return simpler
-        # By bytes, which tell 0.0 from -0.0. The trace has merged equal arrays already.
+        # By bytes, which tell 0.0 from -0.0. Equal arrays are one snapshot.
         identity = attr.tobytes() if op == "const" else id(attr) if op == "array" else attr
         key = (op, args, shape, dtype, identity)
         if key not in self._known:
@@ -170,7 +171,7 @@ class _Builder:
             return None  # a check raises it when the plan runs
         if value.size == 1:
             return self.add("const", (), shape, dtype, value.flat[0])
-        return self.add("array", (), shape, dtype, value.copy())
+        return self.add("array", (), shape, dtype, snapshot(value))
 
     def _rewritten(self, op: str, args: tuple[Node, ...], shape: Shape, dtype: np.dtype) -> Node | None:
         simpler = None

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from fusegl.errors import TraceError
 from fusegl.ir import dtypes
 from fusegl.ir.graph import Graph, Line, Loop, Node, Shape
 from fusegl.ir.ops import OPS
+from fusegl.ir.snapshots import snapshot
 from fusegl.trace.tape import Tape
 
 
@@ -49,7 +49,7 @@ class Recording:
         self.refusal: TraceError | None = None
         self.errstate = np.geterr()
         self.values: dict[Node, np.ndarray] = {}  # of the nodes that Python has needed
-        self.arrays: dict[Hashable, Node] = {}
+        self.arrays: dict[int, Node] = {}  # by the ids of their snapshots
         self.loops: list[OpenLoop] = []  # the outermost first
         self.read_only_before = 0  # on the storages' clock, while a loop's condition is traced
 
@@ -128,11 +128,10 @@ def constant(value: Any, dtype: np.dtype) -> Node:
         array = np.asarray(value).astype(supported(dtype), copy=False)
     if array.size <= 1:
         return add("const", (), array.shape, dtype, array.flat[0] if array.size else dtype.type(0))
-    key = array.shape, array.dtype, array.tobytes()
-    arrays = active().arrays
-    if key not in arrays:
-        arrays[key] = add("array", (), array.shape, dtype, np.frombuffer(key[2], key[1]).reshape(array.shape))
-    return arrays[key]
+    array, arrays = snapshot(array), active().arrays
+    if id(array) not in arrays:
+        arrays[id(array)] = add("array", (), array.shape, dtype, array)
+    return arrays[id(array)]
 
 
 def require_none(bad: Node, error: type[Exception], message: str, line: Line | None = None) -> None:

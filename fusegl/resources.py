@@ -1,0 +1,35 @@
+"""What a long-lived process holds on to, and letting it go."""
+
+import gc
+from typing import NamedTuple
+
+from fusegl.backends.device import opened
+from fusegl.cache import caches
+
+
+class CacheInfo(NamedTuple):
+    plans: int  # of all jitted functions and models
+    programs: int  # compiled shaders
+    used_bytes: int  # in the buffers of Arrays, weights, results and running calls
+    pooled_bytes: int  # in idle buffers, which are kept for later calls
+
+
+def cache_info() -> CacheInfo:
+    """The sizes of the caches, over all open devices. It doesn't wait for a call in progress."""
+    devices = [device for device in opened.members() if not device.closed]
+    pools = [device._memory.pool for device in devices]
+    return CacheInfo(
+        sum(map(len, caches.members())),
+        sum(len(device._programs) for device in devices),
+        sum(buffer.capacity for pool in pools for buffer in pool.leased.copy()),
+        sum(buffer.capacity for pool in pools for buffer in pool.idle.copy()),
+    )
+
+
+def clear_caches() -> None:
+    """Drops every plan, its shaders and the idle buffers. Arrays, results and loaded models stay valid."""
+    for cache in caches.members():
+        cache.clear()
+    gc.collect()  # a plan's graphs hold cycles
+    for device in opened.members():
+        device._trim()
