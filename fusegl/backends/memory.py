@@ -111,6 +111,7 @@ class Memory:
         for pool in pools.members():
             pool.idle.clear()
         self.collect()
+        self._gl.glFinish()  # queued work may hold them
         return create()
 
     def _create(self, capacity: int) -> Buffer:
