@@ -1,16 +1,18 @@
 """The decorator."""
 
+import copy
 import functools
-import sys
+import multiprocessing
 import warnings
 from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any, overload
 
-from fusegl.backends.array import Array
+from fusegl.backends.array import Array, Where, opened, portable
 from fusegl.backends.device import Device
-from fusegl.backends.registry import get_device
 from fusegl.cache import Cache
 from fusegl.compiled import Compiled
+from fusegl.copies import Twins, named
 from fusegl.errors import DeviceError, PrecisionWarning
 from fusegl.ir.spec import Spec
 from fusegl.plan import Plan
@@ -27,7 +29,7 @@ class Jitted:
     def __init__(
         self,
         function: Callable[..., Any],
-        device: str | Device | None,
+        device: Where,
         static_argnames: str | Iterable[str],
         precision: int | None,
         fuse: bool,
@@ -40,9 +42,12 @@ class Jitted:
         self._name = getattr(function, "__name__", type(function).__name__)
         self._parameters = Parameters(function, static_argnames)
         self._spec, self._precision, self._fuse = device, precision, fuse
+        self._start(is_copy=False)
+
+    def _start(self, is_copy: bool) -> None:
         self._device: Device | None = None  # opened by the first call, so that a server can fork before it
         self._cache = Cache(self._name)
-        self._warned = False
+        self._warned, self._is_copy = False, is_copy
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if recording.thread.recording:
@@ -51,29 +56,56 @@ class Jitted:
         kinds = set(map(type, arguments.arrays))
         if Spec in kinds:
             raise TypeError("a Spec has no values: it can be passed to lower(), but not to the function")
-        compiled, numbers = self._compiled(arguments)
+        compiled, numbers = self._compiled(arguments, runs=True)
         return compiled.run(arguments.arrays, numbers, resident=Array in kinds)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Plan:
         """The plan for these arguments, which is not run. A `Spec` may stand for an array."""
-        return self._compiled(Arguments(self._parameters, args, kwargs))[0].plan
+        return self._compiled(Arguments(self._parameters, args, kwargs), runs=False)[0].plan
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._parameters.owner = owner
 
+    def _contents(self) -> dict[str, Any]:
+        """All that a copy needs. Calls don't change it, so that Dask's token for the function is stable."""
+        own = ("_device", "_cache", "_warned", "_is_copy", "_carrier")
+        contents = {name: value for name, value in sorted(vars(self).items()) if name not in own}
+        parameters = vars(self._parameters) | {"static": sorted(self._parameters.static)}
+        return contents | {"_spec": portable(self._spec), "_parameters": parameters}
+
+    @property
+    def _has_its_name(self) -> bool:
+        """Whether `@jit` has taken the function's name, so that pickle wouldn't find the function."""
+        return named(self.__module__, getattr(self, "__qualname__", "")) is self
+
+    @functools.cached_property
+    def _carrier(self) -> Any:
+        """A plain function to travel in, as each pickler has its own rule for when those go by name.
+
+        For one in `__main__`, pickle sends the name, and cloudpickle the contents.
+        """
+        carrier: Any = FunctionType((lambda: None).__code__, {})
+        carrier.__module__, carrier.__qualname__ = self.__module__, f"{vars(self)['__qualname__']}._carrier"
+        carrier.jitted, carrier.contents = self, self._contents()
+        return carrier
+
     def __reduce__(self) -> Any:
-        """By name where `@jit` has taken the function's own, as pickle would not find that."""
-        name = getattr(self, "__qualname__", "")
-        if (
-            functools.reduce(
-                lambda holder, part: getattr(holder, part, None),
-                name.split("."),
-                sys.modules.get(self.__module__),
-            )
-            is self
-        ):
-            return name
-        return Jitted, (self.__wrapped__, self._spec, self._parameters.static, self._precision, self._fuse)
+        if self._has_its_name:
+            return _unload, (self._carrier,)
+        return object.__new__, (Jitted,), self._contents()
+
+    def __setstate__(self, contents: dict[str, Any]) -> None:
+        vars(self).update(contents)
+        self._parameters = Parameters.__new__(Parameters)  # the function may not be whole yet
+        vars(self._parameters).update(contents["_parameters"])
+        self._parameters.static = set(self._parameters.static)
+        self._start(is_copy=True)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Jitted":
+        if self._has_its_name:
+            return self
+        function = copy.deepcopy(self.__wrapped__, memo)
+        return Jitted(function, self._spec, self._parameters.static, self._precision, self._fuse)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
@@ -87,17 +119,27 @@ class Jitted:
     def __repr__(self) -> str:
         return f"<jitted {self._name}>"
 
-    def _compiled(self, arguments: Arguments) -> tuple[Compiled, list[Any]]:
+    def _compiled(self, arguments: Arguments, runs: bool) -> tuple[Compiled, list[Any]]:
         device = self._device_for(arguments)
         key = device, arguments.key
         if found := self._cache.find(key, arguments.floats):
             return found
+        twins = None
+        # In a worker, `self` and static arguments are copies too, even if the function was imported.
+        if runs and (self._is_copy or (arguments.objects and multiprocessing.parent_process())):
+            twins = Twins(self.__wrapped__, (self._precision, self._fuse), arguments, device)
+            if found := twins.find():
+                self._cache._last = None  # nothing was traced, so there is nothing to warn of
+                self._cache.add(key, arguments, found[0])
+                return found
         compiled = Compiled(self.__wrapped__, self._name, arguments, device, self._precision, self._fuse)
         if compiled.loses_precision and not self._warned:
             self._warned = True
             message = f"{device.renderer} has no float64, so {self._name} runs in 32 bits. "
             message += "Pass precision=32 to accept that."
             warnings.warn(message, PrecisionWarning, stacklevel=3)
+        if twins:
+            twins.add(compiled)
         self._cache.add(key, arguments, compiled)
         return compiled, compiled.trace.tape.values
 
@@ -107,7 +149,7 @@ class Jitted:
         if self._spec is not None or not devices:
             device = self._device
             if device is None or device.closed or device._guard:  # an application may switch contexts
-                device = self._device = get_device(self._spec)
+                device = self._device = opened(self._spec)
             devices.add(device)
         if len(devices) > 1:
             names = " and ".join(sorted(map(str, devices)))
@@ -117,6 +159,14 @@ class Jitted:
                 advice = "Move its arguments with to_device."
             raise DeviceError(f"{self._name} would have to run on both {names}. {advice}")
         return devices.pop()
+
+
+def _unload(carrier: Any) -> Jitted:
+    """A carrier that comes by value is met first while it is empty, as its contents lead back to it."""
+    jitted: Jitted = vars(carrier).setdefault("jitted", Jitted.__new__(Jitted))
+    if hasattr(carrier, "contents") and not vars(jitted):
+        jitted.__setstate__(carrier.contents)
+    return jitted
 
 
 @overload

@@ -1,7 +1,7 @@
 """A user's GLSL as an op: elementwise, or reading its inputs anywhere."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -38,6 +38,10 @@ def elementwise(parameters: str, body: str, name: str | None = None) -> Callable
             f"a snippet takes at most {_MAX_PARAMETERS} parameters, and this one has {len(names)}"
         )
     snippet = _snippet(name or "elementwise", [f"float {each}" for each in names], body)
+    return jit(_Call(snippet, names, _elementwise))
+
+
+def _elementwise(snippet: Snippet) -> Callable[..., Any]:
     op = _op(snippet)
 
     def apply(*args: Any) -> Any:
@@ -45,7 +49,7 @@ def elementwise(parameters: str, body: str, name: str | None = None) -> Callable
         shape = recording.broadcast_shape(*(node.shape for node in nodes))
         return deliver(recording.add("snippet", nodes, shape, FLOAT32, op))
 
-    return _jitted(apply, snippet.name, names)
+    return apply
 
 
 class _Parameter(NamedTuple):
@@ -92,6 +96,15 @@ def kernel(
     own = [*(f"int {each}" for each in coords), *(f"{each.glsl_type} {each.name}" for each in scalars)]
     tables = tuple(Table(each.name, each.glsl_type, len(each.extents)) for each in arrays)
     snippet = replace(_snippet(name or "kernel", own or ["int unused"], body), result=result, tables=tables)
+    return jit(_Call(snippet, [each.name for each in declared], _kernel, declared, coords, shape))
+
+
+def _kernel(
+    snippet: Snippet, declared: list[_Parameter], coords: tuple[str, ...], shape: Any
+) -> Callable[..., Any]:
+    arrays = [each for each in declared if each.extents]
+    scalars = [each for each in declared if not each.extents]
+    extents = dict.fromkeys(extent for each in arrays for extent in each.extents)
 
     @lru_cache(maxsize=256)  # so that equal calls are one op
     def op_for(*sizes: int) -> Op:
@@ -112,7 +125,7 @@ def kernel(
         inputs = (*map(nodes.__getitem__, arrays), *(values or [recording.constant(0, INT32)]))
         return deliver(recording.add("kernel", inputs, out, _TYPES[snippet.result], op_for(*sizes)))
 
-    return _jitted(apply, snippet.name, [each.name for each in declared])
+    return apply
 
 
 def _declared(parameters: str) -> list[_Parameter]:
@@ -184,18 +197,26 @@ def _op(snippet: Snippet) -> Op:
     return Op(snippet.name, None, {}, cost=cost, snippet=snippet)
 
 
-def _jitted(apply: Callable[..., Any], name: str, parameters: Iterable[str]) -> Callable[..., Any]:
-    names = list(parameters)
+class _Call:
+    """The function that `make(snippet, *options)` gives. Unlike a closure, it can be pickled."""
 
-    def call(*args: Any) -> Any:
+    def __init__(
+        self, snippet: Snippet, names: Sequence[str], make: Callable[..., Callable[..., Any]], *options: Any
+    ) -> None:
+        self.__name__ = self.__qualname__ = snippet.name
+        self._names, self._apply = names, make(snippet, *options)
+        self._recipe = (snippet, names, make, *options)
+
+    def __call__(self, *args: Any) -> Any:
+        names = self._names
         if len(args) != len(names):
             raise TypeError(
-                f"{name}({', '.join(names)}) takes {len(names)} arguments, and was given {len(args)}"
+                f"{self.__name__}({', '.join(names)}) takes {len(names)} arguments, and was given {len(args)}"
             )
-        return apply(*args)
+        return self._apply(*args)
 
-    call.__name__ = call.__qualname__ = name
-    return jit(call)
+    def __reduce__(self) -> Any:
+        return _Call, self._recipe
 
 
 def _leaves_its_function(code: str) -> str:

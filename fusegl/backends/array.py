@@ -3,8 +3,10 @@
 import ctypes
 import math
 import operator
+import threading
 from collections.abc import Callable, Iterable
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -18,13 +20,43 @@ from fusegl.ir import dtypes
 from fusegl.ir.graph import Shape
 from fusegl.ir.spec import Shaped, as_shape, loses_meaning
 
+_arriving = threading.RLock()
+
+
+class Place(NamedTuple):
+    """What a pickle keeps of a `Device`. Unlike that, it opens nothing on the machines that it passes."""
+
+    name: str
+    shaders: str
+
+
+Where = str | Device | Place | None
+
+
+def portable(where: Where) -> Where:
+    return Place(where.name, where.shaders) if isinstance(where, Device) else where
+
+
+def opened(where: Where) -> Device:
+    return get_device(where.name, shaders=where.shaders) if isinstance(where, Place) else get_device(where)
+
 
 class Array(Shaped):
     """An array on a device. `to_device` and jitted functions make them; `np.asarray` reads one back."""
 
+    _parked: tuple[np.ndarray, Place] | None = None  # an unpickled one waits on the host for its first use
+
     def __init__(self, device: Device, lease: Lease, shape: Shape, dtype: np.dtype) -> None:
         self.device, self.shape, self.dtype = device, shape, dtype
         self._lease = lease
+
+    @cached_property
+    def device(self) -> Device:
+        with _arriving:
+            if self._parked:
+                array = to_device(self._parked[0], opened(self._parked[1]))
+                self._lease, self.device, self._parked = array._lease, array.device, None
+            return self.device
 
     @staticmethod
     def from_buffer(
@@ -68,6 +100,8 @@ class Array(Shaped):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("an Array can't be read back without a copy")
+        if parked := self._parked:
+            return parked[0].astype(self.dtype if dtype is None else dtype)
         with self.device._use:
             array = self.device._memory.read(self._lease, self.shape, dtypes.native(self.dtype))
             self.device._gl.check("reading an array back")
@@ -87,7 +121,7 @@ class Array(Shaped):
         )
 
     def __reduce__(self) -> Any:
-        return to_device, (np.asarray(self), self.device)
+        return _parked, self._parked or (np.asarray(self), portable(self.device))
 
     def __deepcopy__(self, memo: Any) -> "Array":
         with self.device._use:
@@ -96,7 +130,14 @@ class Array(Shaped):
             )
 
     def __repr__(self) -> str:
-        return f"<Array {self.dtype}[{','.join(map(str, self.shape))}] on {self.device.name}>"
+        where = parked[1] if (parked := self._parked) else self.device
+        return f"<Array {self.dtype}[{','.join(map(str, self.shape))}] on {where.name}>"
+
+
+def _parked(values: np.ndarray, place: Place) -> Array:
+    array = Array.__new__(Array)
+    array.shape, array.dtype, array._parked = values.shape, values.dtype, (values, place)
+    return array
 
 
 def to_device(x: ArrayLike, device: str | Device | None = None) -> Array:

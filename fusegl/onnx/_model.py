@@ -1,8 +1,12 @@
 """A model as a callable."""
 
+import hashlib
 import os
+import pickle
 import threading
+from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -10,13 +14,13 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
 
-from fusegl.backends.array import Array, to_device
+from fusegl import copies
+from fusegl.backends.array import Array, Where, opened, portable, to_device
 from fusegl.backends.device import Device
-from fusegl.backends.registry import get_device
 from fusegl.errors import TraceError
 from fusegl.ir.graph import Node
 from fusegl.ir.spec import Spec
-from fusegl.jitted import jit
+from fusegl.jitted import Jitted
 from fusegl.onnx import _ops  # noqa: F401
 from fusegl.onnx._graph import Graph
 from fusegl.onnx._inputs import Declared, checked, declared
@@ -72,9 +76,9 @@ class Model:
             raise refusal(list(problems))
         self.inputs = [name for name in self._graph.inputs if name not in self._graph.constants]
         self.outputs = list(self._graph.outputs)
-        self._name, self._spec = name, device
+        self._name = name
+        self._spec: Where = device
         self._weights = [name for name, value in self._graph.constants.items() if value.size > _SMALL]
-        self._fixed: frozenset[str] = frozenset()  # the inputs and weights whose values the trace needs
         self._start()
 
     def _start(self) -> None:
@@ -91,7 +95,8 @@ class Model:
                 raise _Fix(_sources(error.node, sources)) from None
 
         run.__name__ = run.__qualname__ = self._name
-        self._jitted = jit(run, static_argnames="_fixed", device=self._spec)
+        self._jitted = Jitted(run, self._spec, "_fixed", precision=None, fuse=True)
+        self._fixed: frozenset[str] = frozenset()  # the inputs and weights whose values the trace needs
         self._uploaded: dict[Device, list[Array]] = {}
         self._lock = threading.Lock()
 
@@ -137,7 +142,7 @@ class Model:
                 )
             value = np.asarray(value)
             fixed.append((name, value.dtype.str, value.shape, value.tobytes()))
-        uploaded = self._on(resident if resident and self._spec is None else get_device(self._spec))
+        uploaded = self._on(resident if resident and self._spec is None else opened(self._spec))
         weights = [
             None if name in self._fixed else each for name, each in zip(self._weights, uploaded, strict=True)
         ]
@@ -152,18 +157,42 @@ class Model:
                 ]
             return self._uploaded[device]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name not in ("_jitted", "_uploaded", "_lock")
-        }
+    def _state(self) -> dict[str, Any]:
+        names = "_graph", "_declared", "inputs", "outputs", "_name", "_weights"
+        return {name: getattr(self, name) for name in names} | {"_spec": portable(self._spec)}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._start()
+    @cached_property
+    def _digest(self) -> str:
+        """A model never changes, so its weights are hashed once, and the hash travels with them."""
+        digest = hashlib.sha256()
+        pickle.dump(self._state(), SimpleNamespace(write=digest.update), 5)
+        return digest.hexdigest()
+
+    def _contents(self) -> str:
+        return self._digest
+
+    __dask_tokenize__ = _contents
+
+    def __reduce__(self) -> Any:
+        return _revive, (self._digest, self._state())
+
+    def __deepcopy__(self, memo: Any) -> "Model":
+        return self
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"{name}: {self._declared[name]}" for name in self.inputs)
         return f"<Model {self._name}({inputs}) -> {', '.join(self.outputs)}>"
+
+
+def _revive(digest: str, state: dict[str, Any]) -> Model:
+    """A model that arrives again, as with each of Dask's tasks, has its plans and its weights in place."""
+    model: Model | None = copies.models.get(digest)
+    if model is None:
+        model = Model.__new__(Model)
+        vars(model).update(state, _digest=digest)
+        model._start()
+        copies.models.put(digest, model, sum(each.nbytes for each in model._graph.constants.values()))
+    return model
 
 
 class _Fix(Exception):
