@@ -13,6 +13,7 @@ demo: driver
 
 test: driver .venv/dev .venv/accelerate
 	tools/apt-install.sh glslang-tools command -v glslangValidator
+	tools/apt-install.sh curl command -v curl
 	tools/apt-install.sh graphviz command -v dot
 	tools/apt-install.sh chromium command -v chromium
 	tools/apt-install.sh "xvfb libgl1 libgl-dev libegl-dev libglx-mesa0" sh -c "$(HAS_X)"

@@ -5,10 +5,13 @@ import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from fusegl.cli import commands
+from fusegl.cli import commands, serving
 from fusegl.cli.devices import list_devices
 
 _OPTION = re.compile(r"-(?![\d.]|inf$|nan$)")
+_TARGET = "file.py:function, module:function or model.onnx"
+_DEVICE = "where to run, such as egl:1; `fusegl devices` lists them"
+_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 _ARGS = """\
 each ARG, which may be given as name=ARG, is one of:
   'float32[1024,768]'   a spec: an array's dtype and shape
@@ -42,12 +45,53 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     run.add_argument("--check", action="store_true", help="compare results and speed with plain NumPy's")
     run.set_defaults(command=commands.run)
 
+    _add_serve(parsers)
+
     # The ARGs are what is left over, as argparse would take -1e-3 for a flag, and none after a flag.
     options, rest = parser.parse_known_args(argv)
     options.args = [word for word in rest if word != "--"]
     if unknown := [word for word in options.args if _OPTION.match(word) or "target" not in options]:
         options.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     return options
+
+
+def _add_serve(parsers: Any) -> None:
+    parser = parsers.add_parser(
+        "serve",
+        help="serve functions and models over HTTP",
+        description="Serve functions and models over HTTP, in the Open Inference Protocol v2.",
+        epilog="A SIZE is bytes, or ends in K, M or G. With FUSEGL_TOKEN set, requests need that token.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("targets", metavar="TARGET", nargs="+", help=_TARGET)
+    add("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")
+    add("--port", type=_port, default=8000, help="0 picks a free one (%(default)s)")
+    add("--device", help=_DEVICE)
+    add("--require-gpu", action="store_true", help="refuse to start on a software renderer")
+    add("--max-body", type=_size, default="64M", metavar="SIZE", help="of a request (%(default)s)")
+    add("--max-queue", type=_count, default=64, metavar="N", help="requests that may wait (%(default)s)")
+    add("--max-memory", type=_size, default="2G", metavar="SIZE", help="for one request's plan (%(default)s)")
+    parser.set_defaults(command=serving.serve, parser=parser)
+
+
+def _count(word: str) -> int:
+    if not word.isdecimal():
+        raise argparse.ArgumentTypeError(f"{word!r} is not a whole number, 0 or more")
+    return int(word)
+
+
+def _port(word: str) -> int:
+    if (port := _count(word)) > 65535:
+        raise argparse.ArgumentTypeError(f"{port} is more than 65535")
+    return port
+
+
+def _size(word: str) -> int:
+    parts = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?)([KMG]?)", word.upper())
+    if not parts or not 1 <= (size := float(parts[1]) * _UNITS[parts[2]]) < 1 << 62:
+        raise argparse.ArgumentTypeError(f"{word!r} is not a size such as 4096, 64M or 1.5G")
+    return int(size)
 
 
 def _with_target(parsers: Any, name: str, purpose: str) -> argparse.ArgumentParser:
@@ -60,7 +104,7 @@ def _with_target(parsers: Any, name: str, purpose: str) -> argparse.ArgumentPars
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,  # an abbreviation would break with the next flag
     )
-    parser.add_argument("target", metavar="TARGET", help="file.py:function, module:function or model.onnx")
-    parser.add_argument("--device", help="where to run, such as egl:1; `fusegl devices` lists them")
+    parser.add_argument("target", metavar="TARGET", help=_TARGET)
+    parser.add_argument("--device", help=_DEVICE)
     parser.set_defaults(parser=parser)
     return parser

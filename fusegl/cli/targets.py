@@ -14,9 +14,13 @@ from fusegl.cli.models import ModelTarget
 from fusegl.jitted import Jitted, jit
 
 
+def is_model(target: str) -> bool:
+    return target.lower().endswith(".onnx")
+
+
 def load(target: str, device: str | None = None) -> Any:
     """The function of `file.py:function` or `module:function`, jitted with its own options if it has any."""
-    if target.lower().endswith(".onnx"):
+    if is_model(target):
         return ModelTarget(target, device)
     source, _, names = target.rpartition(":")
     if not source or not names:

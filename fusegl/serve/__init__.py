@@ -1,0 +1,1 @@
+"""The server behind `fusegl serve`. Nothing here is public but its routes."""
