@@ -31,8 +31,8 @@ class Cache:
         self._warned = False
         caches.add(self)
 
-    def __len__(self) -> int:
-        return sum(map(len, self._variants.copy().values()))
+    def variants(self) -> list[Compiled]:
+        return [each for variants in self._variants.copy().values() for each in variants]
 
     def clear(self) -> None:
         self._variants.clear()
@@ -49,7 +49,7 @@ class Cache:
                 return compiled, numbers
         return None
 
-    def add(self, key: Hashable, arguments: Arguments, compiled: Compiled) -> None:
+    def add(self, key: Hashable, arguments: Arguments, compiled: Compiled, was_traced: bool = True) -> None:
         self._forget_closed()
         known = self._variants.get(key, ())
         kind, cause = self._cause(known, arguments)
@@ -61,7 +61,7 @@ class Cache:
         self._variants[key] = (compiled, *fresh[: _VARIANTS - 1])
         self._forget_oldest()
         self._last = arguments.key
-        if cause:
+        if cause and was_traced:
             self._report(kind, cause)
 
     def _forget_oldest(self) -> None:

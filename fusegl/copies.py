@@ -53,12 +53,19 @@ class Recent:
                 del entries[next(iter(entries))]
             entries[key] = value, nbytes
 
+    def values(self) -> list[Any]:
+        return [value for value, _ in self._entries.copy().values()]
+
     def clear(self) -> None:
         with self._lock:
             self._entries.clear()
 
 
 plans, models = Recent(), Recent()
+
+
+def shared_plans() -> list[Compiled]:
+    return [compiled for variants in plans.values() for compiled, _ in variants]
 
 
 def named(module: str | None, name: str) -> Any:

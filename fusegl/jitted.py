@@ -5,26 +5,24 @@ import functools
 import multiprocessing
 import warnings
 from collections.abc import Callable, Iterable
-from types import FunctionType
 from typing import Any, overload
 
-from fusegl.backends.array import Array, Where, opened, portable
+from fusegl.backends.array import Array, Where, opened
 from fusegl.backends.device import Device
 from fusegl.cache import Cache
 from fusegl.compiled import Compiled
-from fusegl.copies import Twins, named
+from fusegl.copies import Twins
 from fusegl.errors import DeviceError, PrecisionWarning
 from fusegl.ir.spec import Spec
+from fusegl.pickling import Picklable
 from fusegl.plan import Plan
 from fusegl.trace import recording
 from fusegl.trace.arguments import Arguments, Parameters
 from fusegl.trace.outside.rebind import rebound
 
 
-class Jitted:
+class Jitted(Picklable):
     """A function that runs as shaders. `__wrapped__` is the undecorated one."""
-
-    __wrapped__: Callable[..., Any]
 
     def __init__(
         self,
@@ -66,46 +64,12 @@ class Jitted:
     def __set_name__(self, owner: type, name: str) -> None:
         self._parameters.owner = owner
 
-    def _contents(self) -> dict[str, Any]:
-        """All that a copy needs. Calls don't change it, so that Dask's token for the function is stable."""
-        own = ("_device", "_cache", "_warned", "_is_copy", "_carrier")
-        contents = {name: value for name, value in sorted(vars(self).items()) if name not in own}
-        parameters = vars(self._parameters) | {"static": sorted(self._parameters.static)}
-        return contents | {"_spec": portable(self._spec), "_parameters": parameters}
-
-    @property
-    def _has_its_name(self) -> bool:
-        """Whether `@jit` has taken the function's name, so that pickle wouldn't find the function."""
-        return named(self.__module__, getattr(self, "__qualname__", "")) is self
-
-    @functools.cached_property
-    def _carrier(self) -> Any:
-        """A plain function to travel in, as each pickler has its own rule for when those go by name.
-
-        For one in `__main__`, pickle sends the name, and cloudpickle the contents.
-        """
-        carrier: Any = FunctionType((lambda: None).__code__, {})
-        carrier.__module__, carrier.__qualname__ = self.__module__, f"{vars(self)['__qualname__']}._carrier"
-        carrier.jitted, carrier.contents = self, self._contents()
-        return carrier
-
-    def __reduce__(self) -> Any:
-        if self._has_its_name:
-            return _unload, (self._carrier,)
-        return object.__new__, (Jitted,), self._contents()
-
-    def __setstate__(self, contents: dict[str, Any]) -> None:
-        vars(self).update(contents)
-        self._parameters = Parameters.__new__(Parameters)  # the function may not be whole yet
-        vars(self._parameters).update(contents["_parameters"])
-        self._parameters.static = set(self._parameters.static)
-        self._start(is_copy=True)
-
     def __deepcopy__(self, memo: dict[int, Any]) -> "Jitted":
-        if self._has_its_name:
-            return self
-        function = copy.deepcopy(self.__wrapped__, memo)
-        return Jitted(function, self._spec, self._parameters.static, self._precision, self._fuse)
+        return self if self._has_its_name else self._like(copy.deepcopy(self.__wrapped__, memo))
+
+    def _like(self, function: Callable[..., Any], device: Where = None) -> "Jitted":
+        """Another function, with these options."""
+        return Jitted(function, device or self._spec, self._parameters.static, self._precision, self._fuse)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
@@ -129,8 +93,7 @@ class Jitted:
         if runs and (self._is_copy or (arguments.objects and multiprocessing.parent_process())):
             twins = Twins(self.__wrapped__, (self._precision, self._fuse), arguments, device)
             if found := twins.find():
-                self._cache._last = None  # nothing was traced, so there is nothing to warn of
-                self._cache.add(key, arguments, found[0])
+                self._cache.add(key, arguments, found[0], was_traced=False)
                 return found
         compiled = Compiled(self.__wrapped__, self._name, arguments, device, self._precision, self._fuse)
         if compiled.loses_precision and not self._warned:
@@ -159,14 +122,6 @@ class Jitted:
                 advice = "Move its arguments with to_device."
             raise DeviceError(f"{self._name} would have to run on both {names}. {advice}")
         return devices.pop()
-
-
-def _unload(carrier: Any) -> Jitted:
-    """A carrier that comes by value is met first while it is empty, as its contents lead back to it."""
-    jitted: Jitted = vars(carrier).setdefault("jitted", Jitted.__new__(Jitted))
-    if hasattr(carrier, "contents") and not vars(jitted):
-        jitted.__setstate__(carrier.contents)
-    return jitted
 
 
 @overload

@@ -3,8 +3,10 @@
 import gc
 from typing import NamedTuple
 
+from fusegl import copies
 from fusegl.backends.device import opened
 from fusegl.cache import caches
+from fusegl.compiled import Compiled
 
 
 class CacheInfo(NamedTuple):
@@ -19,17 +21,23 @@ def cache_info() -> CacheInfo:
     devices = [device for device in opened.members() if not device.closed]
     pools = [device._memory.pool for device in devices]
     return CacheInfo(
-        sum(map(len, caches.members())),
+        len({id(each.plan) for each in (*copies.shared_plans(), *_cached_plans())}),
         sum(len(device._programs) for device in devices),
         sum(buffer.capacity for pool in pools for buffer in pool.leased.copy()),
         sum(buffer.capacity for pool in pools for buffer in pool.idle.copy()),
     )
 
 
+def _cached_plans() -> list[Compiled]:
+    return [each for cache in caches.members() for each in cache.variants()]
+
+
 def clear_caches() -> None:
     """Drops every plan, its shaders and the idle buffers. Arrays, results and loaded models stay valid."""
     for cache in caches.members():
         cache.clear()
+    copies.plans.clear()
+    copies.models.clear()
     gc.collect()  # a plan's graphs hold cycles
     for device in opened.members():
         device._trim()

@@ -191,3 +191,9 @@ def test_a_snippet_has_no_value_on_the_host():
 def test_errors(function, error):
     with pytest.raises(error):
         fusegl.jit(function)(X)
+
+
+@pytest.mark.parametrize("dtype", [None, np.float32, np.uint32])
+def test_a_huge_range_is_refused_before_the_host_makes_it(dtype):
+    with pytest.raises(fusegl.LimitError, match="4,000,000,000 elements"):
+        fusegl.jit(lambda n: np.arange(n, dtype=dtype).sum())(4 * 10**9)

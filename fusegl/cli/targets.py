@@ -39,7 +39,7 @@ def load(target: str, device: str | None = None) -> Any:
     own = found.func if isinstance(found, partial) and hasattr(found, "lower") else found  # a jitted method
     if not isinstance(own, Jitted):
         return jit(found, device=device)
-    return Jitted(found.__wrapped__, device or own._spec, own._parameters.static, own._precision, own._fuse)
+    return own._like(found.__wrapped__, device)
 
 
 def _file(name: str) -> ModuleType:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fusegl.errors import LimitError
 from fusegl.ir import dtypes
 from fusegl.ir.dtypes import FLOAT32, FLOAT64, INT64
 from fusegl.ir.graph import Shape
@@ -46,11 +47,17 @@ def arange(start: Any = _UNSET, stop: Any = None, step: Any = None, dtype: Any =
         np.empty(0, **options)
         if is_whole and kind in dtypes.INTEGERS and _fits(numbers := range(start, stop, step), kind):
             return _along((len(numbers),), 0, kind, numbers.start, numbers.step)
-        if kind in (FLOAT32, FLOAT64, INT64) and _SHORT < (count := (stop - start) / step) < 2**31:
+        count = (stop - start) / step
+        if kind in (FLOAT32, FLOAT64, INT64) and _SHORT < count < 2**31:
             # NumPy steps by the difference of the first two elements, after rounding them.
             first, second = np.array([start, start + step], kind)
             index = _along((math.ceil(count),), 0, np.int32)
             return np.where(index == 1, second, index.astype(kind) * (second - first) + first)
+        if 2**31 <= count * kind.itemsize < math.inf:  # before the host makes it
+            line = recording.user_line()
+            raise LimitError(
+                f"a range of {math.ceil(count):,} elements is more than an array may hold\n  at {line}"
+            )
     return known.wrap(np.arange(start, stop, step, dtype=dtype, **options))
 
 
