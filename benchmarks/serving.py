@@ -16,6 +16,7 @@ import tritonclient.http as http
 
 import fusegl
 from benchmarks.measure import agrees, best_times, print_table
+from benchmarks.workloads import normal
 
 SECONDS = 0.020  # the rows are chosen so that a direct call takes this long
 WIDTH, CALLS, ROUNDS, CLIENTS = 512, 64, 5, (1, 4, 32)
@@ -25,15 +26,6 @@ WEIGHTS = np.random.default_rng(0).standard_normal((4, WIDTH, WIDTH), np.float32
 def perceptron(x):
     for weights in WEIGHTS:
         x = np.tanh(x @ weights)
-    return x
-
-
-def sized_input(direct: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    rows = 128
-    for _ in range(3):
-        x = np.random.default_rng(1).standard_normal((rows, WIDTH), np.float32)
-        seconds = best_times({"call": partial(direct, x)}, rounds=3)["call"]
-        rows = 16 * max(1, round(rows * SECONDS / seconds / 16))
     return x
 
 
@@ -51,9 +43,9 @@ def server() -> Iterator[str]:
             process.terminate()
 
 
-def main() -> None:
+def race(x: np.ndarray) -> dict[str, float]:
+    """Seconds a call."""
     direct = fusegl.jit(perceptron)
-    x = sized_input(direct)
     with server() as address, http.InferenceServerClient(address, concurrency=max(CLIENTS)) as client:
 
         def infer() -> np.ndarray:
@@ -71,12 +63,21 @@ def main() -> None:
         assert agrees(infer(), perceptron(x))
         ways = {"direct": partial(repeat, partial(direct, x), CALLS)}
         ways |= {f"served, {clients} at once": partial(served, clients) for clients in CLIENTS}
-        times = best_times(ways, ROUNDS, repeats=1)
+        return {way: seconds / CALLS for way, seconds in best_times(ways, ROUNDS, repeats=1).items()}
+
+
+def main() -> None:
+    rows = 224
+    for _ in range(4):  # until the model is of the size that the target is set for
+        times = race(x := normal(1, rows, WIDTH))
+        if abs(times["direct"] / SECONDS - 1) < 0.1:
+            break
+        rows = 16 * max(1, round(rows * SECONDS / times["direct"] / 16))
     print_table(
         f"Four dense layers on float32[{len(x)},{WIDTH}], on {fusegl.get_device().renderer}",
         ["", "ms a call", "calls a second", "of direct"],
         [
-            [way, f"{1e3 * each / CALLS:.1f}", f"{CALLS / each:.1f}", f"{times['direct'] / each:.0%}"]
+            [way, f"{1e3 * each:.1f}", f"{1 / each:.1f}", f"{times['direct'] / each:.0%}"]
             for way, each in times.items()
         ],
     )

@@ -42,7 +42,13 @@ def serve(listener: socket.socket, settings: Settings, load: Callable[[], dict[s
     app = App(settings, worker)
     server = uvicorn.Server(
         uvicorn.Config(
-            app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_keep_alive=_KEEP_ALIVE
+            app,
+            http="h11",  # unlike httptools, it bounds the size of headers
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            timeout_keep_alive=_KEEP_ALIVE,
         )
     )
 
