@@ -148,7 +148,7 @@ class Twins:
     """The plans for calls that are like this one in all but the identity of their objects."""
 
     def __init__(
-        self, function: Callable[..., Any], options: Any, arguments: Arguments, device: Device
+        self, function: Callable[..., Any], lineage: str, arguments: Arguments, device: Device
     ) -> None:
         package = (getattr(inspect.unwrap(function), "__module__", None) or "").partition(".")[0]
         self._captured = Captured([("the function", function), *arguments.objects], package, Line("", 0))
@@ -157,7 +157,7 @@ class Twins:
         kind = [part for part in arguments.key[1:] if part[1] != id(arguments.instance)]
         read = [(guard.label, guard.seen) for guard in self._captured.guards]
         try:
-            digest = Digest((function, options, arguments.key[0], kind, arguments.objects, read))
+            digest = Digest((function, lineage, arguments.key[0], kind, arguments.objects, read))
         except Exception:  # it holds what can't be pickled, so it is no copy
             self._key = None
         else:

@@ -3,6 +3,7 @@
 import copy
 import functools
 import multiprocessing
+import uuid
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, overload
@@ -40,6 +41,7 @@ class Jitted(Picklable):
         self._name = getattr(function, "__name__", type(function).__name__)
         self._parameters = Parameters(function, static_argnames)
         self._spec, self._precision, self._fuse = device, precision, fuse
+        self._lineage = uuid.uuid4().hex  # shared by its copies, but not by a function that is defined again
         self._start(is_copy=False)
 
     def _start(self, is_copy: bool) -> None:
@@ -91,7 +93,7 @@ class Jitted(Picklable):
         twins = None
         # In a worker, `self` and static arguments are copies too, even if the function was imported.
         if runs and (self._is_copy or (arguments.objects and multiprocessing.parent_process())):
-            twins = Twins(self.__wrapped__, (self._precision, self._fuse), arguments, device)
+            twins = Twins(self.__wrapped__, self._lineage, arguments, device)
             if found := twins.find():
                 self._cache.add(key, arguments, found[0], was_traced=False)
                 return found

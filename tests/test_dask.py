@@ -125,7 +125,8 @@ def test_tokens_follow_the_contents(tmp_path):
     before = token(function), token(model), token(blur)
     function(X), model(x=X), blur(X)
     assert (token(function), token(model), token(blur)) == before
-    assert (token(scaled(X.copy())), token(fusegl.onnx.load(path))) == before[:2]
+    assert token(fusegl.onnx.load(path)) == before[1]
+    assert token(scaled(X.copy())) != before[0]  # defined again, it may read other files
     others = scaled(-X), scaled(X, fuse=False), fusegl.onnx.load(path, device="egl")
     assert len({*before, *map(token, others)}) == 6
 

@@ -241,3 +241,11 @@ def test_a_script_sends_its_functions_by_name_and_by_value(tmp_path):
         [sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=120
     )
     assert done.stdout == "[3 5 7] [3 5 7]\n" * 2, done.stderr
+
+
+def test_a_function_that_is_defined_again_takes_no_plan_from_the_old_one(tmp_path):
+    path = str(tmp_path / "factor.npy")
+    for factor in (2.0, 3.0):
+        np.save(path, factor)
+        copy = cloudpickle.loads(cloudpickle.dumps(fusegl.jit(lambda x: x * np.load(path))))
+        assert copy(np.ones(3)).tolist() == [factor] * 3

@@ -7,7 +7,7 @@ import threading
 from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 import onnx
@@ -36,6 +36,8 @@ _LARGEST_FIXED = 4096  # elements in an input whose value joins the cache key
 
 def load(path: str | os.PathLike[str], *, device: str | Device | None = None) -> "Model":
     """The model in an `.onnx` file. Its external data must be inside the file's folder."""
+    if isinstance(path, bytes):
+        raise TypeError("load takes the path of an .onnx file as text, not the file's bytes")
     try:
         proto = onnx.load(path, format="protobuf")
     except DecodeError:
@@ -100,7 +102,9 @@ class Model:
         self._uploaded: dict[Device, list[Array]] = {}
         self._lock = threading.Lock()
 
-    def __call__(self, /, **inputs: Any) -> dict[str, Any]:
+    def __call__(self, /, *unnamed: Never, **inputs: Any) -> dict[str, Any]:
+        if unnamed:
+            raise TypeError(f"{self._name} takes its inputs by keyword: {', '.join(self.inputs) or 'none'}")
         if recording.thread.recording:  # part of the caller's trace
             try:
                 results = self._graph.run(self._checked(inputs))
