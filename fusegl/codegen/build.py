@@ -16,6 +16,7 @@ from fusegl.codegen.schedule import schedule
 from fusegl.errors import LimitError
 from fusegl.fusion.fuse import fuse
 from fusegl.fusion.group import Group
+from fusegl.fusion.lookups import with_lookups
 from fusegl.fusion.order import dependencies, groups_in
 from fusegl.fusion.raster import rasterized
 from fusegl.fusion.simplify import simplify
@@ -27,6 +28,8 @@ from fusegl.limits import SLACK, TEXEL, Limits
 
 def build(name: str, traced: Graph, limits: Limits, *, doubles: bool = True, fused: bool = True) -> Built:
     graph = simplify(traced)
+    if fused and (shorter := with_lookups(graph)) is not graph:
+        graph = simplify(shorter)
     if limits.fragment:
         graph = simplify(rasterized(graph, limits))
     for node in graph.nodes:

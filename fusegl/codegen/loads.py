@@ -67,12 +67,12 @@ class Reader:
 
     def _aligned_word(self, start: Index, position: int, body: Body) -> str:
         if self.words == 1:
-            return body.assign("uint", f"{self.name}_word", self._fetch(start + position))
+            return body.fetch("uint", f"{self.name}_word", self._fetch(start + position))
         texel, lane = divmod(start, 4)
 
         def word(offset: int) -> str:
             return (
-                body.assign("uvec4", f"{self.name}_texel", self._fetch(texel + offset // 4))
+                body.fetch("uvec4", f"{self.name}_texel", self._fetch(texel + offset // 4))
                 + "."
                 + "xyzw"[offset % 4]
             )

@@ -331,6 +331,7 @@ class Lowered:
             values = [self.value(source, lane.coords) for lane in self.tiles.lanes]
             words = packed(values, node.dtype, self.names[node], self.body, self._scalars)
             texels.append(f"uvec4({', '.join((words * 4)[:4])})")
+        self.body.need(" ".join(texels))
         return texels
 
     def _write(self) -> None:

@@ -1,13 +1,15 @@
 """A shader's body as single assignments.
 
 Equal expressions are computed once, and each in the outermost loop that has all its variables, which
-hoists whatever doesn't vary.
+hoists whatever doesn't vary. A value waits until a statement needs it: llvmpipe keeps the order that it
+is given, and all that is computed early has to be put aside in memory.
 """
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from fusegl.ir.graph import Line
 
@@ -26,6 +28,12 @@ class Scope:
     statements: "list[str | Scope]" = field(default_factory=list)
     line: Line | None = None  # that the last statement came from
 
+    def add(self, statement: str, line: Line | None) -> None:
+        if line != self.line:
+            self.line = line
+            self.statements += ["", *([f"// {comment_text(line.brief)}"] if line else [])]
+        self.statements.append(statement)
+
     def passes(self) -> int:
         """Of the loops inside it, as llvmpipe counts them."""
         loops = (each for each in self.statements if isinstance(each, Scope))
@@ -39,6 +47,14 @@ class Scope:
                 yield from (f"{statement.head} {{", *(f"    {line}" for line in statement.text()), "}")
 
 
+class _Waiting(NamedTuple):
+    order: int
+    statement: str
+    uses: list[str]
+    scope: Scope
+    line: Line | None
+
+
 class Body:
     def __init__(self) -> None:
         self.root = Scope()
@@ -46,6 +62,8 @@ class Body:
         self._names: dict[str, str] = {}
         self._scopes: dict[str, Scope] = {}  # of the names that live inside a loop
         self._counts: Counter[str] = Counter()
+        self._waiting: dict[str, _Waiting] = {}
+        self._fetches: list[str] = []
 
     def name(self, hint: str, scope: Scope | None = None) -> str:
         name = f"{hint}_{self._counts[hint]}"
@@ -63,24 +81,49 @@ class Body:
         if expression.isidentifier():
             return expression
         if expression not in self._names:
-            scope = self.scope_of(_NAME.findall(expression))
-            self._names[expression] = self.declare(glsl_type, self.name(hint, scope), expression, scope)
+            uses = _NAME.findall(expression)
+            scope = self.scope_of(uses)
+            name = self._names[expression] = self.name(hint, scope)
+            statement = _declaration(glsl_type, name, expression)
+            self._waiting[name] = _Waiting(len(self._names), statement, uses, scope, self.line)
         return self._names[expression]
 
+    def fetch(self, glsl_type: str, hint: str, expression: str) -> str:
+        """As `assign`, for an expression that reads a buffer."""
+        self._fetches.append(self.assign(glsl_type, hint, expression))
+        return self._fetches[-1]
+
+    def finish_fetches(self) -> None:
+        """No fetch may wait until after a store, which could change what it reads."""
+        self._compute(self._fetches)
+        self._fetches = []
+
     def declare(self, glsl_type: str, name: str, expression: str, scope: Scope | None = None) -> str:
+        """A variable that gets its value now."""
         scope = scope or self.scope_of(_NAME.findall(expression))
         if scope.parent:
             self._scopes[name] = scope
-        # Without `precise`, drivers reorder sums and assume that there is no NaN.
-        self.do(f"{'precise ' * (glsl_type in _EXACT)}{glsl_type} {name} = {expression};", scope)
+        self.do(_declaration(glsl_type, name, expression), scope)
         return name
 
     def do(self, statement: str, scope: Scope | None = None) -> None:
-        scope = scope or self.scope_of(_NAME.findall(statement))
-        if self.line != scope.line:
-            scope.line = self.line
-            scope.statements += ["", *([f"// {comment_text(self.line.brief)}"] if self.line else [])]
-        scope.statements.append(statement)
+        uses = _NAME.findall(statement)
+        self._compute(uses)
+        (scope or self.scope_of(uses)).add(statement, self.line)
+
+    def need(self, code: str) -> None:
+        """For code that is printed elsewhere."""
+        self._compute(_NAME.findall(code))
+
+    def _compute(self, names: list[str]) -> None:
+        """In the order of their making, op by op, which gives the processor several chains to overlap."""
+        due, pending = [], [*names]
+        while pending:
+            if waiting := self._waiting.pop(pending.pop(), None):
+                due.append(waiting)
+                pending += waiting.uses
+        for each in sorted(due):
+            each.scope.add(each.statement, each.line)
 
     def open(self, parent: Scope, trips: int) -> tuple[Scope, str]:
         """A loop and its counter. It joins `parent` when closed, after all that was hoisted from it."""
@@ -91,7 +134,13 @@ class Body:
 
     def close(self, scope: Scope) -> None:
         assert scope.parent
+        self.need(scope.head)
         scope.parent.statements.append(scope)
+
+
+def _declaration(glsl_type: str, name: str, expression: str) -> str:
+    # Without `precise`, drivers reorder sums and assume that there is no NaN.
+    return f"{'precise ' * (glsl_type in _EXACT)}{glsl_type} {name} = {expression};"
 
 
 def comment_text(text: str) -> str:

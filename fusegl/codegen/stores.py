@@ -71,6 +71,7 @@ class Writer:
         return byte // self.unit - self.start + Index.opaque(f"{self.name}_start")
 
     def store(self, body: Body, scalars: Scalars) -> None:
+        body.finish_fetches()
         for first, values, guard in self._runs:
             if self.is_atomic:
                 statements = self._atomic(first, values, scalars)

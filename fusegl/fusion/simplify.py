@@ -69,6 +69,12 @@ def _only_widens(cast: Node) -> bool:
     return cast.dtype.kind in "iu" and np.can_cast(cast.args[0].dtype, cast.dtype)
 
 
+def _has_exact_reciprocal(number: np.floating) -> bool:
+    """A power of two that is normal in every float type, as its reciprocal is."""
+    mantissa, exponent = math.frexp(number)
+    return abs(mantissa) == 0.5 and abs(exponent) < 14
+
+
 class _Builder:
     """Adds nodes in their simplest form, and each only once."""
 
@@ -183,6 +189,9 @@ class _Builder:
             simpler = args[1] if args[0].attr else args[2]
         elif op in ("multiply", "divide") and args[1].op == "const" and args[1].attr == 1:
             simpler = args[0]
+        elif op == "divide" and args[1].op == "const" and _has_exact_reciprocal(args[1].attr):
+            factor = self.add("const", (), args[1].shape, dtype, 1 / args[1].attr)
+            simpler = self._apply("multiply", args[0], factor)
         elif op == "power" and args[1].op == "const" and args[0].shape == shape:
             simpler = self._power(*args)
         return simpler if simpler and simpler.shape == shape else None

@@ -80,14 +80,15 @@ real normal_tail_times_T(real a, real factor) {
     real a_high = leading_half_T(a);
     precise real high = 0.5 * a_high * a_high;
     precise real low = 0.5 * (a - a_high) * (a + a_high) + normal_log_norm_low_T;
-    real steps = roundEven((high + low + normal_log_norm_high_T) * log2_e_T);
+    int whole;
+    real steps = exp_round_T((high + low + normal_log_norm_high_T) * log2_e_T, whole);
     precise real r = (high + (normal_log_norm_high_T - steps * ln2_high_T)) + (low - steps * ln2_low_T);
     // a + D in two parts as well, so that (a + D) e^r is rounded only once at full size.
     precise real sum = a + normal_start_high_T;
     precise real lost = (a - (sum - normal_start_high_T)) + normal_start_low_T;
     precise real rest = lost + normal_drop_T(a / (a + 3.0));
     precise real divisor = sum + (rest + (sum + rest) * expm1_reduced_T(r));
-    return exp_scale_T(factor / divisor, -exp_whole_T(steps));
+    return exp_scale_T(factor / divisor, -whole);
 }
 
 real gelu_T(real x) {

@@ -121,7 +121,7 @@ int angle_terms_T(real x, out real first, out real second, out real third) {
 }
 
 int quick_angle_terms_T(real x, out real first, out real second, out real third) {
-    bool huge = is_huge_angle_T(x);
+    precise bool huge = abs(x) > ORDINARY_ANGLE_T;
     hard_case = hard_case || huge;
     return ordinary_angle_terms_T(x, first, second, third);
 }

@@ -56,16 +56,26 @@ double exp_tail_f64(double r) {
     return r2 * (0.5000000000000006lf + (p0 + r4 * (p4 + r2 * p6 + r4 * p8)));
 }
 
-// A small whole number as an int, read from the low bits of a sum. int(NaN) is undefined, and LLVM
-// discards a result that depends on it.
-int exp_whole_f32(float x) { return floatBitsToInt(x + 12582912.0) - 0x4b400000; }
+// The whole number nearest to a small x, also as an int. A sum rounds it, and holds it in its low bits:
+// int(NaN) is undefined, and LLVM discards a result that depends on it. The sum includes the bias that
+// exp_scale adds, so that the two cancel.
+float exp_round_f32(float x, out int n) {
+    precise float shifted = x + 12583166.0;
+    precise float whole = shifted - 12583166.0;
+    n = floatBitsToInt(shifted) - 0x4b4000fe;
+    return whole;
+}
 
-int exp_whole_f64(double x) { return int(unpackDouble2x32(x + 6755399441055744.0lf).x); }
+double exp_round_f64(double x, out int n) {
+    precise double shifted = x + 6755399441057790.0lf;
+    precise double whole = shifted - 6755399441057790.0lf;
+    n = int(unpackDouble2x32(shifted).x) - 2046;
+    return whole;
+}
 
 // The r and n of an x between exp_lowest and exp_highest.
 real exp_reduce_T(real x, out int n) {
-    real steps = roundEven(x * log2_e_T);
-    n = exp_whole_T(steps);
+    real steps = exp_round_T(x * log2_e_T, n);
     precise real r = (x - steps * ln2_high_T) - steps * ln2_low_T;
     return r;
 }
@@ -77,9 +87,15 @@ real expm1_reduced_T(real r) {
 }
 
 // x 2^n for an x near 1. Two factors reach past both ends of the normal range, with one rounding.
-real exp_scale_T(real x, int n) {
-    int first = n >> 1;
-    precise real scaled = (x * two_to_T(first)) * two_to_T(n - first);
+float exp_scale_f32(float x, int n) {
+    int first = ((n + 254) << 22) & 0x7f800000;
+    precise float scaled = (x * intBitsToFloat(first)) * intBitsToFloat(((n + 254) << 23) - first);
+    return scaled;
+}
+
+double exp_scale_f64(double x, int n) {
+    uint first = uint((n + 2046) << 19) & 0x7ff00000u, second = uint((n + 2046) << 20) - first;
+    precise double scaled = (x * packDouble2x32(uvec2(0u, first))) * packDouble2x32(uvec2(0u, second));
     return scaled;
 }
 
@@ -94,9 +110,9 @@ real exp_T(real x) { return exp_bounded_T(exp_at_most_T(x, exp_highest_T)); }
 
 real exp2_T(real x) {
     x = exp_at_least_T(exp_at_most_T(x, exp_highest_T * log2_e_T), exp_lowest_T * log2_e_T);
-    real steps = roundEven(x);
-    precise real r = (x - steps) * ln2_T;
-    return exp_scale_T(1.0 + expm1_reduced_T(r), exp_whole_T(steps));
+    int n;
+    precise real r = (x - exp_round_T(x, n)) * ln2_T;
+    return exp_scale_T(1.0 + expm1_reduced_T(r), n);
 }
 
 // (e^x - 1) 2^shift, for an x from -exp_saturation up to where 2^(n + shift) overflows.

@@ -46,14 +46,15 @@ real pow_log_T(real x, out real low) {
 // e^(high + low), for a small `low` and a sum between exp_lowest and exp_highest. The error before the
 // last rounding is under half an ULP, so that a result which the type can hold comes out exact.
 real pow_exp_T(real high, real low) {
-    real steps = roundEven((high + low) * log2_e_T);
+    int whole;
+    real steps = exp_round_T((high + low) * log2_e_T, whole);
     precise real r_high = high - steps * ln2_high_T;
     precise real r_low = low - steps * ln2_low_T;
     precise real r = r_high + r_low;
     precise real linear = 1.0 + r;
     precise real lost = ((1.0 - linear) + r) + ((r_high - r) + r_low) * linear;
     precise real power = linear + (lost + exp_tail_T(r));
-    return exp_scale_T(power, exp_whole_T(steps));
+    return exp_scale_T(power, whole);
 }
 
 real pow_T(real x, real y) {
@@ -111,15 +112,16 @@ real pow_fraction_T(real x, real y) {
     real y_high = leading_half_T(y);
     precise real high = y_high * n;
     precise real low = (y - y_high) * n + y * pow_log2_T(m);
-    real steps = roundEven(high + low);
+    int whole;
+    real steps = exp_round_T(high + low, whole);
     precise real r = (high - steps) + low;
     real power = pow_exp2_T(r);
     if (abs(y) < 0.8) {
         // A root this low is a normal number whatever x is.
-        power *= two_to_T(exp_whole_T(steps));
+        power *= two_to_T(whole);
     } else {
         int lowest = int(1.5 * exp_lowest_T), highest = int(1.5 * exp_highest_T);
-        power = exp_scale_T(power, clamp(exp_whole_T(steps), lowest, highest));
+        power = exp_scale_T(power, clamp(whole, lowest, highest));
     }
 
     real inf = inf_T(), nan = nan_T();

@@ -3,7 +3,7 @@
 // sin(r + quarters * pi/2), for |r| <= 0.787. One polynomial in z = r^2 serves as both (cos(r) - 1) / z and
 // (sin(r) / r - 1) / z, since choosing coefficients is cheaper than evaluating two.
 float turned_sine_f32(float r, int quarters) {
-    bool odd = (quarters & 1) != 0;
+    bool odd = quarters << 31 < 0;  // a CPU selects by the sign bit
     vec3 c = odd ? vec3(-0.49999884, 0.041655708, -0.0013590859)
                  : vec3(-0.16666654, 0.008332106, -0.00019507883);
     float z = r * r;

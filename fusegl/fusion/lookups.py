@@ -1,0 +1,71 @@
+"""Turns dear arithmetic on bytes, such as a picture's gamma curve, into a lookup among its 256 results."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from fusegl.fusion.cost import cost
+from fusegl.ir.dtypes import INT32
+from fusegl.ir.evaluate import compute
+from fusegl.ir.graph import Graph, Node
+from fusegl.ir.ops import Op
+from fusegl.ir.snapshots import snapshot
+
+_WORTH = 60  # the work that one more fetch for each element saves
+_LARGE = 1 << 16  # elements; for fewer, a shader that serves every length is worth more
+_BYTES = np.arange(256, dtype=np.uint8)
+
+
+class _Curve(NamedTuple):
+    source: Node
+    values: np.ndarray  # for each byte
+    work: int  # along the dearest path from the source
+
+
+def with_lookups(graph: Graph) -> Graph:
+    """The same graph if there is nothing to look up; else one with dead nodes for `simplify` to drop."""
+    curves = _curves(graph)
+    ends = {
+        node
+        for node, curve in curves.items()
+        if curve.work >= _WORTH
+        and (node in graph.outputs or any(user not in curves for user in graph.users(node)))
+    }
+    if not ends:
+        return graph
+    result, new = Graph(), dict[Node, Node]()
+    for node in graph.nodes:
+        if node in ends:
+            table = result.add("array", (), (256,), node.dtype, snapshot(curves[node].values), node.line)
+            position = result.add("cast", (new[curves[node].source],), node.shape, INT32, None, node.line)
+            new[node] = result.add("gather", (table, position), node.shape, node.dtype, None, node.line)
+        else:
+            args = tuple(new[arg] for arg in node.args)
+            new[node] = result.add(node.op, args, node.shape, node.dtype, node.attr, node.line)
+    result.outputs = [new[node] for node in graph.outputs]
+    # A report shows the ops on the way as a part of their lookup.
+    looked_up = set(ends)
+    for node in reversed(curves):
+        if node not in ends and looked_up.issuperset(users := graph.users(node)) and users:
+            new[node] = new[users[0]]
+            looked_up.add(node)
+    result.succeed(graph, new)
+    return result
+
+
+def _curves(graph: Graph) -> dict[Node, _Curve]:
+    """The nodes that depend on one array of bytes and on constants alone."""
+    curves: dict[Node, _Curve] = {}
+    for node in graph.nodes:
+        is_pure = node.op == "cast" or (isinstance(node.attr, Op) and not node.attr.snippet)
+        if not is_pure or node.loop or node.size < _LARGE:
+            continue
+        parts = {arg: curves.get(arg, _Curve(arg, _BYTES, 0)) for arg in node.args if arg.op != "const"}
+        sources = {part.source for part in parts.values()}
+        if len(sources) == 1 and ((source := sources.pop()).dtype, source.shape) == (np.uint8, node.shape):
+            args = [parts[arg].values if arg in parts else np.asarray(arg.attr) for arg in node.args]
+            with suppress(ValueError):  # a negative power, for a byte that the data may not hold
+                values = compute(node.op, args, (256,), node.dtype, node.attr)
+                curves[node] = _Curve(source, values, cost(node) + max(part.work for part in parts.values()))
+    return curves
