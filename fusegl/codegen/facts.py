@@ -108,3 +108,8 @@ class Facts:
         """Whether some load is the same all along this axis, though not along `by`."""
         used = [index.variables for *_, index in self.in_loop() if index.terms]
         return any(f"i{axis}" not in names and (by is None or f"i{by}" in names) for names in used)
+
+    def streams(self, axis: int) -> bool:
+        """Whether each position along this axis has loads of its own in every pass of a loop."""
+        looped = {name for name, loop in self.group.loops.items() if not loop.is_unrolled}
+        return any(f"i{axis}" in index.variables and looped & index.variables for *_, index in self.loads)

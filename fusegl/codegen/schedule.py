@@ -10,9 +10,10 @@ from fusegl.fusion.loops import dispatch_work, passes_per_step, repeats
 from fusegl.ir.access import ignores_axis
 from fusegl.ir.dtypes import FLOAT32
 from fusegl.ir.graph import Node, Shape, depth
-from fusegl.limits import Limits
+from fusegl.limits import TEXEL, Limits
 
 _MAX_FLAT_TILE = 32
+_KEPT_ROW = 64
 _PIXEL_CODE = 6000  # past this, a fragment shader's reductions are unrolled less
 # A GPU's matmul: the invocations along a work group's side, the side of their tiles, and a slab's depth.
 STAGE_SIDE, STAGE_TILE, STAGE_DEPTH = 16, 4, 16
@@ -26,6 +27,7 @@ class Schedule:
     flat: int = 0
     any_length: bool = False  # a flat shader that holds no extent, and so serves every length
     tile: Shape = ()
+    grain: int = 1  # every tile starts at a multiple of this, if its side is one
     rows: bool = False  # it goes along the whole last axis, a tile at a time
     unroll: int = UNROLL  # elements in a pass of an innermost reduction
     team: bool = False  # a work group shares one tile's rows and reductions, so that its reads coalesce
@@ -110,7 +112,9 @@ def _flat(facts: Facts, limits: Limits) -> Schedule:
     streamed = (node.dtype.itemsize for node in group.reads if node.size == math.prod(group.shape))
     tile = max(
         16 // min([*facts.written, *streamed], default=4),
-        (4 if group.iterates else 16 if facts.work <= 100 else 8) if limits.software else 1,
+        (4 if group.iterates else 16 if facts.work <= 100 and 8 not in facts.written else 8)
+        if limits.software
+        else 1,
     )
     while tile > smallest and not facts.fits(tile):
         tile //= 2
@@ -143,13 +147,26 @@ def _grid(facts: Facts, limits: Limits) -> Schedule:
     while unroll > UNROLL and (unroll * across > 32 or not facts.fits(across, unroll)):
         unroll //= 2
     if facts.is_matmul and across > 64:
-        unroll = 8  # so many sums live in memory, and should be updated seldom
+        # So many sums live in memory, and should be updated seldom. But the largest tile's pass has to
+        # fit a CPU's cache of decoded instructions, unless rows that straddle texels make that dearer.
+        is_aligned = all(node.args[0].shape[-1] % UNROLL == 0 for node in facts.loops)
+        unroll = UNROLL if across >= 256 and is_aligned else 8
+    if rows and limits.software and group.row <= _KEPT_ROW and facts.fits(across * group.row):
+        # With no loop, each element is fetched and worked on once, however many reductions need it.
+        tile, unroll = (*tile[:last], group.row, *tile[last + 1 :]), max(unroll, group.row)
     if team:
         size = 1 << min(8, max(group.loops[name].extent // UNROLL for name in long).bit_length() - 1)
-    else:  # llvmpipe hands out whole groups, so long invocations go eight at a time
-        size = (8 if facts.loops or rows else 128) if limits.software else 64
-        size = min(size, max(8, 1 << (math.prod(group.shape) // math.prod(tile)).bit_length()))
-    return Schedule(min(limits.group_size, size), tile=tile, rows=rows, unroll=unroll, team=team)
+    else:
+        places = math.prod(group.shape) // (across * group.row if rows else across)
+        size = min(128 if limits.software else 64, max(8, 1 << places.bit_length()))
+        if limits.software and (facts.loops or rows):  # starting a group is dear, but each core needs many
+            size = min(size, max(8, 1 << (places // 256).bit_length()))
+    # On the CPU, a tile whose rows may start anywhere in a texel has to shift all that it reads and writes.
+    is_plain = not (
+        group.target or group.iterates or any(node.op in ("stack", "kernel") for node in group.nodes)
+    )
+    grain = min(4, TEXEL // min(facts.written, default=4)) if limits.software and is_plain else 1
+    return Schedule(min(limits.group_size, size), tile=tile, grain=grain, rows=rows, unroll=unroll, team=team)
 
 
 def _wanted_tile(facts: Facts, limits: Limits, rows: bool, team: bool) -> list[int]:
@@ -168,8 +185,10 @@ def _wanted_tile(facts: Facts, limits: Limits, rows: bool, team: bool) -> list[i
         along = 4 if not limits.software else 16 if second is None else 8
         is_transpose = facts.is_contiguous(f"i{second}") and not facts.loops
         down = along if is_transpose else 4
-    else:
-        down, along = 4, 4 if facts.is_shared(last) and not team else 1
+    elif team or not facts.is_shared(last):
+        down, along = 4, 1
+    else:  # a CPU can follow only so many streams of memory
+        down, along = 4, 4 if not limits.software else 2 if facts.streams(last) else 8
     tile[last] = along
     if second is not None:
         tile[second] = down

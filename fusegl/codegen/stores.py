@@ -45,14 +45,19 @@ class Writer:
         width = math.gcd(schedule.widest_store, *sizes)
         # Invocations that share a word change their parts of it atomically.
         self.is_atomic = width < 4 or combine != "set"
+        is_ragged = schedule.realigned_stores and not self.is_atomic and width < TEXEL
+        # Either it is known where in a texel each run starts, or the shader has to find out.
+        self._splits = is_ragged and all(first.step % TEXEL == 0 for first, _, _ in self._runs)
         has_long_run = any(_is_long(len(run) * dtype.itemsize) for _, run, _ in self._runs)
-        self._realigns = schedule.realigned_stores and has_long_run and not self.is_atomic and width < TEXEL
-        self.unit = 4 if self.is_atomic or self._realigns else width
+        self._realigns = is_ragged and has_long_run and not self._splits
+        self.unit = TEXEL if self._splits else 4 if self.is_atomic or self._realigns else width
         least = min(offset.constant for offset in self.offsets)
         self.start = (least - least % TEXEL * self._realigns) // self.unit
         # By name, the types under which the buffer is declared.
-        self.arrays = {name: self._type(self.unit) if combine == "set" else "int"}
-        if self._realigns:
+        self.arrays = {
+            name: "int" if combine != "set" else "uvec4" if self._splits else self._type(self.unit)
+        }
+        if self._realigns or self._splits:
             self.arrays[f"{name}_wide"] = self._type(TEXEL)
 
     def _type(self, size: int) -> str:
@@ -77,8 +82,12 @@ class Writer:
                 statements = self._atomic(first, values, scalars)
             else:
                 words = packed(values, self.dtype, self.name, body, scalars)
-                realigns = self._realigns and _is_long(4 * len(words))
-                statements = self._realigned(first, words, body) if realigns else self._aligned(first, words)
+                if self._splits:
+                    statements = self._split(first, words)
+                elif self._realigns and _is_long(4 * len(words)):
+                    statements = self._realigned(first, words, body)
+                else:
+                    statements = self._aligned(first, words)
             for statement in statements:
                 body.do(f"if ({guard}) {statement}" if guard else statement)
 
@@ -86,6 +95,19 @@ class Writer:
         count = self.unit // 4
         for i in range(0, len(words), count):
             yield f"{self.name}[{self._position(first + 4 * i)}] = {self._joined(words[i : i + count])};"
+
+    def _split(self, first: Index, words: list[str]) -> Iterator[str]:
+        """One store for each texel that the run touches, of just the words that it has there."""
+        skipped = first.constant % TEXEL // 4
+        for start in range(-skipped, len(words), 4):
+            part, lane = words[max(0, start) : start + 4], max(0, -start)
+            position = self._position(first + 4 * start)
+            if self._schedule.paired_stores and lane % 2 == len(part) % 2 == 0:
+                halves = "xy"[lane // 2 :][: len(part) // 2]
+                yield f"{self.name}_wide[{position}].{halves} = {self._joined(part)};"
+            else:
+                value = f"uvec{len(part)}({', '.join(part)})" if part[1:] else part[0]
+                yield f"{self.name}[{position}].{'xyzw'[lane:][: len(part)]} = {value};"
 
     def _realigned(self, first: Index, words: list[str], body: Body) -> Iterator[str]:
         """A run that may start at any word: whole texels in the middle, and four single words at the ends."""

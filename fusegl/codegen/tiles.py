@@ -61,7 +61,8 @@ class Tiles:
         self.count = math.prod(counts)
         blocks = unflatten(Index.variable(PLACE, self.count), counts)
         self.corner = [
-            self._corner(axis, *each) for axis, each in enumerate(zip(blocks, sides, shape, strict=True))
+            self._corner(axis, block, side, extent, math.gcd(side, schedule.grain))
+            for axis, (block, side, extent) in enumerate(zip(blocks, sides, shape, strict=True))
         ]
         for name, definition in self.definitions.items():
             body.declare("int", name, str(definition))
@@ -72,9 +73,7 @@ class Tiles:
                 start + each * size
                 for start, each, size in zip(starts[-2:], inside, schedule.tile[-2:], strict=True)
             )
-        ranges = [
-            [(start + i, "") for i in range(size)] for start, size in zip(starts, schedule.tile, strict=True)
-        ]
+        ranges = [_along(*each) for each in zip(starts, schedule.tile, shape, strict=True)]
         if schedule.rows:
             along = span(
                 body, body.root, shape[last], schedule.tile[last], schedule.group_size if schedule.team else 1
@@ -82,17 +81,29 @@ class Tiles:
             self.row, ranges[last] = along.loop, [*((each, "") for each in along.passing), *along.rest]
         leader = f"{MEMBER} == 0" if schedule.team and not schedule.rows else ""
         self.lanes = [
-            Lane(tuple(coord for coord, _ in each), leader or "".join(guard for _, guard in each))
+            Lane(
+                tuple(coord for coord, _ in each), leader or " && ".join(guard for _, guard in each if guard)
+            )
             for each in product(*ranges)
         ]
 
-    def _corner(self, axis: int, block: Index, side: int, extent: int) -> Index:
-        """The last tile moves back to end with the axis. It computes some elements twice, but tests none."""
+    def _corner(self, axis: int, block: Index, side: int, extent: int, grain: int) -> Index:
+        """The last tile moves back to end with the axis, and computes some elements twice.
+
+        It stops at a multiple of `grain`, so that it is known where each row starts within a texel.
+        """
         name = f"axis{axis}"
         if not block.terms:
             return block
         if extent % side:
-            self.definitions[name] = (block * side).min(extent - side)
-            return Index.variable(name, extent - side + 1)
+            last = -((side - extent) // grain)
+            self.definitions[name] = (block * (side // grain)).min(last)
+            return Index.variable(name, last + 1) * grain
         self.definitions[name] = block
         return Index.variable(name, extent // side) * side
+
+
+def _along(start: Index, size: int, extent: int) -> list[tuple[Index, str]]:
+    """A tile's positions on one axis. Those that the last tile has outside the array share a guard."""
+    inside = extent - start.high
+    return [(start + i, f"{start} < {start.high}" if i >= inside else "") for i in range(size)]
