@@ -47,6 +47,7 @@ class Facts:
             and self.is_shared(self.last)
             and any(self.is_shared(axis, self.last) for axis in range(self.last) if group.shape[axis] > 1)
         )
+        self.is_aligned = all(node.args[0].shape[-1] % UNROLL == 0 for node in self.loops)
         self.window = max((unrolled(node.args[0]) for node in self.loops), default=1)  # a convolution's taps
         self.products = (
             max(node.args[0].size * unrolled(node.args[0]) for node in self.loops) if self.is_matmul else 0

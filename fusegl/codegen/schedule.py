@@ -149,8 +149,7 @@ def _grid(facts: Facts, limits: Limits) -> Schedule:
     if facts.is_matmul and across > 64:
         # So many sums live in memory, and should be updated seldom. But the largest tile's pass has to
         # fit a CPU's cache of decoded instructions, unless rows that straddle texels make that dearer.
-        is_aligned = all(node.args[0].shape[-1] % UNROLL == 0 for node in facts.loops)
-        unroll = UNROLL if across >= 256 and is_aligned else 8
+        unroll = UNROLL if across >= 256 and facts.is_aligned else 8
     if rows and limits.software and group.row <= _KEPT_ROW and facts.fits(across * group.row):
         # With no loop, each element is fetched and worked on once, however many reductions need it.
         tile, unroll = (*tile[:last], group.row, *tile[last + 1 :]), max(unroll, group.row)
@@ -200,14 +199,14 @@ def _register_tile(facts: Facts, second: int) -> list[int]:
     shape, last = facts.group.shape, facts.last
     tile = [1] * len(shape)
     is_plain = facts.window == 1
-    for axis, size in ((second, 8 * LARGE_MATMUL), (last, LARGE_MATMUL)):
+    for axis, size in ((second, LARGE_MATMUL * (1 if facts.is_aligned else 8)), (last, LARGE_MATMUL)):
         tile[axis] = 16 if is_plain and facts.products >= size else 8
     # A convolution's neighbouring rows share its weights, and most of its input.
     third = (
         axis for axis in reversed(range(last)) if axis != second and shape[axis] > 1 and facts.is_shared(axis)
     )
     if (not is_plain or shape[last] < SMALL_AXIS) and (axis := next(third, -1)) >= 0:
-        tile[axis] = 2
+        tile[second], tile[axis] = (4, 4) if not is_plain and shape[axis] >= 28 else (tile[second], 2)
     # The last tile overlaps the one before it, so a short axis is better cut evenly.
     return [-(-n // -(-n // side)) if n < 8 * side else side for n, side in zip(shape, tile, strict=True)]
 

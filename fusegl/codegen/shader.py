@@ -1,6 +1,7 @@
 """Puts a shader together from its statements, for either stage."""
 
 import re
+import string
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ _LAUNCH = re.compile(
     r"first_place|end_place|count|first_check|nothing|fuel|resumed|probing|pass\d+|window_end|width_bits"
     r"|\w+_(start|size|shift|last)"
 )
+_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation.replace("_", ""), " "))
 # Once llvmpipe's loop budget is spent, a loop runs its body at most once.
 LOOP_PROBE = ["int probes = 0;", "while (probes < 2 + nothing) probes++;", "bool is_cut = probes < 2;"]
 
@@ -33,10 +35,10 @@ def assemble(
     quick: bool,
 ) -> Shader:
     """`head` writes the declarations, given the length of `launch` and the names in use."""
-    everything = statements + [line for lines in lowered.functions.values() for line in lines]
-    has_hard_case = quick and "hard_case" in library.link("\n".join(everything), quick=True)
+    everything = names(statements + [line for lines in lowered.functions.values() for line in lines])
+    has_hard_case = quick and "hard_case" in library.link(" ".join(everything), quick=True)
     used = (
-        "nothing" if name == ZERO else name for name in names(everything + [on_hard_case] * has_hard_case)
+        "nothing" if name == ZERO else name for name in everything + names([on_hard_case] * has_hard_case)
     )
     launch = tuple(filter(_LAUNCH.fullmatch, dict.fromkeys(used)))
 
@@ -48,7 +50,7 @@ def assemble(
         return f"{signature} {{\n" + "\n".join(f"    {line}".rstrip() for line in start + lines) + "\n}"
 
     def source(quick: bool) -> str:
-        helpers = library.link("\n".join(everything), quick=quick)
+        helpers = library.link(" ".join(everything), quick=quick)
         main = statements + [f"if (hard_case) {on_hard_case}"] * ("hard_case" in helpers)
         sections = [
             head(len(launch), set(names(main))),
@@ -59,7 +61,8 @@ def assemble(
         ]
         return re.sub(r"\n{3,}", "\n\n", "\n\n".join(sections)).replace("{\n\n", "{\n") + "\n"
 
-    return Shader(source(quick), source(False), launch)
+    full = source(False)
+    return Shader(source(True) if has_hard_case else full, full, launch)
 
 
 def title(lowered: Lowered, schedule: Schedule, worker: str) -> str:
@@ -76,4 +79,6 @@ def title(lowered: Lowered, schedule: Schedule, worker: str) -> str:
 
 
 def names(statements: list[str]) -> list[str]:
-    return re.findall(r"\w+", "\n".join(line for line in statements if not line.lstrip().startswith("//")))
+    """Each once, in the order of their first use."""
+    code = "\n".join(line for line in statements if not line.lstrip().startswith("//"))
+    return list(dict.fromkeys(code.translate(_PUNCTUATION).split()))

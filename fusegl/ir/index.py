@@ -7,22 +7,20 @@ elements differ only in their constants.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from fusegl.ir.graph import Shape
 
 
-@dataclass(frozen=True, order=True, slots=True)
-class Atom:
+class Atom(NamedTuple):
     """A variable; the quotient or remainder of a non-negative index; or the lesser or greater of two."""
 
     text: str  # valid GLSL
     low: int
     high: int
-    op: str = field(default="variable", compare=False)
-    operands: "tuple[Index, ...]" = field(default=(), compare=False)
+    op: str = "variable"  # these two follow from the text, which therefore decides the order
+    operands: "tuple[Index, ...]" = ()
 
 
 class Index:
@@ -30,7 +28,7 @@ class Index:
 
     def __init__(self, constant: int = 0, terms: Iterable[tuple[Atom, int]] = ()) -> None:
         self.constant = self.low = self.high = constant
-        self.terms = tuple(sorted(term for term in terms if term[1]))
+        self.terms = tuple(sorted([term for term in terms if term[1]]))
         for atom, factor in self.terms:
             self.low += factor * (atom.low if factor > 0 else atom.high)
             self.high += factor * (atom.high if factor > 0 else atom.low)
@@ -104,7 +102,7 @@ class Index:
 
     def __add__(self, other: "Index | int") -> "Index":
         if isinstance(other, int):
-            return Index(self.constant + other, self.terms)
+            return Index(self.constant + other, self.terms) if other else self
         terms = dict(self.terms)
         for atom, factor in other.terms:
             terms[atom] = terms.get(atom, 0) + factor
@@ -194,6 +192,7 @@ class Index:
 
 
 Coords = tuple[Index, ...]
+_ZERO = Index()
 
 
 @lru_cache(maxsize=1024)
@@ -233,4 +232,4 @@ def broadcast(coords: Coords, shape: Shape, operand: Shape) -> Coords:
     """Where an operand is read for the element at `coords` of a result with this shape."""
     skipped = len(shape) - len(operand)
     pairs = zip(coords[skipped:], shape[skipped:], operand, strict=True)
-    return tuple(coord if extent == own else Index() for coord, extent, own in pairs)
+    return tuple([coord if extent == own else _ZERO for coord, extent, own in pairs])
