@@ -10,7 +10,7 @@ import numpy as np
 
 from fusegl.backends.array import Array
 from fusegl.backends.device import Device, watch_devices
-from fusegl.backends.executable import Executable
+from fusegl.backends.run.executable import Executable
 from fusegl.codegen.build import build
 from fusegl.errors import DeviceError
 from fusegl.ir.dtypes import FLOAT64

@@ -8,8 +8,9 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
-from fusegl.backends.array import Array, Where, opened
+from fusegl.backends.array import Array
 from fusegl.backends.device import Device
+from fusegl.backends.place import Where, opened
 from fusegl.cache import Cache
 from fusegl.compiled import Compiled
 from fusegl.copies import Twins

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from fusegl.backends.array import Where, portable
+from fusegl.backends.place import Where, portable
 from fusegl.copies import named
 from fusegl.trace.arguments import Parameters
 

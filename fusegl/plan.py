@@ -11,7 +11,7 @@ from typing import Any
 
 from fusegl.backends.array import Array
 from fusegl.backends.device import Device
-from fusegl.backends.stopwatch import Stopwatch
+from fusegl.backends.run.stopwatch import Stopwatch
 from fusegl.codegen.plan import Built
 from fusegl.errors import DeviceError
 from fusegl.ir.spec import Spec

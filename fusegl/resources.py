@@ -4,7 +4,7 @@ import gc
 from typing import NamedTuple
 
 from fusegl import copies
-from fusegl.backends.device import opened
+from fusegl.backends.device import all_devices
 from fusegl.cache import caches
 from fusegl.compiled import Compiled
 
@@ -18,7 +18,7 @@ class CacheInfo(NamedTuple):
 
 def cache_info() -> CacheInfo:
     """The sizes of the caches, over all open devices. It doesn't wait for a call in progress."""
-    devices = [device for device in opened.members() if not device.closed]
+    devices = [device for device in all_devices.members() if not device.closed]
     pools = [device._memory.pool for device in devices]
     return CacheInfo(
         len({id(each.plan) for each in (*copies.shared_plans(), *_cached_plans())}),
@@ -39,5 +39,5 @@ def clear_caches() -> None:
     copies.plans.clear()
     copies.models.clear()
     gc.collect()  # a plan's graphs hold cycles
-    for device in opened.members():
+    for device in all_devices.members():
         device._trim()

@@ -1,6 +1,6 @@
 import pytest
 
-from fusegl.backends.program import Programs
+from fusegl.backends.driver.program import Programs
 from tests.helpers import (
     FRAGMENT,
     GPU_LIKE,

@@ -8,8 +8,8 @@ import moderngl
 import numpy as np
 
 from fusegl.backends import current
+from fusegl.backends.driver.gl import GL
 from fusegl.backends.egl import _egl, _platforms
-from fusegl.backends.gl import GL
 
 KIND = os.environ.get("TEST_HOST", "egl")
 # EGL's API and attributes, for the kinds that moderngl can't make.

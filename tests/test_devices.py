@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import fusegl
-from fusegl.backends import memory, registry
+from fusegl.backends import registry
 from fusegl.backends.egl import EGLBackend, EGLContext
 from tests.display import display  # noqa: F401
 from tests.helpers import assert_same, normal, run_python
@@ -348,7 +348,7 @@ def test_functions_follow_a_reopened_device_and_nothing_leaks(spec, shaders, dis
 
 
 def test_the_pool_is_bounded(monkeypatch):
-    monkeypatch.setattr(memory, "POOL_BYTES", 8 << 20)
+    monkeypatch.setattr("fusegl.backends.driver.pool.POOL_BYTES", 8 << 20)
     f = fusegl.jit(lambda x: x + 1)
     results = [f(np.zeros(1 << 20, np.uint8)) for _ in range(20)]
     results.clear()

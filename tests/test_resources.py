@@ -12,7 +12,6 @@ import pytest
 
 import fusegl
 from fusegl import cache
-from fusegl.backends import memory
 from tests.helpers import assert_same, normal, run_python
 
 
@@ -88,7 +87,7 @@ def test_plans_share_a_captured_array():
 
 
 def test_the_pool_is_bounded(monkeypatch):
-    monkeypatch.setattr(memory, "POOL_BYTES", 4 << 20)
+    monkeypatch.setattr("fusegl.backends.driver.pool.POOL_BYTES", 4 << 20)
     fusegl.clear_caches()
     function = fusegl.jit(lambda x: x + 1)
     for length in np.geomspace(1e5, 8e5, 20).astype(int):

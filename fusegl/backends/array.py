@@ -6,39 +6,22 @@ import operator
 import threading
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from fusegl.backends.device import Device
-from fusegl.backends.memory import Lease
+from fusegl.backends.driver.pool import Lease
+from fusegl.backends.interop.transfer import Transfer
+from fusegl.backends.place import Place, opened, portable
 from fusegl.backends.registry import get_device
-from fusegl.backends.transfer import Transfer
 from fusegl.errors import DeviceError, LimitError
 from fusegl.ir import dtypes
 from fusegl.ir.graph import Shape
 from fusegl.ir.spec import Shaped, as_shape, loses_meaning
 
 _arriving = threading.RLock()
-
-
-class Place(NamedTuple):
-    """What a pickle keeps of a `Device`. Unlike that, it opens nothing on the machines that it passes."""
-
-    name: str
-    shaders: str
-
-
-Where = str | Device | Place | None
-
-
-def portable(where: Where) -> Where:
-    return Place(where.name, where.shaders) if isinstance(where, Device) else where
-
-
-def opened(where: Where) -> Device:
-    return get_device(where.name, shaders=where.shaders) if isinstance(where, Place) else get_device(where)
 
 
 class Array(Shaped):
@@ -146,14 +129,14 @@ def to_device(x: ArrayLike, device: str | Device | None = None) -> Array:
     if reason := loses_meaning(type(x)):
         raise TypeError(reason)
     array = np.asarray(x)
-    _check_fits(target, array.shape, array.dtype)
+    check_fits(target, array.shape, array.dtype)
     with target._use:
         lease = target._memory.upload(array)
         target._gl.check("uploading an array")
     return Array(target, lease, array.shape, array.dtype)
 
 
-def _check_fits(device: Device, shape: Shape, dtype: np.dtype) -> int:
+def check_fits(device: Device, shape: Shape, dtype: np.dtype) -> int:
     """Returns the number of bytes."""
     if not dtypes.is_supported(dtype):
         raise TypeError(f"dtype {dtype} is not supported. fusegl computes with {dtypes.SUPPORTED_NAMES}.")
@@ -167,7 +150,7 @@ def _filled(
     device: str | Device, shape: int | Iterable[int], dtype: DTypeLike, fill: Callable[[Transfer], None]
 ) -> Array:
     target, shape, dtype = _hosted(get_device(device)), as_shape(shape), np.dtype(dtype)
-    nbytes = _check_fits(target, shape, dtype)
+    nbytes = check_fits(target, shape, dtype)
     if not dtype.isnative:
         raise TypeError(f"OpenGL's data is in the machine's own byte order, and dtype {dtype} is not")
     with target._use:

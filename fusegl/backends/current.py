@@ -9,8 +9,8 @@ from ctypes import CFUNCTYPE, c_char_p, c_void_p
 from functools import cache
 from typing import NamedTuple
 
-from fusegl.backends.gl import GL
-from fusegl.backends.guard import Guard
+from fusegl.backends.driver.gl import GL
+from fusegl.backends.interop.guard import Guard
 from fusegl.errors import DeviceError
 
 # Each library, its function for the current context, and its function for addresses.

@@ -1,30 +1,24 @@
 """An open device."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any, Self
 
-from fusegl.backends.gl import GL
-from fusegl.backends.memory import Memory, SharedMemory
-from fusegl.backends.program import Programs
+from fusegl.backends.driver.gl import GL
+from fusegl.backends.driver.memory import Memory, SharedMemory
+from fusegl.backends.driver.program import Programs
+from fusegl.backends.driver.query import query
+from fusegl.backends.driver.state import ComputeState, FragmentState
+from fusegl.backends.driver.textures import TextureMemory
+from fusegl.backends.forks import is_forked, refuse_if_forked
 from fusegl.backends.protocol import Context
-from fusegl.backends.query import query
-from fusegl.backends.raster import RasterState
-from fusegl.backends.state import State
-from fusegl.backends.textures import TextureMemory
 from fusegl.errors import DeviceError
 from fusegl.limits import Limits
 from fusegl.roster import Roster
 
 _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render")
-
-
-class _Process:
-    used_gl = False
-    forked = False
 
 
 class _Thread(threading.local):
@@ -42,24 +36,6 @@ def watch_devices() -> Iterator["set[Device]"]:
         yield _thread.used
     finally:
         _thread.used = outer
-
-
-def _after_fork() -> None:
-    _Process.forked = _Process.used_gl
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
-def refuse_if_forked() -> None:
-    """The driver's threads don't survive a fork, and the child would wait for them forever."""
-    if _Process.forked:
-        raise DeviceError(
-            "this process was forked after fusegl had opened a device, and OpenGL doesn't survive a fork. "
-            "Start workers with multiprocessing.get_context('spawn'), or fork before the first call."
-        )
-    _Process.used_gl = True
 
 
 class Device:
@@ -89,11 +65,11 @@ class Device:
             self._guard: Any = guard and guard(self)
             with self._guard or nullcontext():
                 self._programs = Programs(gl, limits)
-                self._state: Any = RasterState(gl) if limits.fragment else State(gl, limits.textures)
+                self._state: Any = FragmentState(gl) if limits.fragment else ComputeState(gl, limits.textures)
                 self._memory = self._choose_memory()
                 gl.check("opening the device")
         self._use = _Use(self)
-        opened.add(self)
+        all_devices.add(self)
 
     def _choose_memory(self) -> Memory:
         if self._limits.fragment:
@@ -104,7 +80,7 @@ class Device:
 
     def close(self) -> None:
         """Waits for a call in progress, then frees all that is on the device. Its `Array`s are lost."""
-        if _Process.forked:  # the context is the parent's, and the lock may never be released
+        if is_forked():  # the context is the parent's, and the lock may never be released
             self.closed = True
             return
         with self._use.lock:
@@ -160,7 +136,7 @@ class Device:
         return f"<Device {self}: {self.renderer}>"
 
 
-opened: Roster[Device] = Roster()
+all_devices: Roster[Device] = Roster()  # closed ones too
 
 
 def _reopen(name: str, shaders: str) -> Device:

@@ -10,7 +10,9 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from fusegl.backends.device import Device, refuse_if_forked
+from fusegl.backends.device import Device
+from fusegl.backends.forks import refuse_if_forked
+from fusegl.backends.protocol import Backend, Borrower
 from fusegl.errors import DeviceError
 
 GROUP = "fusegl.backends"
@@ -153,7 +155,7 @@ def _failure(error: Exception) -> DeviceError:
     return error if isinstance(error, DeviceError) else DeviceError(f"{type(error).__name__}: {error}")
 
 
-def _device(name: str, backend: Any, index: int, key: Hashable, shaders: str | None) -> Device:
+def _device(name: str, backend: Backend | Borrower, index: int, key: Hashable, shaders: str | None) -> Device:
     for closed in [each for each, device in _open.items() if device.closed]:
         del _open[closed]
     if device := _open.get((key, shaders)) or (not shaders and _open.get((key, "compute"))):

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from fusegl.backends.array import _check_fits
+from fusegl.backends.array import check_fits
 from fusegl.backends.device import Device
 from fusegl.cli import pictures
 from fusegl.cli.mistakes import Mistake, failing_to
@@ -64,7 +64,7 @@ def _arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
 
 def made_up(spec: Spec, random: np.random.Generator, device: Device) -> np.ndarray:
     """Floats that log, sqrt and arcsin all take, or integers that index almost any axis."""
-    _check_fits(device, spec.shape, spec.dtype)  # before the memory is spent
+    check_fits(device, spec.shape, spec.dtype)  # before the memory is spent
     if spec.dtype.kind != "f":
         return random.integers(2, size=spec.shape, dtype=spec.dtype)
     array = random.random(spec.shape, np.float64 if spec.itemsize == 8 else np.float32)

@@ -15,8 +15,9 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from fusegl import copies
-from fusegl.backends.array import Array, Where, opened, portable, to_device
+from fusegl.backends.array import Array, to_device
 from fusegl.backends.device import Device
+from fusegl.backends.place import Where, opened, portable
 from fusegl.errors import TraceError
 from fusegl.ir.graph import Node
 from fusegl.ir.spec import Spec

@@ -5,11 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from fusegl.backends.call import Call
 from fusegl.backends.device import Device
-from fusegl.backends.executable import Executable
-from fusegl.backends.memory import Lease
-from fusegl.backends.repeater import Runner
+from fusegl.backends.driver.pool import Lease
+from fusegl.backends.run.call import Call, Runner
+from fusegl.backends.run.executable import Executable
 from fusegl.codegen.plan import Built
 from fusegl.fusion.group import Group
 

@@ -1,4 +1,4 @@
-"""Buffers, their pool, and the two ways to get data in and out of them."""
+"""Memory for compute shaders: the driver's, which is copied to and from, or the host's own."""
 
 import ctypes
 from collections import deque
@@ -9,75 +9,12 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from fusegl.backends.gl import GL, GLObject
+from fusegl.backends.driver.gl import GL
+from fusegl.backends.driver.pool import COPIED_BYTES, Buffer, Lease, Pool, pools
 from fusegl.errors import LimitError
 from fusegl.ir import dtypes
 from fusegl.ir.graph import Shape
 from fusegl.limits import SLACK
-from fusegl.roster import Roster
-
-POOL_BYTES = 512 << 20  # idle buffers are kept, since fresh pages cost more than most kernels
-POOL_COUNT = 512
-_COPIED_BYTES = 64 << 10  # up to here, copying an array is as quick as sharing it
-
-
-class Buffer(GLObject):
-    def __init__(self, name: int, capacity: int, garbage: deque[int], host: np.ndarray | None) -> None:
-        super().__init__(name, garbage)
-        self.capacity, self.host = capacity, host
-
-
-class Lease:
-    """The right to a buffer, which goes back to the pool, if it has one, when the lease is dropped."""
-
-    __slots__ = ("_pool", "buffer")
-
-    def __init__(self, buffer: Buffer, pool: "Pool | None") -> None:
-        self.buffer, self._pool = buffer, pool
-        if pool:
-            pool.leased.add(buffer)
-
-    @property
-    def is_borrowed(self) -> bool:
-        """Whether the buffer is a caller's own array."""
-        return self._pool is None
-
-    def __del__(self) -> None:
-        if self._pool:
-            self._pool.keep(self.buffer)
-
-
-class Pool:
-    """Idle buffers, oldest first. It takes no lock, as finalisers run at any time on any thread."""
-
-    def __init__(self) -> None:
-        self.idle: list[Buffer] = []
-        # Held here too: were a lease to die in a reference cycle, its buffer would be deleted with it.
-        self.leased: set[Buffer] = set()
-        pools.add(self)
-
-    def take(self, capacity: int) -> Buffer | None:
-        for buffer in reversed(self.idle):
-            if buffer.capacity == capacity:
-                try:
-                    self.idle.remove(buffer)
-                except ValueError:
-                    continue
-                return buffer
-        return None
-
-    def keep(self, buffer: Buffer) -> None:
-        self.leased.discard(buffer)
-        self.idle.append(buffer)
-        is_large = buffer.capacity > _COPIED_BYTES  # the count bounds the small ones
-        while len(self.idle) > POOL_COUNT or (
-            is_large and sum(each.capacity for each in self.idle) > POOL_BYTES
-        ):
-            with suppress(IndexError):
-                del self.idle[0]
-
-
-pools: Roster[Pool] = Roster()  # of every device
 
 
 class Constant:
@@ -185,7 +122,7 @@ class SharedMemory(Memory):
     def borrow(self, array: np.ndarray) -> Lease:
         # llvmpipe crashes on a texel that isn't 16-byte aligned. An aligned one never crosses into
         # another page, so the last is safe to fetch even if the array ends inside it.
-        is_plain = array.nbytes > _COPIED_BYTES and array.flags.c_contiguous and array.dtype.isnative
+        is_plain = array.nbytes > COPIED_BYTES and array.flags.c_contiguous and array.dtype.isnative
         if not is_plain or array.ctypes.data % 16:
             return self.upload(array)
         capacity = -(-array.nbytes // 16) * 16
@@ -205,7 +142,7 @@ class SharedMemory(Memory):
 
     def hand_over(self, lease: Lease, shape: Shape, dtype: np.dtype) -> np.ndarray:
         host = lease.buffer.host
-        if host is None or lease.buffer.capacity <= _COPIED_BYTES:
+        if host is None or lease.buffer.capacity <= COPIED_BYTES:
             return self.read(lease, shape, dtype)
         # The array's base holds the lease, so the buffer is reused only once every view is gone.
         base = _Leased.from_address(host.ctypes.data)

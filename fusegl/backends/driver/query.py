@@ -1,6 +1,6 @@
 """Asks a context what it can do."""
 
-from fusegl.backends.gl import GL
+from fusegl.backends.driver.gl import GL
 from fusegl.errors import DeviceError
 from fusegl.limits import Limits
 

@@ -5,7 +5,7 @@ import re
 from collections import deque
 from weakref import WeakValueDictionary
 
-from fusegl.backends.gl import GL, GLObject
+from fusegl.backends.driver.gl import GL, GLObject
 from fusegl.codegen import fragment, user
 from fusegl.errors import DeviceError, TraceError
 from fusegl.ir.ops import Snippet
@@ -23,11 +23,9 @@ def _without_names(source: str) -> str:
     return _NAMED.sub(lambda name: numbers.setdefault(name[0], f"${len(numbers)}"), code)
 
 
-class Program(GLObject):
+class GLProgram(GLObject):
     samplers: list[str]  # a fragment shader's, in the order of their units
-    uniforms: dict[str, int] | None = (
-        None  # a fragment shader's locations, which can't be given in its source
-    )
+    uniforms: dict[str, int] | None = None  # a fragment shader's locations, which its source can't give
 
 
 class Programs:
@@ -36,7 +34,7 @@ class Programs:
     def __init__(self, gl: GL, limits: Limits) -> None:
         self._gl, self._limits = gl, limits
         self._garbage: deque[int] = deque()
-        self._by_source: WeakValueDictionary[str, Program] = WeakValueDictionary()
+        self._by_source: WeakValueDictionary[str, GLProgram] = WeakValueDictionary()
 
     def __len__(self) -> int:
         return len(self._by_source)
@@ -45,7 +43,7 @@ class Programs:
         while self._garbage:
             self._gl.glDeleteProgram(self._garbage.popleft())
 
-    def get(self, source: str, snippets: tuple[Snippet, ...] = (), vertex: str = "") -> Program:
+    def get(self, source: str, snippets: tuple[Snippet, ...] = (), vertex: str = "") -> GLProgram:
         key = _without_names(vertex + source)
         if program := self._by_source.get(key):
             return program
@@ -58,10 +56,10 @@ class Programs:
         self._by_source[key] = program
         return program
 
-    def _compile(self, source: str, vertex: str) -> tuple[Program, str]:
+    def _compile(self, source: str, vertex: str) -> tuple[GLProgram, str]:
         """The program, and the driver's message if it failed."""
         gl = self._gl
-        program = Program(gl.glCreateProgram(), self._garbage)
+        program = GLProgram(gl.glCreateProgram(), self._garbage)
         stages = (
             {gl.GL_VERTEX_SHADER: vertex, gl.GL_FRAGMENT_SHADER: source}
             if vertex

@@ -1,17 +1,17 @@
-"""Runs one kernel."""
+"""Runs one kernel as a compute shader."""
 
 import ctypes
 from itertools import count
 
-from fusegl.backends.call import Call
 from fusegl.backends.device import Device
-from fusegl.backends.program import Program as Shader
+from fusegl.backends.driver.program import GLProgram
+from fusegl.backends.run.call import Call
 from fusegl.codegen.lifetimes import Lifetime
 from fusegl.codegen.plan import LAUNCH_LOCATION, NUMBERS_LOCATION, Binding, Drawing, Program
 from fusegl.fusion.group import Group
 from fusegl.ir.graph import depth
 
-Shaders = dict[tuple[Program | Drawing, bool], Shader]
+Shaders = dict[tuple[Program | Drawing, bool], GLProgram]
 
 _SAVED = -1  # the key of the lease for a loop's saved carries, beside the ids of nodes
 
@@ -59,7 +59,7 @@ class Step:
         )
         self._shader(False)
 
-    def _shader(self, full: bool) -> Shader:
+    def _shader(self, full: bool) -> GLProgram:
         program = self._program
         if (program, full) not in self._shaders:
             source = program.full_source if full else program.source

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusegl.backends.gl import GL
-from fusegl.backends.undo import Undo
+from fusegl.backends.driver.gl import GL
+from fusegl.backends.interop.undo import Undo
 from fusegl.ir.graph import Shape
 
 _COLOURS = ("RED", "GREEN", "BLUE", "ALPHA")

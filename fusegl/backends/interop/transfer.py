@@ -10,10 +10,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from fusegl.backends import formats
 from fusegl.backends.device import Device
-from fusegl.backends.memory import Lease
-from fusegl.backends.undo import Undo
+from fusegl.backends.driver.pool import Lease
+from fusegl.backends.interop import formats
+from fusegl.backends.interop.undo import Undo
 from fusegl.codegen.texels import grid
 from fusegl.errors import DeviceError, LimitError
 from fusegl.ir.graph import Shape

@@ -4,7 +4,7 @@ import ctypes
 import warnings
 
 from fusegl.backends.device import Device
-from fusegl.backends.undo import Undo
+from fusegl.backends.interop.undo import Undo
 from fusegl.errors import DeviceError
 
 _SWITCHES = ("CULL_FACE", "DEPTH_TEST", "STENCIL_TEST", "RASTERIZER_DISCARD")

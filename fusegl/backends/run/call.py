@@ -1,12 +1,12 @@
 """The state of one run of a plan."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from fusegl.backends.device import Device
-from fusegl.backends.memory import Lease
+from fusegl.backends.driver.pool import Lease
 from fusegl.codegen.plan import NO_FAILURE
 from fusegl.errors import LimitError
 from fusegl.ir.graph import Node
@@ -81,3 +81,9 @@ class Call:
         if unfinished:
             self.clear_status()
         return bool(unfinished)
+
+
+class Runner(Protocol):
+    """A kernel, or a loop of them."""
+
+    def run(self, call: Call) -> None: ...

@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import count
-from typing import Any, Protocol
+from typing import Any
 
-from fusegl.backends.call import Call
 from fusegl.backends.device import Device
+from fusegl.backends.run.call import Call, Runner
 from fusegl.codegen.lifetimes import Lifetime
 from fusegl.fusion.group import Repeat
 from fusegl.ir.graph import Node, depth
-
-
-class Runner(Protocol):
-    def run(self, call: Call) -> None: ...
 
 
 class Repeater:

@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from fusegl.backends.gl import GL
-from fusegl.backends.memory import Buffer, Lease, Memory
-from fusegl.backends.raster import RasterState
+from fusegl.backends.driver.gl import GL
+from fusegl.backends.driver.memory import Memory
+from fusegl.backends.driver.pool import Buffer, Lease
+from fusegl.backends.driver.state import FragmentState
 from fusegl.codegen.texels import grid
 from fusegl.ir import dtypes
 from fusegl.ir.graph import Shape
@@ -20,7 +21,7 @@ class Texture(Buffer):
 
 
 class TextureMemory(Memory):
-    def __init__(self, gl: GL, state: RasterState, limits: Limits) -> None:
+    def __init__(self, gl: GL, state: FragmentState, limits: Limits) -> None:
         super().__init__(gl)
         self._state, self._limits = state, limits
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from fusegl.backends.array import Array
-from fusegl.backends.call import Call, Rerun
 from fusegl.backends.device import Device
-from fusegl.backends.draw import Draw
-from fusegl.backends.memory import Lease
-from fusegl.backends.repeater import Repeater, Runner
-from fusegl.backends.step import Shaders, Step
+from fusegl.backends.driver.pool import Lease
+from fusegl.backends.run.call import Call, Rerun, Runner
+from fusegl.backends.run.draw import Draw
+from fusegl.backends.run.repeater import Repeater
+from fusegl.backends.run.step import Shaders, Step
 from fusegl.codegen.lifetimes import lifetimes
 from fusegl.codegen.plan import Built, Drawing
 from fusegl.fusion.group import Group, Repeat, Stage

@@ -3,10 +3,10 @@
 import ctypes
 from collections.abc import Callable
 
-from fusegl.backends.call import Call, cut_short, failure
 from fusegl.backends.device import Device
-from fusegl.backends.program import Program as Shader
-from fusegl.backends.step import Shaders
+from fusegl.backends.driver.program import GLProgram
+from fusegl.backends.run.call import Call, cut_short, failure
+from fusegl.backends.run.step import Shaders
 from fusegl.codegen.lifetimes import Lifetime
 from fusegl.codegen.plan import Drawing
 from fusegl.fusion.group import Group
@@ -30,7 +30,7 @@ class Draw:
         self._is_quick = drawing.source != drawing.full_source
         self._shader(False)
 
-    def _shader(self, full: bool) -> Shader:
+    def _shader(self, full: bool) -> GLProgram:
         drawing = self._drawing
         if (drawing, full) not in self._shaders:
             source = drawing.full_source if full else drawing.source
@@ -86,7 +86,7 @@ class Draw:
         finally:
             gl.glColorMask(True, True, True, True)
 
-    def _locate(self, shader: Shader) -> dict[str, int]:
+    def _locate(self, shader: GLProgram) -> dict[str, int]:
         gl = self._device._gl
         for unit, name in enumerate(shader.samplers):
             gl.glUniform1i(gl.glGetUniformLocation(shader.name, name.encode()), unit)

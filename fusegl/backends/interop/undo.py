@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-from fusegl.backends.gl import GL
+from fusegl.backends.driver.gl import GL
 
 _PIXEL_STORE = {"ALIGNMENT": 1, "ROW_LENGTH": 0, "SKIP_ROWS": 0, "SKIP_PIXELS": 0}
 _PIXEL_TRANSFER = {

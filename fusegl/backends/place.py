@@ -1,0 +1,24 @@
+"""Names a device without opening it."""
+
+from typing import NamedTuple
+
+from fusegl.backends.device import Device
+from fusegl.backends.registry import get_device
+
+
+class Place(NamedTuple):
+    """What a pickle keeps of a `Device`. Unlike that, it opens nothing on the machines that it passes."""
+
+    name: str
+    shaders: str
+
+
+Where = str | Device | Place | None
+
+
+def portable(where: Where) -> Where:
+    return Place(where.name, where.shaders) if isinstance(where, Device) else where
+
+
+def opened(where: Where) -> Device:
+    return get_device(where.name, shaders=where.shaders) if isinstance(where, Place) else get_device(where)
