@@ -1,4 +1,4 @@
-"""Rewrites the table of traceable functions in docs/functions.md from the tracer's own tables."""
+"""Rewrites the table of traceable functions in docs/functions.md from the tracer's registry."""
 
 import re
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.trace.tracer import FUNCTIONS, METHODS, UFUNC_METHODS
+from fusegl.trace.registry import FUNCTIONS, METHODS, UFUNC_METHODS
 
 PAGE = Path(__file__).parent.parent / "docs/functions.md"
 _NAMESPACES = ("", "linalg.", "lib.stride_tricks.")

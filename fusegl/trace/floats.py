@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.trace import recording, tracer, trees
+from fusegl.trace import recording, registry, tracer, trees
 from fusegl.trace.tape import Slot
 from fusegl.trace.tracer import Tracer
 
@@ -31,7 +31,9 @@ class HostNumber:
         if method == "__call__" and ufunc.nout == 1 and not kwargs and all(map(_is_number, args)):
             return compute(ufunc, *args)
         # With a constant array it is traced too, so that a new float needn't retrace.
-        if _any_traced((args, kwargs)) or (method == "__call__" and ufunc in tracer.FUNCTIONS and not kwargs):
+        if _any_traced((args, kwargs)) or (
+            method == "__call__" and ufunc in registry.FUNCTIONS and not kwargs
+        ):
             return tracer.call_ufunc(ufunc, method, args, kwargs)
         return _with_values(getattr(ufunc, method), *args, **kwargs)
 

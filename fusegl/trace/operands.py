@@ -17,7 +17,7 @@ def operand(value: Any) -> Any:
     if type(value) in (Tracer, HostNumber, int, float):
         return value
     if isinstance(value, tracer.Lazy):
-        raise tracer.shaped_by_data("This use of x[mask] or np.nonzero(mask)")
+        raise recording.shaped_by_data("This use of x[mask] or np.nonzero(mask)")
     if holds_stand_ins(value):
         return _stacked(value)
     if reason := loses_meaning(type(value)):

@@ -15,6 +15,8 @@ from fusegl.ir.ops import OPS
 from fusegl.ir.snapshots import snapshot
 from fusegl.trace.tape import Tape
 
+MOVE_OUT = "Compute that part outside the jitted function, and pass in the result."
+
 
 class _Thread(threading.local):
     recording: "Recording | None" = None
@@ -80,6 +82,17 @@ def refuse(message: str, line: Line | None = None) -> TraceError:
     if thread.recording and not thread.recording.refusal:
         thread.recording.refusal = error
     return error
+
+
+def unsupported(what: str) -> TraceError:
+    return refuse(f"{what} can't be traced. {MOVE_OUT}")
+
+
+def shaped_by_data(what: str) -> TraceError:
+    return refuse(
+        f"{what} can't be traced, as its shape depends on the data. Keep the full shape, with "
+        "np.where(mask, a, b) or where=mask, or do that part outside the jitted function."
+    )
 
 
 def escaped() -> TraceError:

@@ -1,10 +1,10 @@
-"""The stand-in for an array."""
+"""The stand-in for an array, and the way from a NumPy call on it to its definition in the registry."""
 
 import operator
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -14,49 +14,11 @@ from fusegl.ir.index import Index
 from fusegl.ir.spec import Shaped
 from fusegl.trace import recording, storage, trees
 from fusegl.trace.layout import Layout
-from fusegl.trace.recording import refuse
+from fusegl.trace.recording import MOVE_OUT, refuse, shaped_by_data, unsupported
+from fusegl.trace.registry import FUNCTIONS, METHODS, OWN_LAYOUT, UFUNC_METHODS
 from fusegl.trace.storage import Storage
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # by the NumPy function or ufunc
-METHODS: dict[str, Any] = {}  # by the name of ndarray's method or property
-UFUNC_METHODS: dict[str, Callable[..., Any]] = {}  # "reduce" and so on; they take the ufunc first
-_OWN_LAYOUT: set[Callable[..., Any]] = set()
-
-MOVE_OUT = "Compute that part outside the jitted function, and pass in the result."
-
 _SHAPED_BY_DATA = re.compile(r"\.(nonzero|argwhere|unique.*|extract|trim_zeros|(union|intersect|set.*)1d)$")
-
-
-def implements(
-    *functions: Any, method: str = "", own_layout: bool = False
-) -> Callable[[_Function], _Function]:
-    """Registers how NumPy functions, and the ndarray method of the same meaning, are traced.
-
-    With `own_layout`, the results lie in memory as NumPy's do. Otherwise see `_run`.
-    """
-
-    def register(implementation: _Function) -> _Function:
-        FUNCTIONS.update(dict.fromkeys(functions, implementation))
-        if method:
-            METHODS[method] = implementation
-        if own_layout:
-            _OWN_LAYOUT.add(implementation)
-        return implementation
-
-    return register
-
-
-def unsupported(what: str) -> Exception:
-    return refuse(f"{what} can't be traced. {MOVE_OUT}")
-
-
-def shaped_by_data(what: str) -> Exception:
-    return refuse(
-        f"{what} can't be traced, as its shape depends on the data. Keep the full shape, with "
-        "np.where(mask, a, b) or where=mask, or do that part outside the jitted function."
-    )
 
 
 class Lazy:
@@ -139,7 +101,7 @@ def _run(implementation: Callable[..., Any], args: Any, kwargs: dict[str, Any], 
     """However they were built, new arrays are C-contiguous if the operands are in C order; else unknown."""
     start = next(storage.clock)
     result = implementation(*args, **kwargs)
-    if implementation not in _OWN_LAYOUT:
+    if implementation not in OWN_LAYOUT:
         for leaf in result if isinstance(result, tuple | list) else [result]:
             if type(leaf) is Tracer and leaf._storage.made > start and not leaf._storage.is_captured:
                 contiguous = in_c_order or sum(extent > 1 for extent in leaf.shape) <= 1

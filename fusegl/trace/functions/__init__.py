@@ -1,4 +1,4 @@
-"""NumPy's functions, written in the primitives. Importing a module fills the tracer's tables."""
+"""NumPy's functions, written in the primitives. Importing a module adds its own to the registry."""
 
 from fusegl.trace.functions import (  # noqa: F401
     convolution,

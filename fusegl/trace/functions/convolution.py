@@ -11,7 +11,8 @@ from fusegl.trace.functions.parts import folds
 from fusegl.trace.functions.parts.samples import tiny
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import apply, constant
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 
 def _reversed(node: Node) -> Node:

@@ -11,7 +11,8 @@ from fusegl.ir.spec import as_shape
 from fusegl.trace import floats, known, primitives, tracer
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.operands import as_node, join
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 
 def holds_stand_in(value: Any) -> bool:

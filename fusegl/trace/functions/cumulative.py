@@ -9,7 +9,8 @@ from fusegl.ir.dtypes import BOOL, FLOAT64
 from fusegl.trace import primitives
 from fusegl.trace.functions.parts.samples import UNSET, fill, flat, tiny, traced
 from fusegl.trace.operands import as_node, operand
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 
 def _running(function: Any, standard: Any, ufunc: np.ufunc) -> None:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.graph import Node
-from fusegl.trace import tracer
+from fusegl.trace import recording, tracer
 from fusegl.trace.functions.parts import folds
 from fusegl.trace.functions.parts.folds import Labels, Term
 from fusegl.trace.functions.parts.samples import fill, tiny, traced
 from fusegl.trace.operands import as_array, as_node
 from fusegl.trace.recording import broadcast_shape, cast, constant, supported
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 
 @implements(np.einsum)
@@ -128,7 +129,7 @@ def matrix_power(a: Any, n: int) -> Any:
         raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
     np.linalg.matrix_power(tiny(a), n)
     if n < 0:
-        raise tracer.unsupported("np.linalg.matrix_power with a negative exponent, which needs a solver,")
+        raise recording.unsupported("np.linalg.matrix_power with a negative exponent, which needs a solver,")
     if n == 0:
         dtype = supported(a.dtype)
         return Tracer(cast(constant(np.eye(a.shape[-1]), dtype), dtype, a.shape))

@@ -8,15 +8,15 @@ from fusegl.ir.dtypes import BOOL
 from fusegl.trace import recording, tracer, trees
 from fusegl.trace.operands import as_node, deliver, operand, sample
 from fusegl.trace.recording import apply, cast
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 _UNSET: Any = object()
 
 
 @implements(np.where)
 def where(condition: Any, x: Any = _UNSET, y: Any = _UNSET, /) -> Tracer:
-    if x is _UNSET and y is _UNSET:
-        raise tracer.unsupported("np.where with one argument, whose shape depends on the data,")
+    """With only a condition, the call goes to `np.nonzero` instead."""
     if x is _UNSET or y is _UNSET:
         raise ValueError("either both or neither of x and y should be given")
     x, y = operand(x), operand(y)

@@ -9,14 +9,15 @@ import numpy as np
 from fusegl.errors import TraceError
 from fusegl.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
 from fusegl.ir.graph import Node
-from fusegl.trace import known, primitives, tracer, trees
+from fusegl.trace import known, primitives, recording, trees
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.functions import scatter
 from fusegl.trace.functions.parts import order
 from fusegl.trace.functions.searching import neighbours, promoted
 from fusegl.trace.operands import as_node, operand, sample
 from fusegl.trace.recording import cast, refuse, require_none
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 
 @implements(np.bincount)
@@ -48,7 +49,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     a = _values(a)
     _weights(weights, a)
     if isinstance(bins, str):
-        raise tracer.unsupported(f"bins={bins!r}, where the number of bins depends on the data,")
+        raise recording.unsupported(f"bins={bins!r}, where the number of bins depends on the data,")
     if _is_sequence(bins):
         return _given_edges(bins)
     if (range is not None or not a.size) and not _is_traced(range):

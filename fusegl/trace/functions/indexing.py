@@ -6,10 +6,11 @@ import numpy as np
 
 from fusegl.ir.graph import Node, Shape
 from fusegl.trace import primitives, recording, tracer
-from fusegl.trace.functions import masks
+from fusegl.trace.functions import masks, scatter
 from fusegl.trace.functions.parts import keys
 from fusegl.trace.operands import assigned, fitted, hollow
-from fusegl.trace.tracer import Tracer, implements, read
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer, read
 
 
 @implements(method="__getitem__")
@@ -53,18 +54,11 @@ def setitem(a: Tracer, key: Any, value: Any) -> None:
     put(a, targets, fitted(assigned(value, a.dtype), targets.shape))
 
 
-def positions(a: Tracer, key: Any) -> Node:
-    """The flat int32 positions of `a[key]`, in its shape. Those out of range make the call raise."""
-    return keys.positions(a.shape, keys.parse(a.shape, key))
-
-
 def put(a: Tracer, targets: Node, values: Node) -> None:
     """Writes at flat positions. Of the values for one position, the last wins."""
-    from fusegl.trace.functions.scatter import assign  # which is built on this module
-
     fixed = None if values.size == 1 else keys.fixed_values(targets)
     never_race = values.size == 1 or (fixed is not None and np.unique(fixed).size == fixed.size)
-    tracer.write(a, (primitives.scatter if never_race else assign)(read(a), targets, values))
+    tracer.write(a, (primitives.scatter if never_race else scatter.assign)(read(a), targets, values))
 
 
 def _require_fit(scalar: Any, dtype: np.dtype) -> None:

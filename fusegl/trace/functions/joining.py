@@ -8,7 +8,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from fusegl.trace import recording, tracer
 from fusegl.trace.functions.parts.samples import traced
 from fusegl.trace.operands import as_array, as_node, assigned, deliver, fitted, hollow, join, operand, sample
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 
 @implements(np.concatenate)

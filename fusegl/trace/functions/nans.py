@@ -8,7 +8,7 @@ from fusegl.trace import recording
 from fusegl.trace.functions.parts.samples import UNSET, tiny, traced
 from fusegl.trace.functions.statistics import count, divided, freedom, root
 from fusegl.trace.operands import as_node, deliver
-from fusegl.trace.tracer import implements
+from fusegl.trace.registry import implements
 
 
 def _replaced(a: Any, value: float) -> Any:

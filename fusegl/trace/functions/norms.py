@@ -7,11 +7,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusegl.ir.dtypes import FLOAT64
-from fusegl.trace import floats, primitives, tracer
+from fusegl.trace import floats, primitives, recording
 from fusegl.trace.functions.parts import folds
 from fusegl.trace.functions.parts.samples import tiny, traced
 from fusegl.trace.operands import as_node, deliver, operand
-from fusegl.trace.tracer import implements
+from fusegl.trace.registry import implements
 
 
 def _floats(x: Any) -> Any:
@@ -39,7 +39,7 @@ def _of_matrices(x: Any, ord: Any, over: tuple[int, ...]) -> Any:
     if ord in (None, "f", "fro"):
         return _of_vectors(x, 2, over)
     if ord in (2, -2, "nuc"):
-        raise tracer.unsupported(f"The matrix norm of order {ord!r}, which needs singular values,")
+        raise recording.unsupported(f"The matrix norm of order {ord!r}, which needs singular values,")
     sums = np.sum(abs(x), over[abs(ord) != 1], keepdims=True)
     return np.max(sums, over, initial=0) if ord > 0 else np.min(sums, over)
 

@@ -10,7 +10,7 @@ from fusegl.ir.spec import as_shape
 from fusegl.trace.functions.parts.samples import traced
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import require_none
-from fusegl.trace.tracer import implements
+from fusegl.trace.registry import implements
 
 
 def _integers(value: Any) -> Any:

@@ -7,18 +7,19 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from fusegl.ir.graph import Node
-from fusegl.trace import primitives, tracer
+from fusegl.trace import primitives, recording
 from fusegl.trace.functions.parts import folds
 from fusegl.trace.functions.parts.samples import fill, flat, only, tiny, traced
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import broadcast_shape, supported
-from fusegl.trace.tracer import FUNCTIONS, Tracer, implements
+from fusegl.trace.registry import FUNCTIONS, implements
+from fusegl.trace.tracer import Tracer
 
 
 def _stacked(ufunc: np.ufunc, a: Node, b: Node, cores: tuple[str, str], out: Any, options: Any) -> Node:
     """A product of two stacks, over the axis that `cores` labels k."""
     if unknown := options.keys() - {"dtype", "casting", "order", "subok"}:
-        raise tracer.unsupported(f"np.{ufunc.__name__} with {min(unknown)}=")
+        raise recording.unsupported(f"np.{ufunc.__name__} with {min(unknown)}=")
     dtype = supported(ufunc(tiny(a), tiny(b), **options).dtype)
     if out is not None:
         ufunc(tiny(a), tiny(b), out=tiny(out), **options)

@@ -10,13 +10,14 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusegl.ir.dtypes import FLOAT32, INT32
 from fusegl.ir.graph import Node, Shape
-from fusegl.trace import known, primitives, tracer
+from fusegl.trace import known, primitives, recording
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.functions.parts import order
 from fusegl.trace.functions.parts.samples import UNSET
 from fusegl.trace.operands import as_node, deliver, operand, sample
 from fusegl.trace.recording import apply, cast, require_none
-from fusegl.trace.tracer import FUNCTIONS, Tracer
+from fusegl.trace.registry import FUNCTIONS
+from fusegl.trace.tracer import Tracer
 
 # The place, among n sorted values, of the one that a method picks.
 _PICKS: dict[str, Callable[[Any, Any], Any]] = {
@@ -73,7 +74,9 @@ class _Sorted:
 
 def _deliver(node: Node, out: Any) -> Tracer:
     if out is not None and (out.shape != node.shape or not np.can_cast(node.dtype, out.dtype, "same_kind")):
-        raise tracer.unsupported("A median or quantile whose `out` has another shape or kind than the result")
+        raise recording.unsupported(
+            "A median or quantile whose `out` has another shape or kind than the result"
+        )
     return deliver(node, out)
 
 
@@ -109,7 +112,7 @@ def _quantile(
     weights: Any = None,
 ) -> Tracer:
     if weights is not None:
-        raise tracer.unsupported(f"np.{function.__name__} with weights")
+        raise recording.unsupported(f"np.{function.__name__} with weights")
     a, q = Tracer(as_node(a)), operand(q)
     if type(q) is Tracer and (host := known.value(q)) is not None:
         q = host
@@ -128,7 +131,7 @@ def _quantile(
         require_none(as_node(~((q >= 0) & (q <= 1))), ValueError, message)
     leading, skip_nan = np.shape(q), function in (np.nanquantile, np.nanpercentile)
     if skip_nan and len(leading) > 1:  # where NumPy puts its axes depends on how `axis` is spelled
-        raise tracer.unsupported(f"np.{function.__name__} with a q of two dimensions")
+        raise recording.unsupported(f"np.{function.__name__} with a q of two dimensions")
     rows = _Sorted(a, axis, keepdims, skip_nan)
     q = Tracer(primitives.reshape(as_node(q), (*leading, 1))) if is_traced else np.asarray(q)[..., None]
     n = rows.count.astype(np.result_type(q.dtype, 1.0)) if type(rows.count) is Tracer else rows.count

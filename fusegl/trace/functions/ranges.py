@@ -16,7 +16,8 @@ from fusegl.trace import floats, known, primitives, recording, tracer
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.functions.creation import array, asarray, holds_stand_in
 from fusegl.trace.operands import as_node
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 _SHORT = 1 << 12
 _UNSET: Any = object()
@@ -32,7 +33,7 @@ def _number(value: Any) -> Any:
     if type(value) is not Tracer:
         return floats.pin(value)
     if (found := known.value(value)) is None:
-        raise tracer.unsupported("A range whose length depends on an array's values")
+        raise recording.unsupported("A range whose length depends on an array's values")
     return found[()]
 
 
@@ -100,7 +101,7 @@ def linspace(
     if is_short or not (dtypes.is_supported(inner) and dtypes.is_supported(final)):
         result = known.call(_linspace_on_host, (start, stop, num, endpoint, retstep, dtype, axis), {})
         if result is NotImplemented:
-            raise tracer.unsupported("np.linspace of this dtype")
+            raise recording.unsupported("np.linspace of this dtype")
         return result
     start, stop = _in_dtype(start, inner), _in_dtype(stop, inner)
     span, intervals = stop - start, num - 1 if endpoint else num
@@ -132,7 +133,7 @@ def logspace(
     if not holds_stand_in((start, stop, base)) and (_number(num) <= _SHORT or np.ndim(base)):
         return known.wrap(np.logspace(start, stop, _number(num), endpoint, base, dtype, axis))
     if np.ndim(base):
-        raise tracer.unsupported("np.logspace with an array for its base")
+        raise recording.unsupported("np.logspace with an array for its base")
     values = np.power(base, linspace(start, stop, num, endpoint, axis=axis))
     return values if dtype is None else values.astype(dtype)
 
@@ -216,7 +217,7 @@ def joined(joiner: Any, key: Any) -> Any:
     if (result := known.call(joiner.__getitem__, (key,), {})) is not NotImplemented:
         return result
     if any(isinstance(each, str) for each in key):
-        raise tracer.unsupported("np.r_ or np.c_ with a string")
+        raise recording.unsupported("np.r_ or np.c_ with a string")
     items = [grid(np.mgrid, each) if isinstance(each, slice) else each for each in key]
     items = [each if tracer.is_scalar(each) else asarray(each) for each in items]
     dtype = np.result_type(*(_example(each) if tracer.is_scalar(each) else each.dtype for each in items))

@@ -10,12 +10,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from fusegl.ir.dtypes import BOOL, INT32, INT64
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
-from fusegl.trace import primitives, tracer
+from fusegl.trace import primitives, recording
 from fusegl.trace.functions.parts import folds
 from fusegl.trace.functions.parts.samples import UNSET, fill, only, tiny, traced
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import apply, cast, constant, supported
-from fusegl.trace.tracer import UFUNC_METHODS, Tracer, implements
+from fusegl.trace.registry import UFUNC_METHODS, implements
+from fusegl.trace.tracer import Tracer
 
 # The ufuncs that may combine in any order, and their primitives.
 _ANY_ORDER: dict[np.ufunc, str] = {
@@ -67,7 +68,7 @@ def reduce(
         raise ValueError(f"where= of shape {mask.shape} can't be broadcast to the shape {node.shape}")
     if ufunc not in _ANY_ORDER and out is not None and out.dtype.kind != dtype.kind:
         # NumPy would round the first element to that dtype before it goes on.
-        raise tracer.unsupported(f"np.{ufunc.__name__}.reduce into an `out` of another kind")
+        raise recording.unsupported(f"np.{ufunc.__name__}.reduce into an `out` of another kind")
     how = _in_any_order if ufunc in _ANY_ORDER else _in_order
     result = cast(how(ufunc, node, over, dtype, start, mask), dtype)
     return fill(primitives.reshape(result, folds.kept(node.shape, over)) if keepdims else result, out)
@@ -91,7 +92,7 @@ def _in_order(
     ufunc: np.ufunc, node: Node, over: tuple[int, ...], dtype: np.dtype, start: Node | None, mask: Node | None
 ) -> Node:
     if mask:
-        raise tracer.unsupported(f"np.{ufunc.__name__}.reduce with where=")
+        raise recording.unsupported(f"np.{ufunc.__name__}.reduce with where=")
     node = cast(node, dtype)
     node = folds.to_end(node, over) if over else primitives.reshape(node, (*node.shape, 1))
     if ufunc is not np.subtract:
@@ -114,7 +115,7 @@ def _steps(ufunc: np.ufunc, node: Node, start: Node | None = None) -> list[Node]
     """The result after each element of the last axis."""
     *outer, extent = node.shape
     if extent > _MOST_STEPS:
-        raise tracer.unsupported(
+        raise recording.unsupported(
             f"np.{ufunc.__name__} along more than {_MOST_STEPS} elements, which it takes one by one,"
         )
     shape = tuple(outer)

@@ -12,7 +12,8 @@ from fusegl.ir.index import Index, axes
 from fusegl.ir.spec import as_shape
 from fusegl.trace import primitives, recording, tracer
 from fusegl.trace.operands import as_array, as_node, assigned, holds_stand_ins, join
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 
 def _along(node: Node, axis: int, extent: int, source: Callable[..., Index], *args: Any) -> Node:
@@ -94,7 +95,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         a, axis = a.flatten(), axis or 0
     axis = normalize_axis_index(axis, a.ndim)
     if type(repeats) is Tracer and (repeats := tracer.known_value(repeats)) is None:
-        raise tracer.shaped_by_data("np.repeat with traced counts")
+        raise recording.shaped_by_data("np.repeat with traced counts")
     if np.size(repeats) != 1:
         return a.take(np.repeat(np.arange(a.shape[axis]), repeats), axis)
     count = np.repeat(np.empty(1, []), repeats).size
@@ -111,7 +112,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Tr
     if mode in ("constant", "empty"):
         return Tracer(_framed(as_node(a), widths, kwargs.get("constant_values", 0)), dtype=a.dtype)
     if mode not in _PAD_MODES or kwargs.get("reflect_type") == "odd":
-        raise tracer.unsupported(f"np.pad with mode={mode!r}" + "".join(f", {name}" for name in kwargs))
+        raise recording.unsupported(f"np.pad with mode={mode!r}" + "".join(f", {name}" for name in kwargs))
     node = as_node(a)
     for axis, (extent, (before, after)) in enumerate(zip(a.shape, widths, strict=True)):
         if before + after and not extent:

@@ -12,8 +12,8 @@ from fusegl.errors import TraceError
 from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
-from fusegl.trace import known, primitives, tracer
-from fusegl.trace.functions.parts import order
+from fusegl.trace import known, primitives, recording, registry, tracer
+from fusegl.trace.functions.parts import keys, order
 from fusegl.trace.functions.parts.order import compare, integer, places, take
 from fusegl.trace.operands import as_node, sample
 from fusegl.trace.recording import active, apply, broadcast_shape, cast, constant, require_none
@@ -70,19 +70,17 @@ def total(positions: Node, weights: Node, size: int) -> Node:
 
 
 def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
-    from fusegl.trace.functions import indexing  # it imports `assign`
-
     if type(a) is not Tracer:
-        raise tracer.unsupported(f"np.{ufunc.__name__}.at on an array that was made with NumPy alone")
+        raise recording.unsupported(f"np.{ufunc.__name__}.at on an array that was made with NumPy alone")
     if tracer.is_scalar(a):
         raise TypeError("first operand must be array")
     operands = [] if b is None else [as_node(b)]  # here a Python number isn't weakly typed
     ufunc.at(sample(a), np.empty(0, int), *(np.empty(0, each.dtype) for each in operands))
     if a.ndim > 1 and _is_integer_array(indices):  # whole rows, which are grouped once for all columns
-        rows = indexing.positions(Tracer(primitives.full(a.shape[:1], 0, BOOL)), indices)
+        rows = keys.positions_of(a.shape[:1], indices)
         shape, width = rows.shape + a.shape[1:], math.prod(a.shape[1:])
     else:
-        rows = indexing.positions(a, indices)
+        rows = keys.positions_of(a.shape, indices)
         shape, width = rows.shape, 1
     if any(broadcast_shape(each.shape, shape) != shape for each in operands):
         raise ValueError("array is not broadcastable to correct shape")
@@ -102,7 +100,7 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     tracer.write(a, primitives.scatter(base, positions, as_node(new, base.dtype)))
 
 
-tracer.UFUNC_METHODS["at"] = at
+registry.UFUNC_METHODS["at"] = at
 
 
 def _is_integer_array(key: Any) -> bool:
@@ -122,7 +120,7 @@ def _settle(
         if (last := _is_last(rows, size)) is not None:
             message = (
                 f"np.{ufunc.__name__}.at on {dtype} can't be traced with these operands when an index "
-                f"repeats, as the order of the updates would matter. {tracer.MOVE_OUT}"
+                f"repeats, as the order of the updates would matter. {recording.MOVE_OUT}"
             )
             require_none(apply("invert", last), TraceError, message)
         return rows, operands

@@ -11,7 +11,8 @@ from fusegl.trace.functions.parts import order
 from fusegl.trace.functions.parts.order import compare, integer, take
 from fusegl.trace.operands import as_node, deliver, hollow
 from fusegl.trace.recording import apply, cast, require_none
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 _FEW = 32  # comparing with this many values is quicker than sorting and searching them
 

@@ -10,7 +10,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from fusegl.ir.graph import Shape
 from fusegl.trace import primitives, recording, tracer
 from fusegl.trace.operands import as_array, hollow
-from fusegl.trace.tracer import Tracer, implements, layout, read, view
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer, layout, read, view
 
 
 def _like(a: Tracer, result: Tracer) -> Tracer:
@@ -77,7 +78,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
         return _like(a, view(a, new))
     if not tracer.is_laid_out(a):
         if copy is not None:
-            raise tracer.unsupported("reshape(copy=False) of an array whose memory layout isn't known")
+            raise recording.unsupported("reshape(copy=False) of an array whose memory layout isn't known")
         return tracer.view_or_copy(a, primitives.reshape(read(a), shape))
     if new := layout(a).merged().split(shape):
         return view(a, new)
@@ -104,7 +105,7 @@ def _order(a: Tracer, order: Any) -> str:
     if sum(extent > 1 for extent in a.shape) <= 1:
         return "C"
     if not tracer.is_laid_out(a) or any(n > 1 and not stride for n, stride in layout(a).pairs):
-        raise tracer.unsupported(f"order={order!r} for an array whose memory layout isn't known")
+        raise recording.unsupported(f"order={order!r} for an array whose memory layout isn't known")
     return "K" if order == "K" else "F" if layout(transpose(a)).is_contiguous else "C"
 
 
@@ -153,7 +154,7 @@ for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
 @implements(method="view", own_layout=True)
 def _view_method(a: Tracer, dtype: Any = None, type: Any = None) -> Tracer:
     if type is not None or (dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != a.dtype):
-        raise tracer.unsupported("ndarray.view as another type")
+        raise recording.unsupported("ndarray.view as another type")
     return _like(a, view(a, layout(a)))
 
 
@@ -221,7 +222,7 @@ def sliding_window_view(
     x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
 ) -> Tracer:
     if writeable:
-        raise tracer.unsupported("sliding_window_view(writeable=True)")
+        raise recording.unsupported("sliding_window_view(writeable=True)")
     x = as_array(x)
     shape = np.lib.stride_tricks.sliding_window_view(hollow(x), window_shape, axis).shape
     slid = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)

@@ -12,7 +12,8 @@ from fusegl.trace import primitives, tracer
 from fusegl.trace.functions.parts import order as ordering
 from fusegl.trace.operands import as_node, sample
 from fusegl.trace.recording import apply, cast, constant, require_none
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 
 def _along(axis: int | None, function: Callable[..., Node], *nodes: Node) -> Node:

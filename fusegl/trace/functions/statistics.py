@@ -10,7 +10,8 @@ from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32
 from fusegl.trace import primitives, recording
 from fusegl.trace.functions.parts.samples import UNSET, traced
 from fusegl.trace.operands import as_node, deliver, operand
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 
 def count(a: Any, axis: Any, keepdims: Any, where: Any) -> Any:

@@ -10,7 +10,8 @@ from fusegl.ir.index import axes
 from fusegl.trace import primitives, recording, tracer
 from fusegl.trace.operands import as_array, as_node, assigned, deliver, holds_stand_ins, operand, sample
 from fusegl.trace.recording import apply
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 
 def _in_mode(indices: Any, extent: int, mode: Any) -> Any:
@@ -34,7 +35,7 @@ def _into(result: Tracer, out: Any) -> Tracer:
     if out.shape != result.shape:
         raise ValueError("output array does not match the result's shape")
     if out.dtype != result.dtype:
-        raise tracer.unsupported("An `out` of another dtype")
+        raise recording.unsupported("An `out` of another dtype")
     return deliver(as_node(result), out)
 
 
@@ -50,7 +51,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
 @implements(np.compress)
 def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Tracer:
     if (mask := tracer.known_value(as_array(condition))) is None:
-        raise tracer.shaped_by_data("np.compress")
+        raise recording.shaped_by_data("np.compress")
     if mask.ndim != 1:
         raise ValueError("condition must be a 1-d array")
     return take(a, mask.nonzero()[0], axis, out)
@@ -84,7 +85,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 @implements(np.put_along_axis)
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     if axis is None:
-        raise tracer.unsupported("np.put_along_axis with axis=None")
+        raise recording.unsupported("np.put_along_axis with axis=None")
     arr = as_array(arr)
     arr[_along_axis(arr, indices, axis)] = values
 

@@ -12,7 +12,8 @@ from fusegl.trace import primitives, tracer
 from fusegl.trace.functions.shapes import diagonal, diagonal_view
 from fusegl.trace.operands import as_array, as_node, assigned, hollow
 from fusegl.trace.recording import apply, constant
-from fusegl.trace.tracer import Tracer, implements
+from fusegl.trace.registry import implements
+from fusegl.trace.tracer import Tracer
 
 
 def _only(node: Node, shape: Shape, comparison: str, k: Any) -> Tracer:

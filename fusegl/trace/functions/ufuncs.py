@@ -13,7 +13,8 @@ from fusegl.ir.ops import OPS
 from fusegl.trace import recording, tracer
 from fusegl.trace.operands import as_node, deliver, may_overflow, operand, sample
 from fusegl.trace.recording import apply, cast, constant
-from fusegl.trace.tracer import FUNCTIONS, Tracer, implements
+from fusegl.trace.registry import FUNCTIONS, implements
+from fusegl.trace.tracer import Tracer
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 

@@ -6,7 +6,6 @@ and helper functions, and runs none of the user's code. So it also covers the co
 object that was handed around is guarded for that attribute: too many guards only cost a retrace.
 """
 
-import argparse
 import builtins
 import contextlib
 import copy
@@ -17,8 +16,6 @@ import io
 import operator
 import os
 import sys
-import sysconfig
-import threading
 import weakref
 from collections import UserList, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, MappingView
@@ -31,7 +28,6 @@ from types import (
     FunctionType,
     MemberDescriptorType,
     ModuleType,
-    SimpleNamespace,
 )
 from typing import Any
 
@@ -43,6 +39,7 @@ from fusegl.trace.outside import bytecode
 from fusegl.trace.outside.bytecode import Path, Step
 from fusegl.trace.outside.guards import Guard
 from fusegl.trace.outside.hazards import Hazards
+from fusegl.trace.outside.ownership import Ownership, attributes
 
 _MISSING: Any = object()
 _SEQUENCES = (tuple, list, set, frozenset, deque, UserList, MappingView)
@@ -72,7 +69,6 @@ _WRAPPED = (
     "registry",
 )
 _WRAPPERS = (staticmethod, classmethod, property, partial, functools.partialmethod, functools.cached_property)
-_LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
 class Captured:
@@ -81,7 +77,7 @@ class Captured:
     def __init__(self, roots: Iterable[tuple[str, Any]], package: str, line: Line) -> None:
         self.hazards = Hazards()
         self._guards: dict[Hashable, Guard] = {}
-        self._package = package  # the user's own code, even if it is installed
+        self.ownership = Ownership(package)
         self._seen: dict[Hashable, Any] = {}
         # Objects from which any attribute may be read, and by first name the chains read from who knows what.
         self._loose: list[tuple[str, Any, dict[str, None]]] = []
@@ -111,23 +107,13 @@ class Captured:
         self._first_time(holder, "guarded")
         return self._guards.setdefault((id(holder), name), Guard(read, read(), label)).seen
 
-    def _is_library(self, namespace: Mapping[str, Any]) -> bool:
-        package = namespace.get("__name__", "").partition(".")[0]
-        if package in ("numpy", "fusegl", *sys.builtin_module_names):
-            return True
-        file = str(namespace.get("__file__"))
-        return package != self._package and (file.startswith(_LIBRARY_FOLDERS) or "-packages" in file)
-
-    def _own_classes(self, value: Any) -> list[type]:
-        classes = (value if isinstance(value, type) else type(value)).__mro__
-        written = (each for each in classes if isinstance(vars(each).get("__module__"), str))  # not in C
-        return [each for each in written if not self._is_library(_vars(sys.modules.get(each.__module__)))]
-
     def _open(self, value: Any, label: str, line: Line) -> None:
         """`value` is called or handed on, so anything in it may be read."""
         self.hazards.notice(value, line)
         self._dynamic |= any(value is each for each in _DYNAMIC)
-        is_plain = isinstance(value, (*VALUES, np.generic, np.ufunc)) and not self._own_classes(value)
+        is_plain = isinstance(value, (*VALUES, np.generic, np.ufunc)) and not self.ownership.own_classes(
+            value
+        )
         if is_plain or isinstance(value, np.ndarray) or not self._first_time(value):
             return
         inside = [(label, each) for each in self._hidden_state(value, label)]
@@ -139,20 +125,28 @@ class Captured:
             self._scan(value)
         if (callable(value) or isinstance(value, _WRAPPERS)) and not isinstance(value, type):
             inside += [(label, part) for part in _wrapped(value)]
-        for each in self._own_classes(value):
+        for each in self.ownership.own_classes(value):
             done = () if isinstance(value, type) else ("__new__", "__init__", "__post_init__")
             special = (item for name, item in vars(each).items() if name[:2] == "__" and name not in done)
             inside += [(label, item) for item in special if isinstance(item, (FunctionType, *_WRAPPERS))]
         if type(value) not in (*_SEQUENCES, dict):
-            self.hazards.remember(_vars(value), label, line)
+            self.hazards.remember(attributes(value), label, line)
             self._loose.append(
-                (label, value, dict.fromkeys(chain(_vars(value), *map(vars, self._own_classes(value)))))
+                (
+                    label,
+                    value,
+                    dict.fromkeys(chain(attributes(value), *map(vars, self.ownership.own_classes(value)))),
+                )
             )
         self._pending += [partial(self._open, item, name, line) for name, item in inside]
 
     def _hidden_state(self, value: Any, label: str) -> list[Any]:
         """Guards what a library's object holds out of the bytecode's sight, and gives what to search next."""
-        if isinstance(value, Iterator) and not isinstance(value, io.IOBase) and not self._own_classes(value):
+        if (
+            isinstance(value, Iterator)
+            and not isinstance(value, io.IOBase)
+            and not self.ownership.own_classes(value)
+        ):
             self._guards[id(value)] = Guard(object, None, label)  # it may give anything next
         elif isinstance(value, ContextVar):
             return [self._guard(value, None, partial(value.get, _MISSING), label)]
@@ -160,21 +154,23 @@ class Captured:
             return [value()]
         elif value is os.getenv:
             return [os.environ]
-        elif not self._is_users(value) and (package := _package(value)) not in (
+        elif not self.ownership.is_own_object(value) and (package := _package(value)) not in (
             *sys.stdlib_module_names,
             "fusegl",
         ):
-            if package not in ("numpy", self._package) and self._is_library(_vars(sys.modules.get(package))):
+            if package not in ("numpy", self.ownership.package) and self.ownership.is_library(
+                attributes(sys.modules.get(package))
+            ):
                 self.hazards.notice_unread_code()
-            if _vars(value) and not isinstance(value, ModuleType | type | FunctionType):
-                self._guard(value, "contents", partial(_contents, _vars(value)), label)
+            if attributes(value) and not isinstance(value, ModuleType | type | FunctionType):
+                self._guard(value, "contents", partial(_contents, attributes(value)), label)
         return []
 
     def _scan(self, function: FunctionType) -> None:
         code, namespace = function.__code__, function.__globals__
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         start = Line(code.co_filename, code.co_firstlineno)
-        if self._is_library(namespace):
+        if self.ownership.is_library(namespace):
             return
         self.hazards.codes.update(bytecode.nested(code))
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
@@ -221,17 +217,12 @@ class Captured:
         """Tries each chain on each loose object that has its first attribute."""
         for label, value, names in self._loose:
             chains = [each for name in names.keys() & self._chains.keys() for each in self._chains[name]]
-            if self._dynamic and self._is_users(value) and self._first_time(value, "all"):
+            if self._dynamic and self.ownership.is_own_object(value) and self._first_time(value, "all"):
                 chains += [((Step("attribute", name),), start) for name in names if not name.startswith("__")]
                 self._guard(value, "__dict__", partial(_attribute_count, _weak(value)), label)
             for steps, line in chains:
                 if self._first_time(value, steps, line):
                     self._pending.append(partial(self._follow, value, steps, label, line))
-
-    def _is_users(self, value: Any) -> bool:
-        if isinstance(value, ModuleType):
-            return not self._is_library(vars(value))
-        return isinstance(value, SimpleNamespace | argparse.Namespace) or bool(self._own_classes(value))
 
     def _follow(self, value: Any, steps: tuple[Step, ...], label: str, line: Line) -> None:
         """Guards one chain and no more, so that a change to a neighbouring value retraces nothing."""
@@ -265,7 +256,7 @@ class Captured:
         name, found = step.name, _MISSING
         if isinstance(value, ModuleType) and value.__name__.partition(".")[0] in ("numpy", "fusegl"):
             return getattr(value, name, _MISSING)
-        classes = self._own_classes(value)
+        classes = self.ownership.own_classes(value)
         if isinstance(value, type) and not classes:
             return getattr(value, name, _MISSING)
         definitions = [vars(each)[name] for each in classes if name in vars(each)]
@@ -274,20 +265,13 @@ class Captured:
         self._pending += [partial(self._open, each, label, line) for each in definitions]
         if definitions and isinstance(definitions[0], MemberDescriptorType):
             return self._guard(value, name, partial(getattr, _weak(value), name, _MISSING), label)
-        if not isinstance(value, type) and (definitions or name in _vars(value) or self._is_users(value)):
+        if not isinstance(value, type) and (
+            definitions or name in attributes(value) or self.ownership.is_own_object(value)
+        ):
             found = self._guard(value, name, partial(_own_attribute, _weak(value), name), label)
         if found is _MISSING and definitions and not hasattr(type(definitions[0]), "__get__"):
             return definitions[0]
         return found
-
-
-def _vars(value: Any) -> Mapping[str, Any]:
-    try:
-        return (
-            vars(value) if isinstance(value, threading.local) else object.__getattribute__(value, "__dict__")
-        )
-    except AttributeError:
-        return {}
 
 
 def _package(value: Any) -> str:

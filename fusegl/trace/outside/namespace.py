@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir import dtypes
-from fusegl.trace import known, recording, tracer, trees
+from fusegl.trace import known, recording, registry, tracer, trees
 from fusegl.trace.functions import creation, ranges
 from fusegl.trace.functions.creation import holds_stand_in
 from fusegl.trace.tracer import Tracer
@@ -19,7 +19,7 @@ _MODULES = {"numpy", *(f"numpy.{name}" for name in _SUBMODULES)}
 _SCALARS = {kind for kind in np.sctypeDict.values() if dtypes.is_supported(np.dtype(kind))}
 _CREATORS = [
     function
-    for function, traced in tracer.FUNCTIONS.items()
+    for function, traced in registry.FUNCTIONS.items()
     if traced.__module__ in (creation.__name__, ranges.__name__)
 ]
 # The parameters that take one array, where others, such as `arrays`, take a list of them.
@@ -39,7 +39,7 @@ class _Indexed:
 def _creator(function: Any) -> Callable[..., Any]:
     @wraps(function)
     def create(*args: Any, like: Any = None, **kwargs: Any) -> Any:
-        return (tracer.FUNCTIONS[function] if recording.thread.recording else function)(*args, **kwargs)
+        return (registry.FUNCTIONS[function] if recording.thread.recording else function)(*args, **kwargs)
 
     return create
 
@@ -78,7 +78,7 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if is_ufunc:
         count = 1 if inspect.isbuiltin(function) and function.__name__ != "outer" else len(args)
         args = (*map(_from_list, args[:count]), *args[count:])
-    elif function in tracer.FUNCTIONS:
+    elif function in registry.FUNCTIONS:
         names = _parameters(function)
         args = (*(_from_list(arg) if names.get(i) in _ARRAYS else arg for i, arg in enumerate(args)),)
         if any(type(leaf) is Tracer for leaf in trees.leaves((args, kwargs))):
@@ -102,7 +102,7 @@ def _parameters(function: Any) -> dict[int, str]:
     try:
         return dict(enumerate(inspect.signature(function).parameters))
     except ValueError:
-        return dict(enumerate(inspect.signature(tracer.FUNCTIONS[function]).parameters))
+        return dict(enumerate(inspect.signature(registry.FUNCTIONS[function]).parameters))
 
 
 def _writable(result: Any, given: list[np.ndarray]) -> Any:

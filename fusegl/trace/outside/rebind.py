@@ -6,42 +6,26 @@ copies of helpers that do the same. Nothing of NumPy's or of the user's is patch
 leads to neither NumPy nor an array is handed out as it is.
 """
 
-import argparse
 import builtins
-import operator
-import sys
-from abc import ABC
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache, partial, wraps
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any, Generic, Protocol
+from contextlib import contextmanager
+from functools import partial, wraps
+from types import CellType, FunctionType, MethodType
+from typing import Any
 
 import numpy as np
 
-from fusegl.ir import dtypes
-from fusegl.ir.spec import Shaped
 from fusegl.trace import known, recording, tracer, trees
 from fusegl.trace.arguments import VALUES
 from fusegl.trace.floats import HostNumber
-from fusegl.trace.outside import bytecode, namespace, sites
+from fusegl.trace.outside import namespace
 from fusegl.trace.outside.captured import Captured
 from fusegl.trace.outside.proxies import Proxy, proxy, unwrapped
+from fusegl.trace.outside.reach import CACHED, MUTABLE, Reach, content, is_array, items_of
+from fusegl.trace.outside.scopes import Scope
 from fusegl.trace.tracer import Tracer
 
 _AS_THEY_ARE = (*VALUES, type, Proxy, Tracer, HostNumber)
-_CACHED = type(cache(int))
-_MUTABLE = (list, dict, OrderedDict)
-_PLAIN_BASES = (
-    object,
-    ABC,
-    Generic,
-    Protocol,
-    SimpleNamespace,
-    argparse.Namespace,
-    argparse.Namespace.__base__,
-)
 _rebinders: dict[recording.Recording, "Rebinder"] = {}
 
 
@@ -56,47 +40,14 @@ def is_captured(value: Any) -> bool:
     return id(rebinder.real(value)) in rebinder._captured.ids
 
 
-class _Globals(dict[str, Any]):
-    """Holds a module's real globals, for what reads them directly, but hands out stand-ins."""
-
-    real: dict[str, Any]
-    rebinder: "Rebinder"
-
-    def __getitem__(self, name: str) -> Any:
-        use = sites.use(sys._getframe(1))
-        if name not in self.real and use == "call" and name in _BUILTINS and self.rebinder.is_active:
-            return partial(_BUILTINS[name], self)
-        return self.rebinder.wrap_for(self.real[name], use)
-
-
-def _super(scope: _Globals, *args: Any) -> Any:
-    if not args:
-        frame = sys._getframe(1)
-        args = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
-    if len(args) == 2 and args[1] is unwrapped(args[1]):
-        scope.rebinder.keep(args[1])
-    return proxy(super(*map(unwrapped, args)), scope.rebinder) if args[1:] else super(*args)
-
-
-def _type(scope: _Globals, *args: Any, **kwargs: Any) -> Any:
-    if len(args) == 3:
-        return type(args[0], args[1], {"__module__": scope.get("__name__"), **args[2]}, **kwargs)
-    return args[0].__class__ if args and type(args[0]) is Tracer else type(*map(unwrapped, args), **kwargs)
-
-
-_BUILTINS: dict[str, Any] = {"super": _super, "type": _type, "globals": operator.attrgetter("real")}
-
-
 class Rebinder:
     def __init__(self, captured: Captured) -> None:
-        self._captured = captured
+        self._captured, self._ownership = captured, captured.ownership
+        self._reach = Reach(captured)
         self._recording = recording.active()
         self._stand_ins: dict[int, Any] = {}  # by the id of the real value
         self._reals: dict[int, Any] = {}  # by the id of the stand-in
-        self._scopes: dict[int, _Globals] = {}
-        self._plain: dict[int, Any] = {}  # what is known to need no stand-in
-        # The lists and dicts that outlive the trace, and what they held when they were first seen.
-        self._holders: dict[int, tuple[Any, list[Any]]] = {}
+        self._scopes: dict[int, Scope] = {}
 
     @property
     def is_active(self) -> bool:
@@ -111,7 +62,7 @@ class Rebinder:
             del _rebinders[self._recording]
             self._settle()
             # These are in cycles, which would keep the user's objects alive.
-            for table in (self._stand_ins, self._reals, self._scopes, self._plain, self._holders):
+            for table in (self._stand_ins, self._reals, self._scopes, self._reach.plain, self._reach.holders):
                 table.clear()
 
     def wrap_for(self, value: Any, use: str) -> Any:
@@ -121,7 +72,11 @@ class Rebinder:
                 return namespace.callee(value)
             if type(value) is np.ufunc:
                 return proxy(value, self)
-            if issubclass(type(value), type) and self._is_plain_class(value) and self._leads_to_numpy(value):
+            if (
+                issubclass(type(value), type)
+                and self._ownership.is_plain_class(value)
+                and self._reach.leads_to_numpy(value)
+            ):
                 return proxy(value, self) if use == "part" else partial(self._construct, value)
         return self.wrap(value)
 
@@ -129,7 +84,7 @@ class Rebinder:
         if not self.is_active or id(value) in self._reals or issubclass(type(value), _AS_THEY_ARE):
             return value
         if id(value) not in self._stand_ins:
-            self._note(value, self._replace(value) if self._leads_to_numpy(value) else value)
+            self._note(value, self._replace(value) if self._reach.leads_to_numpy(value) else value)
         return self._stand_ins[id(value)]
 
     def keep(self, value: Any) -> None:
@@ -151,35 +106,35 @@ class Rebinder:
         kind = type(value)
         if id(value) in namespace.STAND_INS:
             return namespace.STAND_INS[id(value)]
-        if _is_array(value):
+        if is_array(value):
             return tracer.captured(np.asarray(value))
         if kind is FunctionType:
             return self._function(value)
-        if kind is _CACHED:
+        if kind is CACHED:
             return self._cached(value)
         if kind is MethodType:
             function = self.wrap(value.__func__)
-            is_own = type(value.__func__) is FunctionType and self._is_own(value.__func__)
+            is_own = type(value.__func__) is FunctionType and self._ownership.is_own_function(value.__func__)
             return MethodType(function, self.wrap(value.__self__) if is_own else value.__self__)
         if kind is partial:
             keywords = {name: self.wrap(each) for name, each in value.keywords.items()}
             result = partial(self.wrap(value.func), *map(self.wrap, value.args), **keywords)
             result.__dict__ = value.__dict__
             return result
-        if kind in _MUTABLE:
+        if kind in MUTABLE:
             copy = self._note(value, kind())  # before its items, which may lead back to it
-            _fill(copy, [*map(self.wrap, _items(value))])
+            _fill(copy, [*map(self.wrap, items_of(value))])
             return copy
         if issubclass(kind, tuple):
             return tuple.__new__(kind, map(self.wrap, value))
         return proxy(value, self)
 
     def _function(self, function: FunctionType) -> FunctionType:
-        is_own, cells = self._is_own(function), function.__closure__ or ()
+        is_own, cells = self._ownership.is_own_function(function), function.__closure__ or ()
         # A library's decorator keeps all but the function that it wraps.
-        parts = self._parts(function)
-        changing = [each for each in cells if any(_content(each) is part for part in parts)]
-        copies = {id(each): CellType() for each in changing if self._leads_to_numpy(_content(each))}
+        parts = self._reach.parts(function)
+        changing = [each for each in cells if any(content(each) is part for part in parts)]
+        copies = {id(each): CellType() for each in changing if self._reach.leads_to_numpy(content(each))}
         scope = self._scope(function.__globals__) if is_own else function.__globals__
         closure = tuple(copies.get(id(each), each) for each in cells)
         copy = self._note(function, FunctionType(function.__code__, scope, function.__name__, None, closure))
@@ -202,13 +157,13 @@ class Rebinder:
         vars(call).update(cache_info=function.cache_info, cache_clear=function.cache_clear)
         return call
 
-    def _scope(self, real: dict[str, Any]) -> _Globals:
+    def _scope(self, real: dict[str, Any]) -> Scope:
         def import_(*args: Any, **kwargs: Any) -> Any:
             return self.wrap(builtins.__import__(*args, **kwargs))
 
         if id(real) not in self._scopes:
             own = real.get("__builtins__", builtins)
-            scope = _Globals(real, __builtins__=getattr(own, "__dict__", own) | {"__import__": import_})
+            scope = Scope(real, __builtins__=getattr(own, "__dict__", own) | {"__import__": import_})
             scope.real, scope.rebinder = real, self
             self._scopes[id(real)] = scope
         return self._scopes[id(real)]
@@ -217,102 +172,26 @@ class Rebinder:
         if kind.__new__ is not object.__new__ or type(kind).__call__ is not type.__call__:
             return kind(*args, **kwargs)
         instance = object.__new__(kind)
-        needs_proxy = hasattr(instance, "__dict__") and self._leads_to_numpy(instance)
+        needs_proxy = hasattr(instance, "__dict__") and self._reach.leads_to_numpy(instance)
         instance = self._note(instance, proxy(instance, self) if needs_proxy else instance)
-        self._holders.pop(id(getattr(unwrapped(instance), "__dict__", None)), None)
+        self._reach.holders.pop(id(getattr(unwrapped(instance), "__dict__", None)), None)
         if isinstance(kind.__init__, FunctionType):
             self.wrap(kind.__init__)(instance, *args, **kwargs)
         else:
             kind.__init__(unwrapped(instance), *args, **kwargs)
         return instance
 
-    def _is_own(self, function: FunctionType) -> bool:
-        return not self._captured._is_library(function.__globals__)
-
-    def _is_plain_class(self, kind: type) -> bool:
-        """Whether all that it does is written in the user's Python."""
-        own = self._captured._own_classes(kind)
-        return kind is not object and all(each in own or each in _PLAIN_BASES for each in kind.__mro__)
-
-    def _leads_to_numpy(self, root: Any) -> bool:
-        seen, pending = {}, [root]
-        while pending:
-            value = pending.pop()
-            if id(value) in seen or id(value) in self._plain or issubclass(type(value), VALUES):
-                continue
-            if _is_array(value) or namespace.is_module(value) or id(value) in namespace.STAND_INS:
-                return True
-            seen[id(value)] = value
-            pending += self._parts(value)
-        self._plain |= seen
-        return False
-
-    def _parts(self, value: Any) -> list[Any]:
-        """What a stand-in for `value` would hand out stand-ins for."""
-        kind = type(value)
-        if kind in _MUTABLE:
-            return self._holders.setdefault(id(value), (value, _items(value)))[1]
-        if kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make")):
-            return list(value)
-        if kind is FunctionType:
-            return self._read_by(value)
-        if kind is _CACHED:
-            return [np]
-        if kind is MethodType:
-            return [value.__func__, value.__self__]
-        if kind is partial:
-            return [value.func, *value.args, *value.keywords.values()]
-        if kind is ModuleType:
-            return [] if self._captured._is_library(vars(value)) else [np]
-        if issubclass(kind, type):
-            return [*self._members(value)] if self._is_plain_class(value) else []
-        if not issubclass(kind, Proxy) and self._is_plain_class(kind):
-            return [*self._members(kind, value), *self._parts(getattr(value, "__dict__", ()))]
-        return []
-
-    def _members(self, kind: type, instance: Any = None) -> Iterator[Any]:
-        for each in self._captured._own_classes(kind):
-            for name, member in vars(each).items():
-                if instance is not None and type(member) is type(Proxy._parts):  # type: ignore[attr-defined]
-                    yield getattr(instance, name, None)
-                elif instance is None or name not in ("__init__", "__post_init__"):
-                    is_wrapper = type(member) in (staticmethod, classmethod)
-                    yield (
-                        member.fget if type(member) is property else member.__func__ if is_wrapper else member
-                    )
-
-    def _read_by(self, function: FunctionType) -> list[Any]:
-        scope, paths = function.__globals__, bytecode.paths(function.__code__)
-        if type(scope) is _Globals:
-            return []
-        if not self._is_own(function):
-            return [vars(function).get("__wrapped__")]
-        # A write to a copy's variable would be lost, unless it is watched for and refused.
-        if any(path.writes for path in paths) and function.__code__ not in self._captured.hazards.codes:
-            return []
-        found = [scope.get(path.name) for path in paths if path.root == "global"]
-        if any(path.root == "import" or path.name == "super" for path in paths) or any(
-            map(namespace.is_callable, found)
-        ):
-            found.append(np)
-        return [
-            function.__defaults__,
-            function.__kwdefaults__,
-            *map(_content, function.__closure__ or ()),
-            *found,
-        ]
-
     def _settle(self) -> None:
         """Leaves the real lists, dicts and objects as the function would have, and free of stand-ins."""
-        for holder, before in list(self._holders.values()):
-            items = _items(holder)
+        for holder, before in list(self._reach.holders.values()):
+            items = items_of(holder)
             if (copy := self._stand_ins.get(id(holder), holder)) is not holder:
                 if not _same(items, before):
                     raise recording.refuse(
                         "A captured list or dict of arrays or functions was changed by code that isn't "
                         "traced. Change it outside the jitted function."
                     )
-                items = [*map(self.real, _items(copy))]
+                items = [*map(self.real, items_of(copy))]
             if not _same(items, before):
                 old = set(map(id, before))
                 _fill(holder, [each if id(each) in old else self._lasting(each) for each in items])
@@ -323,30 +202,12 @@ class Rebinder:
         def leaf(value: Any) -> Any:
             if type(value := self.real(value)) is Tracer and (found := known.value(value)) is not None:
                 host = found[()] if tracer.is_scalar(value) else np.array(found, value.dtype)
-                self._reals[id(value)], self._plain[id(value)] = host, value
+                self._reals[id(value)], self._reach.plain[id(value)] = host, value
                 return host
             return value
 
         leaves = trees.leaves(tree)
         return tree if _same([*map(leaf, leaves)], leaves) else trees.rebuild(tree, leaf)
-
-
-def _is_array(value: Any) -> bool:
-    kind = type(value)
-    is_array = kind is np.ndarray or (
-        issubclass(kind, Shaped) and kind is not Tracer and hasattr(kind, "__array__")
-    )
-    return is_array and dtypes.is_supported(value.dtype)
-
-
-def _content(cell: CellType) -> Any:
-    with suppress(ValueError):
-        return cell.cell_contents
-    return None
-
-
-def _items(holder: Any) -> list[Any]:
-    return [*holder] if type(holder) is list else [each for pair in holder.items() for each in pair]
 
 
 def _fill(holder: Any, items: list[Any]) -> None:

@@ -101,7 +101,7 @@ def parse(shape: Shape, key: Any) -> list[Any]:
         elif is_mask(item):
             mask = tracer.known_value(item) if type(item) is Tracer else item
             if mask is None:
-                raise tracer.shaped_by_data("This use of x[mask]")
+                raise recording.shaped_by_data("This use of x[mask]")
             items += mask.nonzero() if mask.ndim else [bool(mask)]
         else:
             items.append(item)
@@ -210,6 +210,11 @@ def coordinates(source: Shape, items: list[Any]) -> tuple[Shape, list[Node], boo
             node = checked(item, source[axis], axis) if math.prod(picked) else as_node(item, INT32)
             coords.append(primitives.reshape(node, node.shape + (1,) * (len(others) - place)))
     return shape, coords, place == 0
+
+
+def positions_of(shape: Shape, key: Any) -> Node:
+    """The flat int32 positions of `a[key]`, in its shape. Those out of range make the call raise."""
+    return positions(shape, parse(shape, key))
 
 
 def positions(source: Shape, items: list[Any]) -> Node:

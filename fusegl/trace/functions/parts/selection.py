@@ -1,0 +1,197 @@
+"""The stand-in for `x[mask]` with a traced mask, whose length isn't known.
+
+It is computed as if every element were selected. The mask is applied when the result is assigned or reduced.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from fusegl.ir.dtypes import BOOL
+from fusegl.ir.graph import Node
+from fusegl.trace import primitives, recording, tracer, trees
+from fusegl.trace.functions.parts import keys
+from fusegl.trace.operands import as_node, assigned, deliver, operand
+from fusegl.trace.tracer import Lazy, Tracer
+
+_ELEMENTWISE = {
+    *(np.where, np.clip, np.round, np.around, np.nan_to_num, np.isclose, np.astype, np.copy, np.real),
+    *(np.fix, np.isposinf, np.isneginf, np.zeros_like, np.ones_like, np.full_like, np.empty_like),
+    *(operator.pow, operator.ipow),
+}
+# These are elementwise in the argument at this position.
+_LOOKUPS = {np.interp: 0, np.digitize: 0, np.isin: 0, np.sinc: 0, np.searchsorted: 1, np.polyval: 1}
+_TAKE_WHERE = {np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all}
+_TAKE_WHERE |= {np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd}
+_LEAST, _GREATEST = {np.min, np.amin, np.nanmin}, {np.max, np.amax, np.nanmax}
+_REDUCTIONS = {*_TAKE_WHERE, *_LEAST, *_GREATEST, np.count_nonzero}
+
+
+def refuse_use(*args: Any, **kwargs: Any) -> NoReturn:
+    raise recording.shaped_by_data("This use of x[mask] or np.nonzero(mask)")
+
+
+class Selection(Lazy, NDArrayOperatorsMixin):
+    """Along `axis`, `values` has an element for each of the mask's, of which only the true ones count."""
+
+    def __init__(self, mask: Node, values: Tracer, axis: int) -> None:
+        self._mask, self._values, self._axis = mask, values, axis
+        self.dtype, self.ndim = values.dtype, values.ndim
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ndarray
+
+    @property
+    def _after(self) -> int:
+        """How many axes follow the mask's."""
+        return self.ndim - 1 - self._axis
+
+    @property
+    def _kept(self) -> Any:
+        """The mask, as it broadcasts with the values."""
+        return Tracer(primitives.reshape(self._mask, (self._mask.size,) + (1,) * self._after))
+
+    def _or(self, filler: Any) -> Any:
+        return np.where(self._kept, self._values, self.dtype.type(filler))
+
+    def _lines_up(self, other: Any) -> bool:
+        """Whether they broadcast however many elements are selected."""
+        if type(other) is Selection:
+            return other._after == self._after and _is_same(other._mask, self._mask)
+        shape = operand(other).shape if isinstance(other, np.ndarray | list | tuple) else ()
+        return len(shape) <= self._after or shape[-1 - self._after] == 1
+
+    def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if function in _ELEMENTWISE or (isinstance(function, np.ufunc) and not function.signature):
+            return self._elementwise(function, args, kwargs)
+        lazy = [leaf for leaf in trees.leaves((args, kwargs)) if type(leaf) is Selection]
+        if len(lazy) == 1 and _LOOKUPS.get(function) in [i for i, arg in enumerate(args) if arg is self]:
+            return Selection(self._mask, function(*map(all_values, args), **kwargs), self._axis)
+        if args and args[0] is self and function in _REDUCTIONS and len(args) <= 2:
+            return self._reduced(function, *args[1:], **kwargs)
+        if function is np.linalg.norm and len(args) <= 2 and kwargs.get("axis") is not None:
+            return self._reduced(lambda x, **options: function(x, *args[1:], **options), **kwargs)
+        is_product = function in (np.matmul, np.dot) and len(args) == 2 and args[0] is self and not kwargs
+        if is_product and self._after and np.ndim(operand(args[1])) <= 2:
+            return Selection(self._mask, function(self._values, args[1]), self._axis)
+        return refuse_use()
+
+    def _elementwise(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        outs = [out for out in trees.leaves(kwargs.get("out")) if out is not None]
+        others = [value for name, value in kwargs.items() if name != "out"]
+        if not all(map(self._lines_up, [*args, *others, *outs])) or "shape" in kwargs:
+            refuse_use()
+        if any(type(out) is not Selection for out in outs):
+            refuse_use()
+        plain, options = trees.rebuild((list(args), kwargs), all_values)
+        is_power = function in (np.power, operator.pow, operator.ipow)
+        if is_power and type(args[1]) is Selection and args[1].dtype.kind == "i":
+            plain[1] = args[1]._or(0)  # a negative one that isn't selected must not raise
+        results = function(*plain, **options)
+        return trees.rebuild(results, lambda each: Selection(self._mask, each, each.ndim - 1 - self._after))
+
+    def _reduced(self, function: Callable[..., Any], axis: Any = None, **options: Any) -> Any:
+        if options.keys() & {"where", "out", "mean"}:
+            refuse_use()
+        reduced = range(self.ndim) if axis is None else normalize_axis_tuple(axis, self.ndim)
+        if self._axis not in reduced:
+            gone = 0 if options.get("keepdims") else sum(each < self._axis for each in reduced)
+            return Selection(self._mask, function(self._values, axis=axis, **options), self._axis - gone)
+        if function in _TAKE_WHERE:
+            return function(self._values, axis=axis, where=self._kept, **options)
+        if function is np.count_nonzero:
+            return function(self._or(0), axis=axis, **options)
+        if function not in _REDUCTIONS:
+            refuse_use()
+        if "initial" not in options:
+            message = f"zero-size array to reduction operation {function.__name__} which has no identity"
+            recording.require_none(as_node(~self._kept.any()), ValueError, message)
+        return function(self._or(_never_chosen(function, self.dtype)), axis=axis, **options)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return tracer.call_ufunc(ufunc, method, args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        return tracer.call_function(function, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
+        if name in ("astype", "copy"):
+            return lambda *args, **kwargs: Selection(
+                self._mask, getattr(self._values, name)(*args, **kwargs), self._axis
+            )
+        if name == "dot" or getattr(np, name, None) in _REDUCTIONS | {np.clip, np.round}:
+            return partial(getattr(np, name), self)
+        return refuse_use()
+
+    def __pow__(self, exponent: Any) -> Any:
+        return self._elementwise(operator.pow, (self, exponent), {})
+
+    def __ipow__(self, exponent: Any) -> Any:
+        return self._elementwise(operator.ipow, (self, exponent), {})
+
+    def _is_finer_mask(self, key: Any) -> bool:
+        """As in `y[y > 1]`."""
+        is_mask = type(key) is Selection and key.dtype == BOOL
+        return is_mask and self.ndim == key.ndim == 1 and self._lines_up(key)
+
+    def __getitem__(self, key: Any) -> "Selection":
+        if self._is_finer_mask(key):
+            return Selection(as_node(key._or(False)), self._values.copy(), 0)
+        axis = 0
+        placed = keys.spelled_out(self._values.shape, key)
+        picks = [item for item, _ in placed if keys.is_pick(item)]
+        for item, first in placed:
+            is_array = isinstance(item, np.ndarray)
+            if is_array and (len(picks) > 1 or item.ndim != 1 or item.dtype == BOOL):
+                refuse_use()
+            if item is not None and item is not Ellipsis and first == self._axis:
+                lazy_axis = axis if type(item) is slice and item == slice(None) else refuse_use()
+            axis += item is None or type(item) is slice or is_array
+        return Selection(self._mask, self._values[key], lazy_axis)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        new = all_values(value) if self[key]._lines_up(value) else refuse_use()
+        if self._is_finer_mask(key):
+            deliver(assigned(new, self.dtype), self._values, where=key._values)
+        else:
+            self._values[key] = new
+
+    __len__ = __iter__ = __bool__ = __int__ = __float__ = __index__ = __array__ = __reduce_ex__ = refuse_use
+
+    def __repr__(self) -> str:
+        return f"<traced selection of {self.dtype}>"
+
+
+def all_values(value: Any) -> Any:
+    return value._values if type(value) is Selection else value
+
+
+def _never_chosen(extreme: Any, dtype: np.dtype) -> Any:
+    is_least = extreme in _LEAST
+    if dtype.kind == "f":
+        return np.nan if extreme in (np.nanmin, np.nanmax) else np.inf if is_least else -np.inf
+    return is_least if dtype == BOOL else np.iinfo(dtype).max if is_least else np.iinfo(dtype).min
+
+
+def _is_same(first: Node, second: Node) -> bool:
+    """Whether they were computed in the same way from the same values."""
+    seen, pending = set(), [(first, second)]
+    while pending:
+        a, b = pair = pending.pop()
+        if a is b or pair in seen:
+            continue
+        if (a.op, a.shape, a.dtype, len(a.args)) != (b.op, b.shape, b.dtype, len(b.args)) or a.is_given:
+            return False
+        if a.attr.tobytes() != b.attr.tobytes() if a.op == "const" else a.attr != b.attr:
+            return False
+        seen.add(pair)
+        pending += zip(a.args, b.args, strict=True)
+    return True
