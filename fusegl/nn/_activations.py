@@ -15,8 +15,8 @@ _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805
 
 
-def _primitive(name: str, x: Any, *parameters: Any) -> Any:
-    """Integers become floats as they do for `np.exp`."""
+def primitive(name: str, x: Any, *parameters: Any) -> Any:
+    """Calls a float op of `ir/ops.py`, inside `jit` or outside. Integers become floats as for `np.exp`."""
     args = [
         each if type(each) in (Tracer, HostNumber, int, float) else np.asanyarray(each)
         for each in (x, *parameters)
@@ -52,7 +52,7 @@ def leaky_relu(x: Any, negative_slope: float = 0.01) -> Any:
 
 def elu(x: Any, alpha: float = 1.0) -> Any:
     """x where x > 0, else alpha * (exp(x) - 1)."""
-    return _primitive("elu", x, alpha)
+    return primitive("elu", x, alpha)
 
 
 def elu_grad(dy: Any, y: Any) -> Any:
@@ -68,7 +68,7 @@ def selu(x: Any) -> Any:
 def softplus(x: Any, beta: float = 1.0, threshold: float = 20.0) -> Any:
     """log(1 + exp(beta * x)) / beta, and x itself where beta * x > threshold."""
     scaled = np.multiply(x, beta)
-    return np.where(scaled > threshold, x, _primitive("softplus", scaled) / beta)
+    return np.where(scaled > threshold, x, primitive("softplus", scaled) / beta)
 
 
 def softsign(x: Any) -> Any:
@@ -78,7 +78,7 @@ def softsign(x: Any) -> Any:
 
 def sigmoid(x: Any) -> Any:
     """1 / (1 + exp(-x))."""
-    return _primitive("sigmoid", x)
+    return primitive("sigmoid", x)
 
 
 def hard_sigmoid(x: Any) -> Any:
@@ -93,13 +93,13 @@ def tanh(x: Any) -> Any:
 
 def silu(x: Any) -> Any:
     """x * sigmoid(x)."""
-    return _primitive("silu", x)
+    return primitive("silu", x)
 
 
 def gelu(x: Any, approximate: str = "none") -> Any:
     """x times the standard normal distribution function, or with approximate="tanh" the usual estimate."""
     if approximate == "none":
-        return _primitive("gelu", x)
+        return primitive("gelu", x)
     if approximate != "tanh":
         raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
     # (1 + tanh(u)) / 2 is sigmoid(2 * u), which doesn't cancel for a negative u.
@@ -108,7 +108,7 @@ def gelu(x: Any, approximate: str = "none") -> Any:
 
 def erf(x: Any) -> Any:
     """The error function."""
-    return _primitive("erf", x)
+    return primitive("erf", x)
 
 
 def squared_difference(a: Any, b: Any) -> Any:
