@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from fusegl.backends.device import Device
-from fusegl.cli import values
+from fusegl.cli import outputs, values
 from fusegl.cli.mistakes import Mistake
 from fusegl.cli.models import ModelTarget
 from fusegl.ir.spec import Spec
@@ -67,8 +67,11 @@ class Call:
 
         return type(self)(*trees.rebuild((self.args, self.kwargs), fill))
 
-    def written(self, function: Jitted, plan: Plan) -> dict[str, Any]:
-        """The arguments that the function writes to, by name."""
+    def results(self, function: Jitted, plan: Plan, returned: Any) -> outputs.Results:
+        """What the call returned, or if that is nothing, the arguments that it wrote to."""
+        return outputs.named(self._written(function, plan) if returned is None else returned)
+
+    def _written(self, function: Jitted, plan: Plan) -> dict[str, Any]:
         arguments = Arguments(function._parameters, self.args, self.kwargs)
         positions = {output.argument for output in plan._trace.outputs}
         names = {name for position, name in enumerate(arguments.array_names) if position in positions}

@@ -43,7 +43,7 @@ def run(options: Namespace) -> int:
         untouched = copy.deepcopy(call) if options.check else None
         progress.stage = "compiling and running the shaders"
         returned = call.to(function)
-        results = outputs.named(call.written(function, plan) if returned is None else returned)
+        results = call.results(function, plan, returned)
         sections = [outputs.summary(results)] if options.output is None else []
         if untouched:
             progress.stage = "comparing with NumPy"

@@ -28,6 +28,15 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     """`command` is the function to call with the result."""
+    # The ARGs are what is left over, as argparse would take -1e-3 for a flag, and none after a flag.
+    options, rest = _parser().parse_known_args(argv)
+    options.args = [word for word in rest if word != "--"]
+    if unknown := [word for word in options.args if _OPTION.match(word) or "target" not in options]:
+        options.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return options
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="fusegl", description="Run NumPy functions as fused OpenGL shaders.")
     parsers = parser.add_subparsers(required=True, metavar="command")
 
@@ -46,13 +55,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     run.set_defaults(command=commands.run)
 
     _add_serve(parsers)
-
-    # The ARGs are what is left over, as argparse would take -1e-3 for a flag, and none after a flag.
-    options, rest = parser.parse_known_args(argv)
-    options.args = [word for word in rest if word != "--"]
-    if unknown := [word for word in options.args if _OPTION.match(word) or "target" not in options]:
-        options.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    return options
+    return parser
 
 
 def _add_serve(parsers: Any) -> None:

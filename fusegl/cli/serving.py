@@ -13,7 +13,7 @@ from fusegl.cli.models import ModelTarget
 from fusegl.cli.progress import Progress
 from fusegl.plan import Plan
 from fusegl.serve import signatures
-from fusegl.serve.models import Model
+from fusegl.serve.models import ServedModel
 from fusegl.serve.settings import Settings
 from fusegl.trace.arguments import Arguments
 
@@ -30,7 +30,7 @@ def serve(options: Namespace) -> int:
     with failing_to(f"listen on {options.host}:{options.port}"):
         listener = server.listen(settings)
 
-    def load() -> dict[str, Model]:
+    def load() -> dict[str, ServedModel]:
         with Progress():
             return {name: _model(name, target, options) for name, target in named.items()}
 
@@ -56,7 +56,7 @@ def _token() -> bytes | None:
     return os.fsencode(token.strip())  # one read from a file often ends in a newline
 
 
-def _model(name: str, target: str, options: Namespace) -> Model:
+def _model(name: str, target: str, options: Namespace) -> ServedModel:
     function = targets.load(target, options.device)
     onnx = function._model if isinstance(function, ModelTarget) else None
     jitted = onnx._jitted if onnx else function
@@ -73,10 +73,9 @@ def _model(name: str, target: str, options: Namespace) -> Model:
             if onnx
             else signatures.FunctionSignature(function)
         )
-    return Model(name, signature, function.lower, partial(_run, function))
+    return ServedModel(name, signature, function.lower, partial(_run, function))
 
 
 def _run(function: Any, plan: Plan, arguments: signatures.Call) -> outputs.Results:
     call = Call(*arguments)
-    returned = call.to(function)
-    return outputs.named(call.written(function, plan) if returned is None else returned)
+    return call.results(function, plan, call.to(function))

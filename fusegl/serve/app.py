@@ -20,7 +20,7 @@ from starlette.types import Receive, Scope, Send
 
 from fusegl.serve import bodies, protocol
 from fusegl.serve.metrics import Metrics
-from fusegl.serve.models import Model
+from fusegl.serve.models import ServedModel
 from fusegl.serve.refusals import Refusal, cause
 from fusegl.serve.settings import Settings
 from fusegl.serve.signatures import Call
@@ -34,7 +34,7 @@ _SHORT = 16 << 10  # bytes of JSON that take less time than a change of thread
 
 class App:
     def __init__(self, settings: Settings, worker: Worker) -> None:
-        self.models: dict[str, Model] | None = None  # until they are loaded
+        self.models: dict[str, ServedModel] | None = None  # until they are loaded
         self._settings, self._worker, self._metrics = settings, worker, Metrics(worker)
         self._coder = ThreadPoolExecutor(1)  # just one, as parsed JSON is many times the size of its text
         self._about = {
@@ -81,12 +81,12 @@ class App:
             if not matches or scheme.lower() != "bearer":
                 raise Refusal("this needs the server's token, as `Authorization: Bearer TOKEN`", 401)
 
-    def _loaded(self) -> dict[str, Model]:
+    def _loaded(self) -> dict[str, ServedModel]:
         if self.models is None:
             raise Refusal("the models are still loading", 503)
         return self.models
 
-    def _model(self, request: Request) -> Model:
+    def _model(self, request: Request) -> ServedModel:
         models, name = self._loaded(), request.path_params["name"]
         if name not in models:
             raise Refusal(f"there is no model {name!r}. The models are {', '.join(models)}", 404)
@@ -140,7 +140,7 @@ class App:
         finally:
             self._metrics.record(name, status, time.perf_counter() - start)
 
-    async def _answer(self, model: Model, request: Request) -> protocol.Answer:
+    async def _answer(self, model: ServedModel, request: Request) -> protocol.Answer:
         max_body, max_memory = self._settings.max_body, self._settings.max_memory
         body = await bodies.receive(request, max_body)
 

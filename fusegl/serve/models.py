@@ -12,7 +12,7 @@ from fusegl.serve.signatures import Call, FunctionSignature, OnnxSignature, Port
 from fusegl.serve.tensors import Tensors, datatype_of
 
 
-class Model:
+class ServedModel:
     """`infer` and `report` belong on the worker's thread."""
 
     def __init__(

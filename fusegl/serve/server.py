@@ -15,7 +15,7 @@ from typing import NoReturn
 import uvicorn
 
 from fusegl.serve.app import App
-from fusegl.serve.models import Model
+from fusegl.serve.models import ServedModel
 from fusegl.serve.settings import STALL_SECONDS, Settings
 from fusegl.serve.worker import Worker
 
@@ -36,7 +36,7 @@ def listen(settings: Settings) -> socket.socket:
     return listener
 
 
-def serve(listener: socket.socket, settings: Settings, load: Callable[[], dict[str, Model]]) -> None:
+def serve(listener: socket.socket, settings: Settings, load: Callable[[], dict[str, ServedModel]]) -> None:
     """Returns after SIGTERM, once the requests in flight are answered."""
     worker = Worker(settings.max_queue)
     app = App(settings, worker)
