@@ -18,6 +18,7 @@ from PIL import Image
 
 import fusegl
 from fusegl.cli import main
+from fusegl.cli.options import parse
 from tests.helpers import normal
 
 MODEL = """\
@@ -134,6 +135,22 @@ def line_of(text):
 def pixels(name):
     with Image.open(name) as picture:
         return np.asarray(picture)
+
+
+def test_the_commands_in_the_docs(succeed):
+    Path("model.py").write_text(MODEL)
+    Path("grade.py").write_text("def grade(x, stops): return x / 255 * 2**stops")
+    Image.new("RGB", (7, 5), "teal").save("photo.jpg")
+    docs = Path(__file__).parent.parent / "docs"
+    text = "".join((docs / page).read_text() for page in ("cli.md", "deploy.md", "serve.md"))
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    for line in set(re.findall(r"(?m)^fusegl (.*)", blocks)):
+        if line.startswith("serve"):  # test_serve.py runs these on a free port
+            parse(shlex.split(line))
+        else:
+            succeed(line)
+    assert Path("report.html").exists()
+    assert pixels("graded.png").shape == (5, 7, 3)
 
 
 def test_inspect_prints_the_plan(succeed):
