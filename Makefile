@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 # moderngl loads libGL.so and libEGL.so, which only the -dev packages have.
 HAS_X := command -v Xvfb && $(BIN)/python -c 'from ctypes import CDLL; [*map(CDLL, [\"libGL.so\", \"libEGL.so\", \"libGLX_mesa.so.0\"])]'
 
-.PHONY: demo test test-all lint bench accuracy driver
+.PHONY: demo test test-all lint bench report accuracy driver
 
 # `make demo PHOTO=yours.jpg` grades your own picture.
 demo: driver
@@ -30,7 +30,11 @@ lint: .venv/dev
 	$(BIN)/lint-imports --no-cache
 
 bench: driver .venv/dev
-	$(BIN)/python -m benchmarks.run
+	$(BIN)/python -m benchmarks.run $(if $(CHART),--chart "$$CHART")
+
+# Tests and measures whatever device is found. It installs nothing, and so needs no network.
+report:
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -m benchmarks.report
 
 # Measures every op again, and rewrites the table in docs/accuracy.md.
 accuracy: driver .venv/dev

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import fusegl
 from fusegl import nn
 from fusegl.ir import dtypes
 from fusegl.ir.ops import OPS, Op
+from fusegl.nn._activations import primitive
 
 ROUNDED = [op for op in OPS.values() if op.ulp]
 _FRACTIONS = (2.4, 1 / 2.2, -1.5, 7.3)
@@ -98,7 +100,7 @@ def _cases(op: Op, dtype: np.dtype, count: int) -> list[tuple[Callable[..., Any]
         return [(nn.elu, [args[0], np.full_like(args[0], 1.5)])]
     if op.name == "softplus":
         return [(lambda x: nn.softplus(x, threshold=np.inf), args)]
-    return [(getattr(np, op.name, None) or getattr(nn, op.name), args)]
+    return [(getattr(np, op.name, None) or getattr(nn, op.name, partial(primitive, op.name)), args)]
 
 
 def worst_error(

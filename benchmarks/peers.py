@@ -29,6 +29,34 @@ def _torch(function: Function) -> Function:
     return torch.compile(function, dynamic=False)
 
 
+def torch_device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() and not fusegl.get_device().software else "cpu"
+
+
+def queued_in_torch(function: Function, args: Any, count: int) -> tuple[Function, Function]:
+    """On tensors that stay on the device: a function that makes `count` calls, and one for the result."""
+    import torch
+
+    device = torch_device()
+    compiled = torch.compile(torch.compiler.wrap_numpy(function), dynamic=False)
+    tensors = [torch.from_numpy(arg).to(device) for arg in args]
+
+    def calls() -> Any:
+        with torch.device(device):
+            for _ in range(count):
+                result = compiled(*tensors)
+        getattr(torch, device).synchronize()
+        return result
+
+    def result() -> Any:
+        made = calls()
+        return tuple(each.cpu().numpy() for each in made) if isinstance(made, tuple) else made.cpu().numpy()
+
+    return calls, result
+
+
 def _numexpr(function: Function) -> Function | None:
     """numexpr takes strings, so the elementwise workloads are written again for it."""
     from numexpr import evaluate

@@ -18,7 +18,7 @@ from fusegl.plan import Plan
 from fusegl.report.dump import dump
 from fusegl.trace import recording, trees
 from fusegl.trace.arguments import Arguments
-from fusegl.trace.function import Number, Output, trace
+from fusegl.trace.call import Number, Output, trace
 
 
 class Compiled:

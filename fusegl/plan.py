@@ -12,7 +12,7 @@ from typing import Any
 from fusegl.backends.array import Array
 from fusegl.backends.device import Device
 from fusegl.backends.run.stopwatch import Stopwatch
-from fusegl.codegen.plan import Built
+from fusegl.codegen.built import Built
 from fusegl.errors import DeviceError
 from fusegl.ir.spec import Spec
 from fusegl.report import dot, files, html, traffic
@@ -21,7 +21,7 @@ from fusegl.report.profile import KernelTime, Profile
 from fusegl.report.text import text
 from fusegl.report.units import count
 from fusegl.trace.arguments import Arguments
-from fusegl.trace.function import Trace
+from fusegl.trace.call import Trace
 
 _SUFFIXES = (".txt", ".json", ".dot", ".html")
 _PATIENCE, _MOST_CALLS = 0.5, 20  # a profile goes on for so many seconds, or calls

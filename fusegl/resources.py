@@ -1,7 +1,7 @@
 """What a long-lived process holds on to, and letting it go."""
 
 import gc
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from fusegl import copies
 from fusegl.backends.device import all_devices
@@ -9,7 +9,8 @@ from fusegl.cache import caches
 from fusegl.compiled import Compiled
 
 
-class CacheInfo(NamedTuple):
+@dataclass(frozen=True)
+class CacheInfo:
     plans: int  # of all jitted functions and models
     programs: int  # compiled shaders
     used_bytes: int  # in the buffers of Arrays, weights, results and running calls

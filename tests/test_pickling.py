@@ -249,3 +249,13 @@ def test_a_function_that_is_defined_again_takes_no_plan_from_the_old_one(tmp_pat
         np.save(path, factor)
         copy = cloudpickle.loads(cloudpickle.dumps(fusegl.jit(lambda x: x * np.load(path))))
         assert copy(np.ones(3)).tolist() == [factor] * 3
+
+
+def test_a_model_opens_from_a_pickle_of_its_bare_state(tmp_path):
+    model = fusegl.onnx.load(save(tmp_path / "dense.onnx"))
+
+    class Bare:
+        def __reduce__(self):
+            return object.__new__, (type(model),), model._state()
+
+    assert_same(pickle.loads(pickle.dumps(Bare()))(x=X), dense(X), 1e-5, 1e-5)

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import fusegl
+from benchmarks import chart
 from tests.helpers import run_python
 from tools import supported
 
@@ -82,3 +83,28 @@ def test_an_install_works_outside_the_checkout(how, tmp_path):
     code = "import numpy as np, fusegl; print(fusegl.jit(np.exp)(np.zeros(2)))"
     assert "[1. 1.]" in succeed("env/bin/python", "-c", code)
     assert list(tmp_path.glob("env/lib/*/site-packages/fusegl/py.typed"))
+
+
+def test_the_device_report(tmp_path):
+    path = tmp_path / "report.md"
+    done = run(sys.executable, "-m", "benchmarks.report", "overhead", "--sample=400", "-o", path, cwd=ROOT)
+    report = path.read_text()
+    assert done.returncode == 0, report
+    for part in ("Format version: 1", fusegl.get_device().renderer, " passed", "a warm call", "was right"):
+        assert part in report
+
+
+def test_the_device_report_says_why_no_device_opens(tmp_path, monkeypatch):
+    monkeypatch.setenv("__EGL_VENDOR_LIBRARY_FILENAMES", "/nonexistent.json")
+    monkeypatch.delenv("DISPLAY", raising=False)
+    done = run(sys.executable, "-m", "benchmarks.report", "-o", tmp_path / "report.md", cwd=ROOT)
+    assert (done.returncode, done.stderr) == (1, "failed: Devices\n")
+    assert "## Devices: FAILED" in (tmp_path / "report.md").read_text()
+
+
+def test_the_chart(tmp_path):
+    times = {"first": {"NumPy": 8, "fusegl": 1}, "second": {"NumPy": 1, "fusegl": 2}}
+    chart.draw(times, list(times), ["fusegl"], str(tmp_path / "chart.svg"))
+    assert {"first", "8.0", "0.50", "2.0"} <= set(
+        re.findall(">([^<]+)</text>", (tmp_path / "chart.svg").read_text())
+    )

@@ -304,7 +304,7 @@ def objects():
         "Device": members(fusegl.get_device()),
         "Spec": members(fusegl.Spec(3, "float32")),
         "Model": members(fusegl.onnx.load(ROOT / "tests/models/keras_dense.onnx")),
-        "cache_info()": [*fusegl.cache_info()._fields],
+        "cache_info()": [*vars(fusegl.cache_info())],
     }
 
 
@@ -365,10 +365,6 @@ def test_nothing_is_removed_changed_or_added(find):
         return {f"{heading}: {line}" for heading, lines in groups.items() for line in ("", *lines)}
 
     assert flat(find()) == flat(read(TABLES[find]))
-
-
-def test_the_order_of_cache_info():
-    assert [*fusegl.cache_info()._fields] == read(OBJECTS)["cache_info()"]
 
 
 @pytest.mark.parametrize("find", TABLES)

@@ -8,9 +8,9 @@ from dataclasses import replace
 import networkx as nx
 
 from fusegl.codegen import compute, fragment, names
+from fusegl.codegen.built import Built, Drawing, Kernel, Program
 from fusegl.codegen.dispatch import dispatches, too_large
 from fusegl.codegen.lower import Lowered
-from fusegl.codegen.plan import Built, Drawing, Kernel, Program
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.schedule import schedule
 from fusegl.errors import LimitError
@@ -112,7 +112,7 @@ def _program(group: Group, limits: Limits, scalars: Scalars, named: dict[Node, s
         limits.texture_reads,
         chosen.rounds,
         4 * lowered.saved.words * min(lowered.tiles.count, chosen.most_places) if lowered.saved else 0,
-        tuple(lowered.slides.values()),
+        tuple(lowered.results.slides.values()),
         chosen.alignment,
     )
 

@@ -10,9 +10,9 @@ Its interface, which `backends` fills in:
 
 import numpy as np
 
+from fusegl.codegen.built import LAUNCH_LOCATION, NO_FAILURE, NUMBERS_LOCATION
 from fusegl.codegen.iteration import PAUSED, SAVED
 from fusegl.codegen.lower import Lowered
-from fusegl.codegen.plan import LAUNCH_LOCATION, NO_FAILURE, NUMBERS_LOCATION
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.shader import LOOP_PROBE, Shader, assemble, names, title
 from fusegl.codegen.tiles import MEMBER, PLACE
@@ -62,7 +62,7 @@ def _declarations(lowered: Lowered, limits: Limits, launch: int, has_status: boo
         )
     blocks = [
         (binding, "" if writer.is_atomic else "writeonly ", glsl_type, name, writer.dtype)
-        for binding, writer in enumerate(lowered.writers.values(), start=1)
+        for binding, writer in enumerate(lowered.results.writers.values(), start=1)
         for name, glsl_type in writer.arrays.items()
     ]
     for unit, reader in enumerate(lowered.readers.values()):
@@ -73,10 +73,10 @@ def _declarations(lowered: Lowered, limits: Limits, launch: int, has_status: boo
         else:
             glsl_type = "uvec4" if reader.words == 4 else "uint"
             blocks.append(
-                (len(lowered.writers) + 1 + unit, "readonly ", glsl_type, reader.array, reader.dtype)
+                (len(lowered.results.writers) + 1 + unit, "readonly ", glsl_type, reader.array, reader.dtype)
             )
     if lowered.saved:
-        binding = 1 + len(lowered.writers) + (0 if limits.texture_reads else len(lowered.readers))
+        binding = 1 + len(lowered.results.writers) + (0 if limits.texture_reads else len(lowered.readers))
         blocks.append((binding, "", "uint", SAVED, np.dtype(np.uint32)))
     if any(glsl_type.startswith("d") for _, _, glsl_type, _, _ in blocks):
         lines.append("// Two words are stored as one double, as llvmpipe pays for each component of a store.")

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from fusegl.codegen.built import Binding, Dispatch
 from fusegl.codegen.loads import Reader
 from fusegl.codegen.lower import Lowered
-from fusegl.codegen.plan import Binding, Dispatch
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.stores import Writer
 from fusegl.codegen.tiles import PLACE, Tiles
@@ -44,8 +44,8 @@ def dispatches(
 ) -> Iterator[Dispatch]:
     alignment = schedule.alignment
     writes = [
-        _Array(node, writer, limits.block_bytes, alignment, lowered.slides[node])
-        for node, writer in lowered.writers.items()
+        _Array(node, writer, limits.block_bytes, alignment, lowered.results.slides[node])
+        for node, writer in lowered.results.writers.items()
     ]
     reads = [
         _Array(

@@ -8,8 +8,8 @@ import math
 import re
 
 from fusegl.codegen import library
+from fusegl.codegen.built import Drawing
 from fusegl.codegen.lower import Lowered
-from fusegl.codegen.plan import Drawing
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.shader import LOOP_PROBE, assemble, title
 from fusegl.codegen.texels import grid

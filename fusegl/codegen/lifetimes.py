@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fusegl.codegen.plan import Built
+from fusegl.codegen.built import Built
 from fusegl.fusion.group import Repeat, Stage
 from fusegl.fusion.order import groups_in
 from fusegl.ir.graph import Node

@@ -162,7 +162,9 @@ def _grid(facts: Facts, limits: Limits) -> Schedule:
             size = min(size, max(8, 1 << (places // 256).bit_length()))
     # On the CPU, a tile whose rows may start anywhere in a texel has to shift all that it reads and writes.
     is_plain = not (
-        group.target or group.iterates or any(node.op in ("stack", "kernel") for node in group.nodes)
+        group.target
+        or group.iterates
+        or any(node.op in ("stack", "kernel", "snippet") for node in group.nodes)
     )
     grain = min(4, TEXEL // min(facts.written, default=4)) if limits.software and is_plain else 1
     return Schedule(min(limits.group_size, size), tile=tile, grain=grain, rows=rows, unroll=unroll, team=team)

@@ -7,7 +7,8 @@ from fusegl.fusion.cost import work
 from fusegl.fusion.group import Stage
 from fusegl.fusion.loops import in_shader
 from fusegl.fusion.order import ordered
-from fusegl.fusion.place import Cut, Placement
+from fusegl.fusion.place import Placement
+from fusegl.fusion.reasons import Cut
 from fusegl.ir.graph import Graph, Node
 from fusegl.limits import Limits
 
@@ -25,8 +26,8 @@ def fuse(graph: Graph, limits: Limits, *, enabled: bool = True) -> list[Stage]:
     written = {node for group in rough.groups for node in group.writes}
 
     def is_stored(node: Node, amount: int) -> bool:
-        if node in rough.wastes:
-            return bool(rough.wastes[node].reason(amount))
+        if node in rough.reasons.wastes:
+            return bool(rough.reasons.wastes[node].reason(amount))
         return node in written
 
     amounts = work(graph, is_stored)

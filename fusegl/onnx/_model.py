@@ -181,6 +181,10 @@ class Model:
     def __reduce__(self) -> Any:
         return _revive, (self._digest, self._state())
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start()
+
     def __deepcopy__(self, memo: Any) -> "Model":
         return self
 
@@ -194,8 +198,7 @@ def _revive(digest: str, state: dict[str, Any]) -> Model:
     model: Model | None = copies.models.get(digest)
     if model is None:
         model = Model.__new__(Model)
-        vars(model).update(state, _digest=digest)
-        model._start()
+        model.__setstate__(state | {"_digest": digest})
         copies.models.put(digest, model, sum(each.nbytes for each in model._graph.constants.values()))
     return model
 

@@ -1,6 +1,6 @@
 """Why each kernel is not part of another, in plain words."""
 
-from fusegl.codegen.plan import Built, Kernel
+from fusegl.codegen.built import Built, Kernel
 from fusegl.fusion.group import RESULT, Group
 from fusegl.ir.graph import Node
 from fusegl.ir.text import type_text

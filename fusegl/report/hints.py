@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fusegl.codegen.plan import Built
+from fusegl.codegen.built import Built
 from fusegl.fusion.cost import is_loop, unrolled
 from fusegl.fusion.group import Repeat, Stage
 from fusegl.ir.dtypes import FLOAT64

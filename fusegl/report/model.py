@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import networkx as nx
 
-from fusegl.codegen.plan import Built, Kernel
+from fusegl.codegen.built import Built, Kernel
 from fusegl.ir.graph import Graph, Line, Node, depth
 from fusegl.ir.text import node_text, type_text
 from fusegl.limits import Limits

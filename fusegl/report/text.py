@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fusegl.codegen.plan import Built
+from fusegl.codegen.built import Built
 from fusegl.fusion.group import Group, Repeat, Stage
 from fusegl.ir.text import node_text
 from fusegl.report.model import Data

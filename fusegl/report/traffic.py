@@ -2,8 +2,8 @@
 
 import math
 
+from fusegl.codegen.built import Built
 from fusegl.codegen.lifetimes import lifetimes
-from fusegl.codegen.plan import Built
 from fusegl.fusion.group import Group, Repeat, Stage
 from fusegl.ir.access import computed_shape, tables
 from fusegl.ir.graph import Loop, Node

@@ -67,7 +67,7 @@ def user_line() -> Line | None:
     frame: FrameType | None = sys._getframe(1)
     while frame:
         module = frame.f_globals.get("__name__", "")
-        if module == "fusegl.trace.function" and thread.recording:
+        if module == "fusegl.trace.call" and thread.recording:
             return thread.recording.start
         if module.partition(".")[0] not in ("fusegl", "numpy"):
             return Line(frame.f_code.co_filename, frame.f_lineno)

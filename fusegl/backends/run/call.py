@@ -7,7 +7,7 @@ import numpy as np
 
 from fusegl.backends.device import Device
 from fusegl.backends.driver.pool import Lease
-from fusegl.codegen.plan import NO_FAILURE
+from fusegl.codegen.built import NO_FAILURE
 from fusegl.errors import LimitError
 from fusegl.ir.graph import Node
 from fusegl.limits import Limits

@@ -7,8 +7,8 @@ from fusegl.backends.device import Device
 from fusegl.backends.driver.program import GLProgram
 from fusegl.backends.run.call import Call, cut_short, failure
 from fusegl.backends.run.step import Shaders
+from fusegl.codegen.built import Drawing
 from fusegl.codegen.lifetimes import Lifetime
-from fusegl.codegen.plan import Drawing
 from fusegl.fusion.group import Group
 from fusegl.ir.dtypes import BOOL
 

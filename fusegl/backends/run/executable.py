@@ -12,8 +12,8 @@ from fusegl.backends.run.call import Call, Rerun, Runner
 from fusegl.backends.run.draw import Draw
 from fusegl.backends.run.repeater import Repeater
 from fusegl.backends.run.step import Shaders, Step
+from fusegl.codegen.built import Built, Drawing
 from fusegl.codegen.lifetimes import lifetimes
-from fusegl.codegen.plan import Built, Drawing
 from fusegl.fusion.group import Group, Repeat, Stage
 from fusegl.ir.graph import Node
 

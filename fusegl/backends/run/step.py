@@ -6,8 +6,8 @@ from itertools import count
 from fusegl.backends.device import Device
 from fusegl.backends.driver.program import GLProgram
 from fusegl.backends.run.call import Call
+from fusegl.codegen.built import LAUNCH_LOCATION, NUMBERS_LOCATION, Binding, Drawing, Program
 from fusegl.codegen.lifetimes import Lifetime
-from fusegl.codegen.plan import LAUNCH_LOCATION, NUMBERS_LOCATION, Binding, Drawing, Program
 from fusegl.fusion.group import Group
 from fusegl.ir.graph import depth
 

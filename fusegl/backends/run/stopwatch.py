@@ -9,7 +9,7 @@ from fusegl.backends.device import Device
 from fusegl.backends.driver.pool import Lease
 from fusegl.backends.run.call import Call, Runner
 from fusegl.backends.run.executable import Executable
-from fusegl.codegen.plan import Built
+from fusegl.codegen.built import Built
 from fusegl.fusion.group import Group
 
 

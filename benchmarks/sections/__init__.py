@@ -1,0 +1,1 @@
+"""Each module's `run` prints its tables."""

@@ -1,0 +1,110 @@
+"""Goes back from a tile's results, to find the coordinates at which each node is needed."""
+
+from collections import defaultdict
+
+from fusegl.codegen.local import Local
+from fusegl.codegen.reductions import Reduction, StagedMatmul
+from fusegl.codegen.schedule import Schedule
+from fusegl.codegen.ssa import Body, Scope
+from fusegl.codegen.tiles import MEMBER, Tiles
+from fusegl.fusion.cost import SHORT, UNROLL, is_loop, unrolled
+from fusegl.fusion.group import Group
+from fusegl.ir.access import tables, variables
+from fusegl.ir.graph import Node
+from fusegl.ir.index import Coords, Index, at, axes
+from fusegl.limits import Limits
+
+
+class Needs:
+    def __init__(self, group: Group, schedule: Schedule, limits: Limits, tiles: Tiles, body: Body) -> None:
+        self.places: dict[Node, dict[Coords, None]] = defaultdict(dict)
+        self.locals: dict[Node, Local] = {}
+        self.reductions: dict[Node, list[Reduction]] = {}
+        self._group, self._schedule, self._limits, self._tiles, self._body = (
+            group,
+            schedule,
+            limits,
+            tiles,
+            body,
+        )
+        self._positions: dict[tuple[Node, Coords, int], Index] = {}
+        self._find()
+
+    def _find(self) -> None:
+        group = self._group
+        for node in group.writes:
+            for root in (
+                (node.args[-1:] if self._limits.fragment else node.args[1:])
+                if node is group.target
+                else [node]
+            ):
+                self.places[root].update(dict.fromkeys(lane.coords for lane in self._tiles.lanes))
+        for node in reversed(group.nodes):
+            if node is group.target:
+                continue
+            if node in group.locals:
+                self.locals[node] = Local(node, self._body)
+                self.places[node] = dict.fromkeys(self.locals[node].coords)
+            if node.op == "reduce":
+                self.reductions[node] = self._plan_reductions(node)
+                needs = [need for reduction in self.reductions[node] for need in reduction.needs()]
+            else:
+                needs = [need for coords in self.places[node] for need in self.operands(node, coords)]
+            for arg, coords in needs:
+                self.places[arg][coords] = None
+
+    def operands(self, node: Node, coords: Coords) -> list[tuple[Node, Coords]]:
+        needs = self._group.operands(node, coords)
+        if node.op == "update":
+            # Fusion has dropped a side that no element takes, though a tile's overhang may seem to.
+            present = [arg for arg in node.args if arg in self._group.nodes or arg in self._group.reads]
+            anywhere = present[0], (Index(),) * len(node.shape)
+            return [need for need in needs if need[0] in present] or [anywhere]
+        if node.op == "gather":
+            source = node.args[0]
+            where = tuple(
+                self.position(*need, extent) for need, extent in zip(needs, source.shape, strict=True)
+            )
+            needs.append((source, where))
+        elif node.op == "kernel":
+            needs += ((table, axes(table.shape)) for table in tables(node))
+        return needs
+
+    def position(self, node: Node, coords: Coords, extent: int) -> Index:
+        """A gather's coordinate. Lanes that share it read neighbours, so they share its variable too."""
+        if node.op == "index":
+            return at((node.attr,), coords)[0]
+        if node.op == "slot":
+            picks = (self.position(arg, (), each) for arg, each in zip(node.args, node.attr[1], strict=True))
+            return at(node.attr[:1], (*picks, *coords))[0]
+        if (node, coords, extent) not in self._positions:
+            self._positions[node, coords, extent] = Index.variable(self._body.name("at"), extent)
+        return self._positions[node, coords, extent]
+
+    def _plan_reductions(self, node: Node) -> list[Reduction]:
+        schedule, places = self._schedule, list(self.places[node])
+        if node is schedule.staged:
+            return [StagedMatmul(node, places, self._body, self._tiles.corner)]
+        by_scope: dict[tuple[Scope, bool], list[Coords]] = defaultdict(list)
+        for coords in places:
+            used = variables(coords)
+            scope = self._body.scope_of(used)
+            is_shared = schedule.team and scope is self._body.root and MEMBER not in used
+            by_scope[scope, is_shared and node.args[0].shape[-1] > SHORT].append(coords)
+        unroll = 1 if self._has_inner_loop(node) or unrolled(node.args[0]) >= UNROLL else schedule.unroll
+        return [
+            Reduction(node, each, self._body, scope, unroll, schedule.group_size if is_shared else 1)
+            for (scope, is_shared), each in by_scope.items()
+        ]
+
+    def _has_inner_loop(self, node: Node) -> bool:
+        """Unrolling the loops around a loop would multiply the code."""
+        group = self._group
+        own = {name for coords in group.nodes.get(node.args[0], ()) for name in coords[-1].variables}
+        inner = (
+            coords
+            for each, places in group.nodes.items()
+            if is_loop(each) and each.id < node.id
+            for coords in places
+        )
+        return any(own & group.depends(coords) for coords in inner)

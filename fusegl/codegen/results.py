@@ -1,0 +1,101 @@
+"""Where a tile's results go: into buffers, or into a pixel's texels."""
+
+import math
+from typing import Protocol
+
+from fusegl.codegen.scalars import Scalars
+from fusegl.codegen.schedule import Schedule
+from fusegl.codegen.ssa import Body
+from fusegl.codegen.stores import Store, Writer, packed
+from fusegl.codegen.tiles import Tiles
+from fusegl.fusion.group import Group
+from fusegl.ir.access import variables
+from fusegl.ir.graph import Node
+from fusegl.ir.index import Coords, Index, flatten
+from fusegl.limits import SLACK, Limits
+
+
+class Values(Protocol):
+    body: Body
+    tiles: Tiles
+    names: dict[Node, str]
+
+    def value(self, node: Node, coords: Coords) -> str: ...
+    def declared_position(self, node: Node, coords: Coords) -> Index: ...
+
+
+class Results:
+    def __init__(
+        self, group: Group, schedule: Schedule, limits: Limits, scalars: Scalars, values: Values
+    ) -> None:
+        self.writers: dict[Node, Writer] = {}  # in the end, in the order of the group's writes
+        self.slides = {node: 0 for node in group.writes if node.op != "check"}  # as in `Program`
+        self._group, self._schedule, self._limits, self._scalars = group, schedule, limits, scalars
+        self._values, self._body, self._tiles, self._names = values, values.body, values.tiles, values.names
+
+    def texels(self) -> list[str]:
+        """What a pixel writes. A lone element fills it, and a mask picks the words that count."""
+        texels = []
+        for node in self._group.writes:
+            source = node.args[-1] if node is self._group.target or node.op == "check" else node
+            values = [self._values.value(source, lane.coords) for lane in self._tiles.lanes]
+            words = packed(values, node.dtype, self._names[node], self._body, self._scalars)
+            texels.append(f"uvec4({', '.join((words * 4)[:4])})")
+        self._body.need(" ".join(texels))
+        return texels
+
+    def write(self) -> None:
+        checks = [node for node in self._group.writes if node.op == "check"]
+        for number, node in enumerate(checks):
+            for coords, guard in self._tiles.lanes:
+                bad = " && ".join(filter(None, [self._values.value(node.args[0], coords), guard]))
+                self._body.do(f"failure = {bad} ? min(failure, first_check + {number}) : failure;")
+        self.writers = {node: self.writers.get(node) or self.write_array(node) for node in self.slides}
+        if self._tiles.row:
+            self._body.close(self._tiles.row)
+
+    def write_array(self, node: Node) -> Writer:
+        combine = node.attr if node.op == "scatter" else "set"
+        stores = [self._store(node, *lane) for lane in self._tiles.lanes]
+        self.writers[node] = Writer(self._names[node], node.dtype, stores, self._schedule, combine)
+        self.writers[node].store(self._body, self._scalars)
+        return self.writers[node]
+
+    def _store(self, node: Node, coords: Coords, guard: str) -> Store:
+        fits = node.nbytes + SLACK <= self._limits.block_bytes
+        if node.op == "stack":
+            position = self._row(node, fits) + flatten(coords, node.shape[1:])
+            return Store(position, self._values.value(node.args[0], coords), guard)
+        if node is not self._group.target:
+            # A flat tile's overhang lands in the buffer's slack.
+            return Store(
+                flatten(coords, node.shape),
+                self._values.value(node, coords),
+                "" if self._schedule.flat else guard,
+            )
+        value = self._values.value(node.args[-1], coords)
+        if node.op == "update":
+            place = [coord * side.step + side.start for coord, side in zip(coords, node.attr, strict=True)]
+            return Store(flatten(place, node.shape), value, guard)
+        if node.args[1].op == "slot" and fits:  # it is in range, and neighbours stay neighbours
+            return Store(self._values.declared_position(node.args[1], coords), value, guard)
+        # Declared where this lane is computed, even if the position is the same for the whole row.
+        scope = self._body.scope_of(variables(coords))
+        name = self._body.declare(
+            "int", self._body.name("at"), self._values.value(node.args[1], coords), scope
+        )
+        inside = f"{name} >= window_start && {name} < window_end"
+        return Store(Index.opaque(name, node.size - 1), value, f"{guard} && {inside}" if guard else inside)
+
+    def _row(self, stack: Node, fits: bool) -> Index:
+        """Where this pass's row starts. A binding that slides along leaves only what its alignment does."""
+        step, size = (
+            Index.variable(self._values.value(stack.args[1], ()), stack.shape[0]),
+            stack.size // stack.shape[0],
+        )
+        if fits:
+            return step * size
+        self.slides[stack] = size * stack.dtype.itemsize
+        period = self._schedule.alignment // stack.dtype.itemsize
+        common = math.gcd(size, period)
+        return step * (size % period // common) % (period // common) * common

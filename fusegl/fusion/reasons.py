@@ -1,0 +1,167 @@
+"""Decides what is stored. Each answer is a reason in words, which the reports show."""
+
+import math
+from typing import NamedTuple
+
+from fusegl.fusion.cost import LOAD, SHORT, is_loop, passes
+from fusegl.fusion.group import RESULT, Group
+from fusegl.fusion.waste import Waste, epilogues, expanded
+from fusegl.ir.graph import Ending, Graph, Node
+from fusegl.ir.index import Coords
+from fusegl.limits import Limits
+
+_FEW_INVOCATIONS, _MUCH_WORK = 32, 1 << 17
+_LARGE = 4096  # elements in an array that is worth updating in place
+_HOISTED = 30  # the work from which it pays to store a value that is the same in every pass
+_LOCAL_SIZE, _SERIAL_STEPS = 512, 6144  # the elements of one local array, and those computed for all
+
+Need = tuple[Group, Coords]
+
+
+class Cut(NamedTuple):
+    """A node that has to be stored, whatever it costs."""
+
+    reason: str
+    part: int
+
+
+class Reasons:
+    """The placement fills in `gathered`, `overwritten` and `carried` as it meets each node's users."""
+
+    def __init__(self, graph: Graph, limits: Limits, work: dict[Node, int], cuts: dict[Node, Cut]) -> None:
+        self.wastes: dict[Node, Waste] = {}
+        self._limits, self._work, self._cuts = limits, work, cuts
+        self._expanded, self._epilogues, self._patched = expanded(graph), epilogues(graph), _patched(graph)
+        self._results = {node for node in (*graph.outputs, *graph.checks) if node.size}
+        self.gathered: set[Node] = set()
+        self.overwritten: dict[Node, list[Group]] = {}
+        self.carried: dict[Node, int] = {}  # the buffers that a `Repeat` takes, with their lowest levels
+
+    def demand(self, node: Node) -> str:
+        """Why the node has to be in a buffer, whatever that costs; empty if it doesn't."""
+        if node in self._results:
+            return RESULT
+        if node.op == "stored":
+            return str(node.attr)
+        if node in self.overwritten:
+            return "it is then changed in place"
+        if node in self.carried and not is_uploaded(node):
+            return "a loop carries it"
+        return ""
+
+    def reason(self, node: Node, needs: list[Need]) -> str:
+        """Why the node is stored; empty if it isn't."""
+        if node in self._results:
+            return RESULT
+        if node in self._cuts:
+            return self._cuts[node].reason
+        if self.in_place(node):
+            return "it changes an array in place"
+        if reason := self.demand(node):
+            return reason
+        if (
+            node.op in ("view", "gather")
+            and node.args[0] in self.overwritten
+            and node.args[0].loop is node.loop
+            and node.size * 4 <= node.args[0].size
+        ):
+            return "the array that it comes from is then changed in place"
+        if not node.args or node.op in ("view", "slot"):
+            return ""
+        if node in self.gathered:
+            return "it is read at positions that depend on the data"
+        if node.op == "update" and node.args[0].op == "const":  # padding: what is padded may be stored
+            return ""
+        in_loop = any(group.extents(coords) for group, coords in needs)
+        if in_loop and any(
+            passes(node) * group.trips(node, coords) > self._limits.loop_passes // 16
+            for group, coords in needs
+        ):
+            return "it would be a loop inside a long loop"
+        if node.op == "reduce" and (reason := self._reason_for_reduction(node, needs)):
+            return reason
+        if node.nbytes > self._limits.array_bytes:
+            return ""
+        is_repeated = any(group.within is not node.loop for group, _ in needs)
+        if is_repeated and self._work[node] > _HOISTED and node not in self._expanded:
+            return "it is the same in every pass of a loop"
+        evaluations = sum(group.evaluations(coords) for group, coords in needs)
+        copies = sum(group.copies(node, coords) // group.copies(node, ()) for group, coords in needs)
+        if reduction := self._epilogues.get(node):  # this is stored in its place, and so fuses with it
+            waste = Waste(reduction, len(needs), 1, evaluations, in_loop, reduction in self._expanded)
+            if reason := waste.reason(self._work[reduction]):
+                return reason
+        self.wastes[node] = Waste(node, len(needs), copies, evaluations, in_loop, node in self._expanded)
+        return self.wastes[node].reason(self._work[node])
+
+    def _reason_for_reduction(self, node: Node, needs: list[Need]) -> str:
+        for group, coords in needs:
+            if group.iterates:
+                return "a kernel that runs a loop has no reductions"
+            if self._limits.fragment and group.is_per_row(coords) and (is_loop(node) or group.row > SHORT):
+                return "a pixel computes only a few elements of the row that shares it"
+            if group.locals and node.size > 1 and _steps(node) > _SERIAL_STEPS:
+                return "too few invocations would share the work"
+            rows = group.invocations(coords)
+            along = group.row if group.is_per_row(coords) else 1
+            if max(group.trips(node, coords), along // 4) > self._limits.loop_passes // 6:
+                return "its loop, with those around it, would be too long"
+            serial = max(along, group.evaluations(coords) // rows * node.args[0].shape[-1])
+            if rows < _FEW_INVOCATIONS and rows * serial > _MUCH_WORK and (along > 1 or node.size > rows):
+                return "too few invocations would share the work"
+        return ""
+
+    def in_place(self, node: Node) -> bool:
+        if node.op == "scatter" or self._limits.fragment:  # a pixel can't keep a part of its texel
+            return node.op == "scatter"
+        return node in self._patched or (node in self.overwritten and _is_patch(node))
+
+    def suits_local(self, node: Node, needs: list[Need], reason: str) -> bool:
+        """A kernel for one value does small steps on the way itself, as that is quicker than a dispatch."""
+        if not 1 < node.size <= _LOCAL_SIZE or not node.args or node.op in ("view", "slot"):
+            return False
+        group = needs[0][0]
+        if math.prod(group.shape) > 1 or group.iterates or any(other is not group for other, _ in needs):
+            return False
+        if group.within is not node.loop or node in self._cuts or self.in_place(node) or self.demand(node):
+            return False
+        if any(each.op == "kernel" for each in group.nodes):  # its function can't see local arrays
+            return False
+        times = sum(group.evaluations(coords) for _, coords in needs) / node.size
+        is_wasted = bool(reason) or (self._work[node] - LOAD) * (times - 1) > _HOISTED
+        return is_wasted and not passes(node) and sum(map(_steps, (node, *group.locals))) <= _SERIAL_STEPS
+
+
+def _steps(node: Node) -> int:
+    return node.args[0].size if node.op == "reduce" else node.size
+
+
+def is_uploaded(node: Node) -> bool:
+    """Whether a loop gets it from the host, which is quicker than a kernel to fill a small buffer."""
+    return node.op == "const" and node.size <= _LARGE
+
+
+def _is_patch(node: Node) -> bool:
+    return node.op == "scatter" or (node.op == "update" and node.args[1].size * 8 <= node.size)
+
+
+def _patched(graph: Graph) -> set[Node]:
+    """The ends of chains of small updates for which passing over the whole array would be a waste."""
+    chains: dict[Node, tuple[int, Node]] = {}  # the length, and the array that it starts from
+    for node in filter(_is_patch, graph.nodes):
+        length, start = chains.get(node.args[0], (0, node.args[0]))
+        chains[node] = length + 1, start
+    ends = {node for node, (length, _) in chains.items() if length > (8 if node.size >= _LARGE else 16)}
+    nexts = (pair for node in graph.nodes if node.ends_loop for pair in Ending.of(node.args).nexts.items())
+    ends.update(
+        node for carry, node in nexts if node in chains and chains[node][1] is carry and node.size >= _LARGE
+    )
+    for output, argument in graph.overwrites.items():
+        node = graph.outputs[output]
+        if (
+            node in chains
+            and node.size >= _LARGE
+            and (chains[node][1].op, chains[node][1].attr) == ("input", argument)
+        ):
+            ends.add(node)
+    return ends
