@@ -10,7 +10,7 @@ import numpy as np
 import fusegl
 
 
-def best_times(calls: dict[str, Callable[[], Any]], rounds: int, repeats: int = 3) -> dict[str, float]:
+def best_times(calls: dict[Any, Callable[[], Any]], rounds: int, repeats: int = 3) -> dict[Any, float]:
     """Each call's least time in seconds. They take turns, so that a busy spell slows them all."""
     best = dict.fromkeys(calls, np.inf)
     for _ in range(rounds):

@@ -44,9 +44,8 @@ def queued_in_torch(function: Function, args: Any, count: int) -> tuple[Function
     tensors = [torch.from_numpy(arg).to(device) for arg in args]
 
     def calls() -> Any:
-        with torch.device(device):
-            for _ in range(count):
-                result = compiled(*tensors)
+        for _ in range(count):
+            result = compiled(*tensors)
         getattr(torch, device).synchronize()
         return result
 

@@ -21,15 +21,19 @@ def checked(label: str, call: Any, want: Any) -> Any:
     return call
 
 
-def race(name: str, function: Any, args: Any, tools: Iterable[str], rounds: int = 8) -> dict[str, float]:
-    """Each tool's best time. Each gets its own arguments, as the function may write to them."""
+def entrants(name: str, function: Any, args: Any, tools: Iterable[str]) -> dict[str, Any]:
+    """Each tool's call, checked. Each gets its own arguments, as the function may write to them."""
     want = function(*deepcopy(args))
-    calls = {
+    return {
         tool: checked(f"{name} by {tool}", partial(made, *deepcopy(args)), want)
         for tool in tools
         if tool in MAKERS and (made := MAKERS[tool](function))
     }
-    return best_times(calls, rounds)
+
+
+def race(name: str, function: Any, args: Any, tools: Iterable[str], rounds: int = 8) -> dict[str, float]:
+    """Each tool's best time."""
+    return best_times(entrants(name, function, args, tools), rounds)
 
 
 def cell(times: dict[str, float], tool: str) -> str:

@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from fusegl.backends.driver.program import Programs
@@ -20,6 +22,11 @@ CLASSES = {
     "fragment": FRAGMENT,
     "tiny-fragment": TINY_FRAGMENT,
 }
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the processes that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

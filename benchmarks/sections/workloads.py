@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 import fusegl
-from benchmarks.measure import geometric_mean, print_table
+from benchmarks.measure import best_times, geometric_mean, print_table
 from benchmarks.peers import MAKERS
 from benchmarks.programs import TARGETS
-from benchmarks.races import cell, race, verdict
+from benchmarks.races import cell, entrants, verdict
 from benchmarks.workloads import (
     ELEMENTWISE,
     STRUCTURED,
@@ -18,14 +18,22 @@ MEANS = {"NumPy": 8, "jax.jit": 1.7, "torch.compile": 1.3}  # how many times as 
 Times = dict[str, dict[str, float]]  # by workload and tool
 
 
-def run(chart: str | None = None) -> None:
-    times: Times = {}
-    rows = []
-    for name, (function, make, most) in WORKLOADS.items():
-        args = make()
+def measure() -> Times:
+    """Each round goes through every workload, so that a long busy spell doesn't fall on one alone."""
+    calls = {}
+    for name, (function, make, _) in WORKLOADS.items():
         tools = [tool for tool in MAKERS if tool != "fuse=False" or name in ELEMENTWISE]
-        own = times[name] = race(name, function, args, tools, rounds=12)
-        kernels = len(fusegl.jit(function).lower(*args).kernels)
+        calls |= {(name, tool): call for tool, call in entrants(name, function, make(), tools).items()}
+    times: Times = {name: {} for name in WORKLOADS}
+    for (name, tool), seconds in best_times(calls, rounds=20).items():
+        times[name][tool] = seconds
+    return times
+
+
+def run(chart: str | None = None) -> None:
+    times, rows = measure(), []
+    for name, (function, make, most) in WORKLOADS.items():
+        own, kernels = times[name], len(fusegl.jit(function).lower(*make()).kernels)
         met = own["NumPy"] >= TARGETS[name] * own["fusegl"] and kernels <= most
         rows.append(
             [name, *(cell(own, tool) for tool in MAKERS), str(kernels), f"{TARGETS[name]}x: {verdict(met)}"]
