@@ -40,6 +40,7 @@ def queued_in_torch(function: Function, args: Any, count: int) -> tuple[Function
     import torch
 
     device = torch_device()
+    torch.compiler.reset()  # all share the wrapper's code, which it compiles only so often
     compiled = torch.compile(torch.compiler.wrap_numpy(function), dynamic=False)
     tensors = [torch.from_numpy(arg).to(device) for arg in args]
 

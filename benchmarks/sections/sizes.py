@@ -53,8 +53,10 @@ def peak_bytes(call: Any) -> int:
 def break_even(name: str, function: Any, args: Any) -> str:
     """Halves the work until NumPy is faster. Gives the first argument's elements at the size before."""
     size = 0
-    for halvings in range(len(args[0]).bit_length()):
+    for halvings in range(2 * len(args[0]).bit_length()):
         smaller = scaled(name, args, 0.5**halvings)
+        if smaller[0].size == size:
+            break
         times = race(f"{name}, smaller", function, smaller, ["NumPy", "fusegl"], rounds=5)
         if times["NumPy"] < times["fusegl"]:
             return f"{size:,}" if size else "any size tried"
