@@ -28,6 +28,8 @@ CONFIG = {"gain": 2.0, "step": 0, "terms": [1.0, 2.0]}
 RNG = np.random.default_rng(0)
 settings = types.ModuleType("settings")
 settings.gain = 2.0
+script = types.ModuleType("script")  # this module's own globals lead to every module that is loaded
+exec("SCALE = 2.0; scaled = lambda x: x * globals()['SCALE']", vars(script))
 LOCAL = threading.local()
 LOCAL.gain = 2.0
 LINE = np.polynomial.Polynomial([1.0, 2.0])
@@ -89,7 +91,7 @@ REBINDINGS = {
     "in a comprehension": (lambda x: sum(x * SCALE for _ in range(2)), THIS, "SCALE", 3.0),
     "module": (lambda x: x * settings.gain, settings, "gain", 3.0),
     "import inside": (imports_inside, THIS, "SCALE", 3.0),
-    "by name": (lambda x: x * globals()["SCALE"], THIS, "SCALE", 3.0),
+    "by name": (script.scaled, script, "SCALE", 3.0),
     "item": (lambda x: x * CONFIG["gain"], CONFIG, "gain", 3.0),
     "item by get": (lambda x: x * CONFIG.get("new", 1), CONFIG, "new", 3.0),
     "nested item": (lambda x: x * sum(CONFIG["terms"]), CONFIG, "terms", [5.0]),
@@ -291,3 +293,15 @@ def test_an_array_from_a_cache_can_be_read_but_not_written():
     with pytest.raises(fusegl.TraceError, match="captured array"):
         fusegl.jit(writes)(X)
     assert_same(fusegl.jit(lambda x, i: x * table(5)[i])(X, np.arange(5)), X * TABLE)
+
+
+def test_the_search_runs_no_hook_of_a_librarys_class():
+    class Deprecated(type):
+        def __getattribute__(cls, name):
+            if name == "factor":
+                read.append(name)
+            return super().__getattribute__(name)
+
+    read, old = [], Deprecated("Old", (), {"factor": 2, "__module__": "typing"})
+    assert_same(fusegl.jit(lambda x, flag=False: x * old.factor if flag else x + 1)(X), X + 1)
+    assert not read

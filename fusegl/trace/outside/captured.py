@@ -12,6 +12,7 @@ import copy
 import dataclasses
 import functools
 import importlib.util
+import inspect
 import io
 import operator
 import os
@@ -258,7 +259,8 @@ class Captured:
             return getattr(value, name, _MISSING)
         classes = self.ownership.own_classes(value)
         if isinstance(value, type) and not classes:
-            return getattr(value, name, _MISSING)
+            has_hook = isinstance(type(value).__getattribute__, FunctionType)  # which may warn, or worse
+            return (inspect.getattr_static if has_hook else getattr)(value, name, _MISSING)
         definitions = [vars(each)[name] for each in classes if name in vars(each)]
         for each in classes if definitions else ():  # all of them, as `super()` may skip the first
             self._guard(each, name, partial(vars(each).get, name, _MISSING), label)
