@@ -61,7 +61,7 @@ def main() -> None:
     steps = {"Devices": ["fusegl", "devices"], "Tests": tests}
     steps |= {f"Benchmark: {name}": ["benchmarks.run", name] for name in options.sections or OFFLINE}
 
-    failed = []
+    failed, missed = [], 0
     with options.output.open(
         "w", encoding="utf-8", buffering=1
     ) as report:  # a run that is cut short leaves its part
@@ -70,6 +70,7 @@ def main() -> None:
             print(title, flush=True)
             status, printed = python(command)
             failed += [title] * bool(status)
+            missed += printed.count("MISSED")
             outcome = f"FAILED with status {status}" if status else "done"
             report.write(f"\n## {title}: {outcome}\n\n````text\n{printed}\n````\n")
             if failed == ["Devices"]:
@@ -77,6 +78,7 @@ def main() -> None:
         report.write(
             f"\n## Outcome\n\n{'Failed: ' + '; '.join(failed) if failed else 'Every answer was right.'}\n"
         )
+        report.write(f"Speed targets missed: {missed}.\n")
     print(f"wrote {options.output}")
     sys.exit(f"failed: {'; '.join(failed)}" if failed else 0)
 

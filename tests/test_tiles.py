@@ -39,6 +39,14 @@ def test_dear_arithmetic_on_bytes_is_looked_up(device):
     assert all(op["kernels"] for op in plan._data()["nodes"] if op["op"] == "power")
 
 
+def test_one_function_has_one_value_for_each_byte():
+    def f(x):
+        curve = lambda v: (v.astype(np.float32) / 255) ** 0.45
+        return (curve(x) == curve(x[:1])).sum(), (curve(x) == curve(x.max(0).astype(np.float32))).sum()
+
+    assert fusegl.jit(f)(np.tile(np.arange(256, dtype=np.uint8), (256, 1))) == (65536, 65536)
+
+
 def test_a_lookup_keeps_what_varies_and_what_fails():
     x = np.arange(1 << 16).astype(np.uint8) // 2 + 5
     check(lambda x, gamma: (x / 255) ** gamma, x, 2.2, rtol=1e-5)

@@ -1,5 +1,6 @@
 """Turns dear arithmetic on bytes, such as a picture's gamma curve, into a lookup among its 256 results."""
 
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -32,7 +33,16 @@ def with_lookups(graph: Graph) -> Graph:
         if curve.work >= _WORTH
         and (node in graph.outputs or any(user not in curves for user in graph.users(node)))
     }
-    if not ends:
+    gone = {node: node for node in ends}  # what no shader computes any more, each with its lookup
+    tabled = set(ends)
+    for node in reversed(curves):
+        users = graph.users(node)
+        if node not in ends and any(user in tabled for user in users):
+            tabled.add(node)
+            if node not in graph.outputs and all(user in gone for user in users):
+                gone[node] = gone[users[0]]
+    # NumPy's last bits aren't a shader's, and `f(x) - f(x.min())` must not get one of each.
+    if not ends or _inexact(tabled) & _inexact(node for node in graph.nodes if node not in gone):
         return graph
     result, new = Graph(), dict[Node, Node]()
     for node in graph.nodes:
@@ -44,14 +54,17 @@ def with_lookups(graph: Graph) -> Graph:
             args = tuple(new[arg] for arg in node.args)
             new[node] = result.add(node.op, args, node.shape, node.dtype, node.attr, node.line)
     result.outputs = [new[node] for node in graph.outputs]
-    # A report shows the ops on the way as a part of their lookup.
-    looked_up = set(ends)
-    for node in reversed(curves):
-        if node not in ends and looked_up.issuperset(users := graph.users(node)) and users:
-            new[node] = new[users[0]]
-            looked_up.add(node)
-    result.succeed(graph, new)
+    result.succeed(graph, new | {node: new[end] for node, end in gone.items()})
     return result
+
+
+def _inexact(nodes: Iterable[Node]) -> set[Hashable]:
+    """The functions that they apply whose rounding may vary: each op with its constant arguments."""
+    return {
+        (node.attr, node.dtype, *(arg.attr.tobytes() if arg.op == "const" else None for arg in node.args))
+        for node in nodes
+        if isinstance(node.attr, Op) and node.attr.ulp
+    }
 
 
 def _curves(graph: Graph) -> dict[Node, _Curve]:
