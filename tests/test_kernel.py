@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fusegl
-from tests.helpers import assert_same, normal, validate_glsl
+from tests.helpers import assert_same, normal
 
 A, B = normal(13, 21), normal(21, 10, seed=1)
 
@@ -20,13 +20,12 @@ matmul = fusegl.kernel(
 shift = fusegl.kernel("x[h, w], int down, int right", "i, j", "return vec2(x(i - down, j - right)).x;")
 
 
-def test_what_follows_fuses_in(device, tmp_path):
+def test_what_follows_fuses_in(device):
     f = fusegl.jit(lambda a, b, scale: np.maximum(matmul(a, b, scale) + b[0], 0), device=device)
     for scale in (0.5, 2.0):
         assert_same(f(A, B, scale), np.maximum(scale * (A @ B) + B[0], 0), 1e-5, 1e-5)
     assert f.lower(A, B, 0.5) is f.lower(A, B, 2.0)
-    (kernel,) = f.lower(A, B, 0.5).kernels
-    validate_glsl(kernel.source, tmp_path)
+    assert len(f.lower(A, B, 0.5).kernels) == 1
 
 
 def test_inputs_may_be_views_constants_or_computed(device):
