@@ -138,7 +138,7 @@ class KernelStep:
     reads: tuple[int, ...]
     writes: tuple[Tensor, ...]
     allocates: tuple[Tensor, ...]  # the writes, but for a stack that the loop around it provides
-    base: Base | None
+    bases: dict[int, Base]  # by the buffer that is written
     numbers: tuple[int | bytes, ...]  # each a position among the call's numbers, or a number's own bytes
     checks: range  # positions in `Artifact.checks`
     depth: int  # of the host's loops around it

@@ -12,25 +12,30 @@ from fusegl.codegen.compilation import Compilation, kernel_graph, kernels_of
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.printing import compute, fragment
 from fusegl.codegen.schedule import schedule
+from fusegl.codegen.serial import SerialLowered
 from fusegl.codegen.sharing import by_structure
 from fusegl.fusion.fuse import fuse
 from fusegl.fusion.group import Group, Region
 from fusegl.fusion.order import groups_in
 from fusegl.ir.graph import Graph
 from fusegl.limits import SLACK, TEXEL, Limits
+from fusegl.passes.blocks import in_blocks
 from fusegl.passes.expand import expand
 from fusegl.passes.lookups import with_lookups
 from fusegl.passes.rasterize import rasterized
+from fusegl.passes.recurrences import as_scans
 from fusegl.passes.simplify import simplify
 
 T = TypeVar("T")
 
 STAGES = (
     "trace",
+    "recurrences",
     "simplify",
     "lookups",
     "expand",
     "rasterize",
+    "blocks",
     "fuse",
     "schedule",
     "lower",
@@ -44,7 +49,9 @@ observers: list[Callable[[str, Any], None]] = []
 def optimize(traced: Graph, fused: bool = True) -> Graph:
     """What is left for shaders to compute, on any device."""
     _made("trace", traced)
-    graph = _made("simplify", simplify(traced))
+    if (graph := as_scans(traced)) is not traced:
+        _made("recurrences", graph)
+    graph = _made("simplify", simplify(graph))
     if fused and (shorter := with_lookups(graph)) is not graph:
         _made("lookups", shorter)
         graph = _made("simplify", simplify(shorter))
@@ -68,6 +75,9 @@ def compile_graph(
     if limits.fragment:
         graph = _made("rasterize", rasterized(graph, limits))
         graph = _made("simplify", simplify(graph))
+    elif fused and (blocked := in_blocks(graph, limits)) is not graph:
+        _made("blocks", blocked)
+        graph = _made("simplify", simplify(blocked))
     bounds.require_32_bit_indices(graph)
     regions = fuse(graph, limits, enabled=fused)
     if _needs_textures(regions, limits):
@@ -92,7 +102,8 @@ def _generate(
         group = alike[0]
         bounds.require_small_arrays(group, limits)
         chosen = _made("schedule", schedule(group, limits))
-        lowered = _made("lower", Lowered(group, chosen, limits, arithmetic, names.shared(alike, variables)))
+        lower = SerialLowered if group.serial else Lowered
+        lowered = _made("lower", lower(group, chosen, limits, arithmetic, names.shared(alike, variables)))
         bounds.require_short_loops(group, lowered, limits)
         programs |= dict.fromkeys(alike, _made("print", printer.program(group, lowered, chosen, limits)))
     return {group: programs[group] for group in groups}

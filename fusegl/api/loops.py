@@ -6,19 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.errors import LimitError
-from fusegl.ir.dtypes import INT32
 from fusegl.ir.graph import Node
-from fusegl.ir.index import Index
 from fusegl.live.whole.effects import once
 from fusegl.trace import carries, loops, recording, tracer, trees, weak
 from fusegl.trace.carries import Kind
+from fusegl.trace.loops import MOST_ITERATIONS
 from fusegl.trace.operands import as_array, as_node
 from fusegl.trace.recording import builder
 from fusegl.trace.tracer import Tracer
-
-_MOST_ITERATIONS = (1 << 31) - 1
-_TOO_LONG = f"a loop can make at most {_MOST_ITERATIONS:,} iterations. Nest two of them"
 
 
 def scan(
@@ -46,7 +41,7 @@ def scan(
             row = [as_node(each[i]) if count else _zeros(each) for each in arrays]
             return call(once(step), carry, (Tracer(node, scalar=True) for node in row))
 
-        return loops.record(body, init, _checked(count))
+        return loops.record(body, init, loops.most_iterations(count) or 0)
     state, outputs, columns = _State(init), [], [np.asarray(leaf) for leaf in rows.values()]
     for i in range(count):
         state.carry, y = call(step, state.given, (_copy(leaf[i]) for leaf in columns))
@@ -67,24 +62,21 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
         for i in range(lo, hi):
             state.carry = body(i, state.given)
         return state.carry
-    lo, hi = _integer(lo), _integer(hi)
+    lo, hi = loops.as_bound(lo), loops.as_bound(hi)
     iterations = hi - lo
     known, start, stop = weak.bounds(iterations), weak.bounds(lo), weak.bounds(hi)
     if known and known.high <= 0:
         return loops.record(lambda _, carry: (carry, None), init, 0)[0]
 
     def step(number: Node, carry: Any) -> tuple[Any, None]:
-        i = lo + weak.between(number, 0, min(known.high if known else _MOST_ITERATIONS, _MOST_ITERATIONS) - 1)
+        i = lo + weak.between(number, 0, min(known.high if known else MOST_ITERATIONS, MOST_ITERATIONS) - 1)
         if start and stop and known and known.terms:
             i = weak.between(as_node(i), start.low, stop.high - 1)
         return once(body)(i, carry), None
 
     if known and not known.terms:
-        return loops.record(step, init, _checked(known.constant))[0]
-    if not known or known.high > _MOST_ITERATIONS:
-        recording.require_none(as_node(iterations > _MOST_ITERATIONS), LimitError, _TOO_LONG)
-    count = np.where(iterations > _MOST_ITERATIONS, 0, np.maximum(iterations, 0))
-    return loops.record(step, init, as_node(count, INT32))[0]
+        return loops.record(step, init, loops.most_iterations(known.constant) or 0)[0]
+    return loops.record(step, init, loops.count_of(iterations))[0]
 
 
 def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
@@ -163,24 +155,3 @@ def _length(rows: dict[str, Any], length: int | None) -> int:
         found = ", ".join(f"{name}: {each}" for name, each in lengths.items()) or "neither xs nor length"
         raise ValueError(f"scan needs one length that isn't negative, and was given {found}")
     return min(lengths.values())
-
-
-def _checked(iterations: int) -> int:
-    if iterations > _MOST_ITERATIONS:
-        raise LimitError(f"{_TOO_LONG}\n  at {recording.user_line()}")
-    return iterations
-
-
-def _integer(bound: Any) -> Any:
-    """A Python int, traced if it has to be."""
-    if type(bound) is not Tracer or not tracer.read(bound).varies:
-        return operator.index(bound)
-    if bound.shape or bound.dtype.kind not in "iu":
-        raise TypeError(f"the bounds of fori_loop must be integers, and one is {Kind.of(bound)}")
-    if bound._weak:
-        return bound
-    node, limits = tracer.read(bound), np.iinfo(bound.dtype)
-    if bound.dtype.itemsize < 8:
-        return weak.between(node, limits.min, limits.max)
-    recording.require_between(node, -(1 << 61), 1 << 61, OverflowError, "a bound of fori_loop is too large")
-    return weak.number(node, Index.variable(f"n{node.id}", 1 << 62) - (1 << 61))

@@ -43,11 +43,14 @@ class Demand:
             return written.args[-1:]
         return written.args[1:]
 
-    def _find(self) -> None:
-        group = self._group
-        for node in group.writes:
+    def _seed(self) -> None:
+        for node in self._group.writes:
             for root in self._roots(node):
                 self.points[root].update(dict.fromkeys(lane.coords for lane in self._tiles.lanes))
+
+    def _find(self) -> None:
+        group = self._group
+        self._seed()
         for node in reversed(group.nodes):
             if node is group.target:
                 continue

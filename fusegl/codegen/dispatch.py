@@ -93,7 +93,8 @@ def dispatches(
 
 
 def saved_bytes(lowered: Lowered, schedule: Schedule) -> int:
-    return 4 * lowered.saved.words * min(lowered.tiles.count, schedule.most_tiles) if lowered.saved else 0
+    tiles = 1 if schedule.rounds == 1 else min(lowered.tiles.count, schedule.most_tiles)
+    return 4 * lowered.saved.words * tiles if lowered.saved else 0
 
 
 def _bound(

@@ -10,7 +10,7 @@ from fusegl.ir.primitives import Input
 class Lifetime(NamedTuple):
     """For one kernel or loop."""
 
-    takes_over: bool  # it updates its base's own buffer, not a copy
+    takes_over: list[Node]  # the writes for which it updates the base's own buffer, not a copy
     frees: list[Node]  # the buffers that nothing later needs
 
 
@@ -31,21 +31,21 @@ def lifetimes(graph: Graph, top: list[Region], checked: int) -> dict[Region, Lif
     def visit(regions: list[Region], carries: set[Node], kept: set[Node]) -> None:
         """The regions of one loop, or of none, free only what they have made themselves."""
         last_use = {node: i for i, region in enumerate(regions) for node in region.inputs}
-        made = carries.union(
-            node for region in regions for node in region.writes if node.loop is region.within
-        )
+        made = carries.union(node for region in regions for node in region.allocated)
         for i, region in enumerate(regions):
             used = dict.fromkeys((*region.inputs, *region.writes))
             done = [node for node in used if last_use.get(node, i) == i and node not in kept]
             frees = [node for node in done if node in made and node.op.has_values]
-            takes_over = False
+            takes_over = []
             if isinstance(region, Repeat):
                 visit(region.body, set(region.nexts), set(region.nexts.values()))
-            elif (node := region.target) and (base := node.args[0]) in done and base not in region.reads:
+            for node, base in region.bases.items():
                 is_heir = (
                     isinstance(base.op, Input) and not region.within and heirs.get(node) == base.op.position
                 )
-                takes_over = base in made or (is_heir and i >= checked and stays(node, heirs[node]))
+                is_own = base in made or (is_heir and i >= checked and stays(node, heirs[node]))
+                if is_own and base in done and region.inputs.count(base) == 1:
+                    takes_over.append(node)
             found[region] = Lifetime(takes_over, frees)
 
     visit(top, set(), outputs)

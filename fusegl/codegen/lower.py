@@ -79,6 +79,8 @@ class TableReader(NamedTuple):
 class Lowered:
     """`readers` and `numbers` are in the order of the group's reads and nodes."""
 
+    _demand_type = Demand
+
     def __init__(
         self, group: Group, schedule: Schedule, limits: Limits, arithmetic: Arithmetic, named: dict[Node, str]
     ) -> None:
@@ -88,7 +90,7 @@ class Lowered:
         self.body = Body(limits, {})
         self.tiles = Tiles(group.shape, schedule, self.body)
         self.readers: dict[Node, Reader] = {}
-        self.saved = Saved(self.body, scalars) if schedule.rounds != 1 else None
+        self.saved = Saved(self.body, scalars) if schedule.pauses else None
         self.numbers = [node for node in group.nodes if isinstance(node.op, Uniform)]
         self.snippets: dict[Snippet, str] = {}  # with their names in this shader
         self.table_readers: list[TableReader] = []
@@ -100,7 +102,7 @@ class Lowered:
         self._values: dict[tuple[Node, Coords], Expression] = {}
         self._declared: set[Index] = set()
 
-        self._demand = Demand(group, schedule, limits, self.tiles, self.body)
+        self._demand = self._demand_type(group, schedule, limits, self.tiles, self.body)
         self.results = Results(group, schedule, limits, scalars, self)
         self.packed = packed_reads(group, limits)
         for node in group.reads:
@@ -115,22 +117,26 @@ class Lowered:
         self._masks_loads = has_loop or (
             schedule.fast and overhangs and any(map(self._has_hard_case, group.nodes))
         )
-        for node in group.nodes:
-            if isinstance(node.op, LoopIndex | Carry | LoopEnd):
-                self._iterate(node, node.op.loop)
-            elif node.args and not node.op.is_free and node.op.has_values and node is not group.target:
-                self.body.line = node.line
-                self._compute(node)
-                if local := self._demand.locals.get(node):
-                    local.fill(
-                        self.glsl_type(node), [self._values.pop((node, each)) for each in local.coords]
-                    )
-        self.body.line = None
+        self._lower()
         self.texels = self.results.texels() if limits.fragment else []
         if not limits.fragment:
             self.results.write()
         if self.saved:
             self.saved.finish()
+
+    def _lower(self) -> None:
+        for node in self._group.nodes:
+            self._lower_node(node)
+        self.body.line = None
+
+    def _lower_node(self, node: Node) -> None:
+        if isinstance(node.op, LoopIndex | Carry | LoopEnd):
+            self._iterate(node, node.op.loop)
+        elif node.args and not node.op.is_free and node.op.has_values and node is not self._group.target:
+            self.body.line = node.line
+            self._compute(node)
+            if local := self._demand.locals.get(node):
+                local.fill(self.glsl_type(node), [self._values.pop((node, each)) for each in local.coords])
 
     def _has_hard_case(self, node: Node) -> bool:
         if not isinstance(node.op, Elementwise):
@@ -290,9 +296,11 @@ class Lowered:
             for arg, each in zip(node.args, node.op.extents, strict=True):
                 self.declared_position(arg, (), each)
         elif not isinstance(node.op, Iota) and position.terms and position not in self._declared:
-            self.body.declare(
-                "int", position.only_variable, call("clamp", self.value(node, coords), 0, position.high)
-            )
+            value = self.value(node, coords)
+            # Without the clamp, one shader serves loops of every length.
+            if not isinstance(node.op, LoopIndex) or not 0 < (node.op.loop.trips or 0) <= extent:
+                value = call("clamp", value, 0, position.high)
+            self.body.declare("int", position.only_variable, value)
             self._declared.add(position)
         return position
 

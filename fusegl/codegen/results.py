@@ -18,9 +18,10 @@ from fusegl.codegen.ssa.statements import (
     Assign,
 )
 from fusegl.codegen.stores import Store, Writer, packed
-from fusegl.codegen.tiles import Tiles
+from fusegl.codegen.tiles import Lane, Tiles
 from fusegl.fusion.group import Group
-from fusegl.ir.access import variables
+from fusegl.fusion.serial import every_element
+from fusegl.ir.access import computed_shape, variables
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, flatten
 from fusegl.ir.primitives import Check, Combine, DynamicIota, Scatter, Stack, Update
@@ -73,7 +74,10 @@ class Results:
 
     def write_array(self, node: Node) -> Writer:
         combine = node.op.combine if isinstance(node.op, Scatter) else Combine.SET
-        stores = [self._store(node, *lane) for lane in self._tiles.lanes]
+        lanes = (
+            list(map(Lane, every_element(computed_shape(node)))) if self._group.serial else self._tiles.lanes
+        )
+        stores = [self._store(node, *lane) for lane in lanes]
         self.writers[node] = Writer(self._names[node], node.dtype, stores, self._schedule, combine)
         self.writers[node].store(self._body, self._scalars)
         return self.writers[node]

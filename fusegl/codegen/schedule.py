@@ -11,7 +11,18 @@ from fusegl.fusion.reuse import product_of
 from fusegl.ir.access import ignores_axis
 from fusegl.ir.dtypes import FLOAT32
 from fusegl.ir.graph import Node
-from fusegl.ir.primitives import Combine, LoopIndex, Reduce, Stack, UserGLSL, View, depth
+from fusegl.ir.primitives import (
+    Combine,
+    Full,
+    LoopEnd,
+    LoopIndex,
+    Parameter,
+    Reduce,
+    Stack,
+    UserGLSL,
+    View,
+    depth,
+)
 from fusegl.ir.shape import Shape
 from fusegl.limits import TEXEL, Limits
 
@@ -46,6 +57,7 @@ class Schedule:
     # For the user's loops: the iterations in one dispatch, and the dispatches, as in `Program`.
     fuel: int = 0
     rounds: int = 1
+    pauses: bool = False  # the shader can save its carries, and resume
     work: int = 1  # roughly, the instructions for one tile in one dispatch
     most_tiles: int = 1 << 31  # in one dispatch
 
@@ -54,7 +66,10 @@ def schedule(group: Group, limits: Limits) -> Schedule:
     stats = KernelStats(group, limits)
     if limits.fragment:
         return _bounded(_pixels(stats, limits), stats, limits)
-    chosen = _flat(stats, limits) if stats.suits_flat() else _grid(stats, limits)
+    if group.serial:
+        chosen = Schedule(1, flat=1)
+    else:
+        chosen = _flat(stats, limits) if stats.suits_flat() else _grid(stats, limits)
     # A GPU really skips an untaken branch, and a kernel that works in place can't be run again.
     pairs = limits.software and limits.float64
     fast = limits.software and not group.target
@@ -122,11 +137,18 @@ def _fuelled(chosen: Schedule, stats: KernelStats, limits: Limits, work: int) ->
         return replace(chosen, fuel=max(trips))
     tiles = -(-math.prod(group.shape) // lanes)
     budget, busy = limits.dispatch_work, 512 if limits.software else 1 << 17  # tiles for every core
+    if group.serial:
+        lanes = max(map(len, group.nodes.values()))
     capped = limits.loop_iterations * 7 // 8 // iterations_per_step(group.nodes, level, lanes) - 1
     fuel = max(1, min(capped, budget // (min(tiles, busy) * work)))
     if any(loop.trips is None for loop in loops):  # most such loops are short, and want few dispatches
-        return replace(chosen, fuel=min(fuel, max(256, budget // (tiles * work))), rounds=0)
-    return replace(chosen, fuel=min(fuel, sum(trips)), rounds=-(-sum(trips) // fuel))
+        return replace(chosen, fuel=min(fuel, max(256, budget // (tiles * work))), rounds=0, pauses=True)
+    rounds = -(-sum(trips) // fuel)
+    counts = (node.args[2] for node in group.nodes if isinstance(node.op, LoopEnd) and node.op.loop in loops)
+    if rounds > 1 and not all(isinstance(count.op, Parameter | Full) for count in counts):
+        rounds = 0  # it may end long before the most that it can make
+    pauses = rounds != 1 or any(loop.is_rolled for loop in loops)  # so that any count has the same shader
+    return replace(chosen, fuel=min(fuel, sum(trips)), rounds=rounds, pauses=pauses)
 
 
 def _flat(stats: KernelStats, limits: Limits) -> Schedule:

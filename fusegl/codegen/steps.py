@@ -94,17 +94,17 @@ def _kernel_step(name: str, group: Group, program: Program, lifetime: Lifetime, 
     writes = list(group.writes)
     if isinstance(program, ComputeProgram):  # which reports its checks in the status
         writes = [node for node in writes if node.op.has_values]
-    base = None
-    if group.target:
-        node = group.target.args[0]
-        base = Base(node.id, node.nbytes, lifetime.takes_over, is_carry=isinstance(node.op, Carry))
+    bases = {
+        node.id: Base(base.id, base.nbytes, node in lifetime.takes_over, is_carry=isinstance(base.op, Carry))
+        for node, base in group.bases.items()
+    }
     return KernelStep(
         name=name,
         program=program,
         reads=tuple(node.id for node in group.reads),
         writes=tuple(map(_tensor, writes)),
-        allocates=tuple(_tensor(node) for node in writes if node.loop is group.within),
-        base=base,
+        allocates=tuple(_tensor(node) for node in writes if node in group.allocated),
+        bases=bases,
         numbers=tuple(_number(node.op) for node in group.nodes if isinstance(node.op, Uniform)),
         checks=checks,
         depth=depth(group.within),

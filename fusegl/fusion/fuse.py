@@ -9,6 +9,7 @@ from fusegl.fusion.loops import in_shader
 from fusegl.fusion.order import ordered
 from fusegl.fusion.partition import Partition
 from fusegl.fusion.reuse import is_contracted
+from fusegl.fusion.serial import serial_loops
 from fusegl.fusion.storage import Cut
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.primitives import Carry, Final
@@ -18,13 +19,14 @@ from fusegl.limits import Limits
 def fuse(graph: Graph, limits: Limits, *, enabled: bool = True) -> list[Region]:
     """The kernels, and the loops around kernels, in an order in which they can run."""
     inlined = in_shader(graph, limits) if enabled else set()
+    serials = serial_loops(graph, limits, inlined) if enabled else {}
     parts = count(1)
     cuts: dict[Node, Cut] = {}
     if not enabled:
         cuts = {node: Cut("fusion is off", next(parts)) for node in graph.nodes if _stands_alone(node, graph)}
     # What a node costs depends on what is stored before it, and that on how often it is needed after.
     # So a first partition, with nothing stored, only finds out the latter.
-    rough = Partition(graph, limits, work(graph, lambda *_: False), cuts, inlined)
+    rough = Partition(graph, limits, work(graph, lambda *_: False), cuts, inlined, serials)
     written = {node for group in rough.groups for node in group.writes}
 
     def is_stored(node: Node, amount: int) -> bool:
@@ -34,8 +36,8 @@ def fuse(graph: Graph, limits: Limits, *, enabled: bool = True) -> list[Region]:
 
     amounts = work(graph, is_stored)
     while True:
-        partition = Partition(graph, limits, amounts, cuts, inlined)
-        runs = [run for group in partition.groups for run in budget.cuts(group, limits)]
+        partition = Partition(graph, limits, amounts, cuts, inlined, serials)
+        runs = [run for group in partition.groups if not group.serial for run in budget.cuts(group, limits)]
         if not runs:
             return ordered([*partition.groups, *partition.repeats.values()], graph)
         for nodes, reason in runs:

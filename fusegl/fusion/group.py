@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fusegl.fusion.cost import UNROLL, is_rolled
+from fusegl.fusion.serial import Serial
 from fusegl.ir.access import last_axis, operands
 from fusegl.ir.access import variables as variables_of
 from fusegl.ir.graph import Node
@@ -43,6 +44,7 @@ class Group:
     variables: dict[str, Variable] = field(default_factory=dict)
     locals: set[Node] = field(default_factory=set)  # that a lone invocation keeps in arrays of its own
     iterates: bool = False  # it runs loops of the user's in the shader
+    serial: Serial | None = None  # the loop that it runs, if one invocation does that alone
     reduces: bool = False
     cut: str = ""  # why it is only a part of what could have been one kernel
     _dependencies: dict[Coords, frozenset[str]] = field(default_factory=dict)  # what `depends` has found
@@ -50,7 +52,20 @@ class Group:
     @property
     def inputs(self) -> list[Node]:
         """The buffers that it reads, or changes in place."""
-        return [*self.reads, *(self.target.args[:1] if self.target else ())]
+        return [*self.reads, *self.bases.values()]
+
+    @property
+    def bases(self) -> dict[Node, Node]:
+        """The writes that change another node's contents, each with that node."""
+        if self.serial:
+            tables = self.serial.tables
+            return {node: tables[node].args[0] for node in self.writes if node in tables}
+        return {self.target: self.target.args[0]} if self.target else {}
+
+    @property
+    def allocated(self) -> list[Node]:
+        """Its writes, but for a stack that the loop around it provides."""
+        return [node for node in self.writes if node.loop is self.within or self.serial]
 
     @property
     def ops(self) -> list[str]:
@@ -155,6 +170,14 @@ class Repeat:
     @property
     def writes(self) -> list[Node]:
         return [*self.finals, *self.stacks]
+
+    @property
+    def allocated(self) -> list[Node]:
+        return self.writes
+
+    @property
+    def bases(self) -> dict[Node, Node]:
+        return {}
 
     @property
     def invariants(self) -> list[Node]:

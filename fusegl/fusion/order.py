@@ -34,7 +34,7 @@ def ordered(regions: list[Region], graph: Graph) -> list[Region]:
 def _constraints(peers: list[Region]) -> nx.DiGraph:
     """An array's writer comes before its readers, and those, where they can, before what changes it."""
     writer = {node: i for i, each in enumerate(peers) for node in each.writes}
-    changer = {each.target.args[0]: i for i, each in enumerate(peers) if each.target}
+    changer = {base: i for i, each in enumerate(peers) for base in each.bases.values()}
     dag: nx.DiGraph = nx.DiGraph()
     dag.add_nodes_from(range(len(peers)))
     for i, each in enumerate(peers):

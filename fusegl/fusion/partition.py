@@ -10,6 +10,7 @@ from typing import Any
 from fusegl.fusion.cost import is_rolled
 from fusegl.fusion.group import Group, Region, Repeat
 from fusegl.fusion.recomputation import Recomputation
+from fusegl.fusion.serial import Serial, every_element, operands_from_outside
 from fusegl.fusion.storage import Cut, StoragePolicy
 from fusegl.fusion.uses import Use, Uses
 from fusegl.ir.access import computed_shape, tables
@@ -27,6 +28,7 @@ from fusegl.ir.primitives import (
     Loop,
     LoopEnd,
     LoopIndex,
+    Parameter,
     Reduce,
     Stack,
     UserKernel,
@@ -39,7 +41,13 @@ _STACKED = "a scan stacks it"
 
 class Partition:
     def __init__(
-        self, graph: Graph, limits: Limits, work: dict[Node, int], cuts: dict[Node, Cut], inlined: set[Loop]
+        self,
+        graph: Graph,
+        limits: Limits,
+        work: dict[Node, int],
+        cuts: dict[Node, Cut],
+        inlined: set[Loop],
+        serials: dict[Loop, Serial],
     ) -> None:
         self.groups: list[Group] = []
         self.repeats: dict[Loop, Repeat] = {}
@@ -50,7 +58,11 @@ class Partition:
         self._stacked: dict[Node, Node] = {}  # a stack that the kernel of its value is to write
         self._by_key: dict[tuple[Any, ...], Group] = {}
         ends_of = ends(graph)
+        self._serials = serials
+        alone = {node for each in serials.values() for node in each.body if node.loop is not each.loop.parent}
         for node in reversed(graph.nodes):
+            if node in alone:
+                continue
             if not isinstance(node.op, LoopEnd) or node.loop in inlined:
                 self._assign(node, self._uses.of(node))
             elif node is ends_of[node.op.loop][-1]:  # they stand together, so all their uses are known by now
@@ -104,7 +116,9 @@ class Partition:
     def _assign_loop(self, loop: Loop, nodes: list[Node]) -> None:
         uses = {end: self._uses.of(end) for end in reversed(nodes)}
         uses = {end: each for end, each in uses.items() if each or self._policy.demand(end)}
-        if uses and loop in self._inlined:
+        if uses and loop in self._serials:
+            self._assign_serial(self._serials[loop], uses)
+        elif uses and loop in self._inlined:
             self._assign_inlined(loop, uses)
         elif uses:
             self._assign_repeat(loop, uses)
@@ -130,16 +144,47 @@ class Partition:
                 home.writes[node] = reason or "it comes out of a loop"
             self._compute(node, home, home.own)
 
-    def _assign_repeat(self, loop: Loop, uses: dict[Node, list[Use]]) -> None:
+    def _level_before(self, loop: Loop, uses: dict[Node, list[Use]]) -> int:
+        """For a loop whose ends are all stored."""
         readers = (self._before(group, loop.parent) for each in uses.values() for group, _ in each)
-        level = max([*readers, *map(self._lowest_level, uses)])
+        return max([*readers, *map(self._lowest_level, uses)])
+
+    def _assign_serial(self, serial: Serial, uses: dict[Node, list[Use]]) -> None:
+        """Its kernel does nothing else, so all that it takes from outside is stored."""
+        loop, body, tables = serial
+        group = Group((), self._level_before(loop, uses), 0, loop.parent, iterates=True, serial=serial)
+        self.groups.append(group)
+        for node, each in uses.items():
+            group.writes[node] = self._policy.demand(node) or "it comes out of a loop"
+            for reader, coords in each:
+                reader.reads.setdefault(node, []).append(coords)
+        written = {tables.get(node) for node in group.writes}
+        for carry in dict.fromkeys(tables.values()):
+            self._uses.overwritten.setdefault(carry.args[0], []).append(group)
+            if carry not in written:
+                group.writes[carry] = "the loop works in it"
+        for node in body:
+            is_one = node in tables or node.ends_loop
+            group.nodes[node] = [()] if is_one else every_element(node.shape)
+        for node in operands_from_outside(serial):
+            anywhere = tuple(Index.variable(group.new_variable(1, ()), extent) for extent in node.shape)
+            self._uses.by_node[node][group, anywhere] = None
+            self._uses.gathered.add(node)
+
+    def _assign_repeat(self, loop: Loop, uses: dict[Node, list[Use]]) -> None:
+        level = self._level_before(loop, uses)
         endings = {node: Ending.of(node.args) for node in reversed(uses)}
         nexts = {carry: value for each in endings.values() for carry, value in each.nexts.items()}
         control = next(iter(endings.values())).control
         finals = {node: each.subject for node, each in endings.items() if isinstance(node.op, Final)}
         stacks = [node for node in endings if isinstance(node.op, Stack)]
         repeat = self.repeats[loop] = Repeat(
-            loop, level, None if loop.trips and not control.varies else control, nexts, finals, stacks
+            loop,
+            level,
+            None if loop.trips and isinstance(control.op, Parameter | Full) else control,
+            nexts,
+            finals,
+            stacks,
         )
         for node in (*repeat.inputs, *nexts.values()):
             self._uses.carried[node] = max(self._before(repeat, node.loop), self._uses.carried.get(node, 0))
@@ -235,7 +280,7 @@ class Partition:
                     (table, tuple(Index.variable(group.new_variable(1, coords), n) for n in table.shape))
                 )
         self._uses.gathered.update(
-            node.args if isinstance(node.op, View) and node in self._uses.gathered else tables(node)
+            node.args if node.op.is_free and node in self._uses.gathered else tables(node)
         )
         for arg, point in needed:
             self._uses.by_node[arg][group, point] = None

@@ -10,7 +10,10 @@ def structure(graph: Graph) -> Hashable:
     loops: dict[Loop | None, int] = {None: -1}
 
     def loop_key(loop: Loop | None) -> Hashable:
-        return loop and (loops.setdefault(loop, len(loops)), loop_key(loop.parent), loop.trips, loop.line)
+        if loop is None:
+            return None
+        number = loops.setdefault(loop, len(loops))
+        return number, loop_key(loop.parent), loop.trips, loop.line, loop.is_rolled
 
     def op_key(node: Node) -> object:
         """Loops and users' ops are new objects in each trace."""

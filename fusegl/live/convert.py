@@ -12,12 +12,14 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
-from fusegl.live import source
+from fusegl.live import control, source
 from fusegl.live.hooks import Hooks, Nesting
 from fusegl.live.operators import FUNCTIONS, IN_PLACE
 from fusegl.live.warning_filter import filtered
 
 _MARK = "\0fusegl "  # starts a constant that stands for an object, as `compile` takes only literals
+_SOURCES = ("range", "enumerate", "zip", "reversed")
+_MOST_BLOCKS = 8  # Python allows twenty nested loops, `with` and `try` statements in all
 
 
 class _Unconvertible(Exception):
@@ -68,12 +70,13 @@ class _Converter(ast.NodeTransformer):
         self.objects: list[Any] = []
         self._hooks, self._class_name = hooks, class_name.lstrip("_")
         self._shared: dict[str, ast.AST] = {}  # the `global` or `nonlocal` statement for each of their names
+        self._blocks = 0  # that have been put around the statement being converted
 
     def convert(self, function: Any) -> None:
         if isinstance(function, ast.Lambda):
             function.body = self.visit(function.body)
             return
-        for node in _own_nodes(function):
+        for node in control.own_nodes(function):
             if isinstance(node, ast.Global | ast.Nonlocal):
                 self._shared |= dict.fromkeys(node.names, node)
         # They move to the top, as a loop's body is there twice.
@@ -192,8 +195,7 @@ class _Converter(ast.NodeTransformer):
             value = self._seen(value)
         names = [each for each in _leaves(target) if isinstance(each, ast.Name) and each.id in self._shared]
         for name in names:
-            no_arguments = ast.arguments([], [], None, [], [], None, [])
-            reader = ast.Lambda(no_arguments, ast.Name(name.id, ast.Load()))
+            reader = _lambda(ast.Name(name.id, ast.Load()))
             value = self._hook("stored", ast.Constant(name.id), reader, value)
         shared, self._shared = self._shared, {}
         target, self._shared = self.visit(target), shared
@@ -229,12 +231,46 @@ class _Converter(ast.NodeTransformer):
 
     # Decisions
 
-    def visit_If(self, node: Any) -> ast.AST:
+    def visit_Assert(self, node: Any) -> ast.AST:
         self.generic_visit(node)
         node.test = self._tested(node.test)
         return node
 
-    visit_IfExp = visit_Assert = visit_If
+    def visit_If(self, node: ast.If) -> ast.AST:
+        """A hook may have both sides run, as the iterations of a loop."""
+        sides = [*node.body, *node.orelse]
+        may_run_both = self._hooks.rolls and control.runs_through(sides, ast.Break, ast.Continue)
+        if not may_run_both or self._blocks >= _MOST_BLOCKS:
+            return self.visit_Assert(node)
+        reader, self._blocks = _reader(*sides), self._blocks + 1
+        each = self._hook("sides", self._condition(node.test), reader)
+        branch = ast.If(self._hook("side"), self._block(node.body), self._block(node.orelse))
+        self._blocks -= 1
+        return ast.For(ast.Tuple([], ast.Store()), each, [ast.copy_location(branch, node)], [])
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        if not self._hooks.rolls or not control.can_be_deferred(node.body, node.orelse):
+            return self.visit_Assert(node)
+        return self._chosen(self._condition(node.test), self.visit(node.body), self.visit(node.orelse))
+
+    def _chosen(self, test: ast.expr, first: ast.expr, second: ast.expr) -> ast.expr:
+        return self._hook("chosen", test, _lambda(first), _lambda(second))
+
+    def _condition(self, test: ast.expr) -> ast.expr:
+        """An expression that is a bool, or stands for one."""
+        if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+            return self._chosen(self._condition(test.operand), _literal(False), _literal(True))
+        if not isinstance(test, ast.BoolOp):
+            return self._hook("truth", self.visit(test))
+        if not control.can_be_deferred(*test.values[1:]):
+            return self._hook(
+                "truth", ast.IfExp(self._tested(self.visit(test)), _literal(True), _literal(False))
+            )
+        *others, result = map(self._condition, test.values)
+        for each in reversed(others):
+            options = (result, _literal(False)) if isinstance(test.op, ast.And) else (_literal(True), result)
+            result = self._chosen(each, *options)
+        return result
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         self.generic_visit(node)
@@ -272,10 +308,28 @@ class _Converter(ast.NodeTransformer):
         return self._hook("items", iterable, _literal(nesting))
 
     def visit_For(self, node: ast.For) -> ast.AST:
+        if self._hooks.rolls and control.runs_through(node.body, ast.Break):
+            return self._rollable(node)
         plain, nesting = _plain(node.body), _nesting(node.target)
         self.generic_visit(node)
         node.iter, node.body = self._items(node.iter, nesting), self._if_watched(node.body, plain)
         return node
+
+    def _rollable(self, node: ast.For) -> ast.AST:
+        reader, temporaries = _reader(node.target, *node.body), _literal(control.temporaries(node))
+        nesting, site = _literal(_nesting(node.target)), self._object(object())
+        iterable, node.iter = self._source(node.iter), _literal(None)
+        self.generic_visit(node)
+        node.iter = self._hook("iterations", iterable, nesting, site, reader, temporaries)
+        return node
+
+    def _source(self, node: Any) -> Any:
+        """Nothing else can get hold of a `zip` that is made here, so a hook may give something else."""
+        if not isinstance(node, ast.Call) or getattr(node.func, "id", None) not in _SOURCES:
+            return self.visit(node)
+        hook = self._hook("source", node.func, *map(self._source, node.args))
+        hook.keywords = list(map(self.visit, node.keywords))
+        return ast.copy_location(ast.Call(hook, [], []), node)
 
     def visit_While(self, node: ast.While) -> ast.AST:
         plain_test, plain = source.copied(node.test), _plain(node.body)
@@ -358,7 +412,9 @@ class _Converter(ast.NodeTransformer):
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
         self._require_local(node.name)
-        return self.generic_visit(node)
+        self.generic_visit(node)
+        node.body.insert(0, ast.copy_location(ast.Expr(self._hook("caught")), node))
+        return node
 
     def visit_Import(self, node: ast.Import | ast.ImportFrom) -> list[ast.AST]:
         for alias in node.names:
@@ -397,22 +453,23 @@ def _literal(value: Any) -> ast.Constant:
     return ast.Constant(value)
 
 
+def _lambda(body: ast.expr) -> ast.Lambda:
+    return ast.Lambda(ast.arguments([], [], None, [], [], None, []), body)
+
+
+def _reader(*nodes: ast.AST) -> ast.Lambda:
+    """A function whose cells are the variables that these name. It is never called."""
+    return _lambda(ast.Tuple([ast.Name(name, ast.Load()) for name in control.names(*nodes)], ast.Load()))
+
+
 def _method(holder: ast.expr, name: str, *args: ast.expr) -> ast.Call:
     return ast.Call(ast.Attribute(holder, name, ast.Load()), list(args), [])
-
-
-def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """Those below it, but for the insides of inner functions and classes."""
-    for child in ast.iter_child_nodes(node):
-        yield child
-        if not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            yield from _own_nodes(child)
 
 
 def _plain(statements: list[ast.stmt]) -> list[ast.stmt]:
     """An unconverted copy, without the declarations that have moved to the top."""
     block = source.copied(ast.Module(statements, []))
-    for node in list(_own_nodes(block)):
+    for node in list(control.own_nodes(block)):
         if isinstance(node, ast.Global | ast.Nonlocal):
             node.__class__ = ast.Pass  # type: ignore[assignment]
     return block.body

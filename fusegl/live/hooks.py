@@ -32,6 +32,8 @@ class Inlined:
 class Hooks(ABC):
     """Unless it says otherwise, a hook returns what Python is to use in place of its value."""
 
+    rolls = False  # whether it has the hooks of `whole/rolling/hooks.py` too
+
     @abstractmethod
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Thunk:
         """What to call, with no arguments, to get the call's result."""
@@ -82,6 +84,10 @@ class Hooks(ABC):
     @abstractmethod
     def new_loop(self) -> Loop:
         """For one loop in the source."""
+
+    def caught(self) -> None:
+        """The function is about to handle an exception."""
+        return
 
     def hooked(self, function: Any) -> Callable[..., Any]:
         return lambda *args, **kwargs: self.call(function, *args, **kwargs)()
@@ -160,4 +166,6 @@ class _Context(NamedTuple):
         return value if self.nesting is None else self.hooks.unpacked(value, self.nesting)
 
     def __exit__(self, *exception: Any) -> Any:
-        return self._call("__exit__", *exception)
+        if (is_handled := self._call("__exit__", *exception)) is not None and exception[0]:
+            self.hooks.caught()
+        return is_handled

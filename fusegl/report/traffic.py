@@ -18,6 +18,8 @@ def runs(loop: Loop | None) -> int:
 
 def kernel_bytes(group: Group) -> int:
     """In one run."""
+    if group.serial:
+        return sum(node.nbytes for node in (*group.reads, *group.writes))
     read = 0
     for node, points in group.reads.items():
         in_loops = max((runs(each.loop) for each in group.nodes if node in tables(each)), default=0)
@@ -70,8 +72,8 @@ def peak_bytes(plan: Compilation) -> int:
                 own = {node: node.nbytes for node in (*region.nexts, *region.stacks)}
                 kept = {node: size for node, size in live.items() if node not in firsts}
                 most = max(most, peak(region.body, kept | own))
-            elif spans[region].takes_over and region.target:
-                live[region.target] = live.pop(region.target.args[0], 0)
+            for node in spans[region].takes_over:
+                live[node] = live.pop(region.bases[node], 0)
             live |= {node: node.nbytes for node in region.writes if node.op.has_values}
             if not isinstance(region, Repeat):
                 most = max(most, sum(live.values()))

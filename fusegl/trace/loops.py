@@ -1,13 +1,16 @@
 """Records a loop, by tracing its body on stand-ins for any iteration."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from fusegl.errors import LimitError
 from fusegl.ir.dtypes import BOOL, INT32
 from fusegl.ir.graph import Ending, Node
+from fusegl.ir.index import Index
 from fusegl.ir.loops import carries_needed
 from fusegl.ir.primitives import Carry, Final, Loop, LoopEnd, LoopIndex, Stack
 from fusegl.ir.shape import Shape
@@ -18,12 +21,17 @@ from fusegl.trace.recording import OpenLoop, PendingCheck, apply, builder, const
 from fusegl.trace.storage import Storage
 from fusegl.trace.tracer import Tracer
 
+MOST_ITERATIONS = (1 << 31) - 1
+_TOO_LONG = f"a loop can make at most {MOST_ITERATIONS:,} iterations. Nest two of them"
+
 Body = Callable[[Node, Any], tuple[Any, Any]]  # from the step and the carry, to the carry and the output
 
 
 def record(body: Body, init: Any, control: int | Node | Callable[[Any], Any]) -> tuple[Any, Any]:
     """The last carry and the stacked outputs. `control` is the number of iterations, or a condition."""
     current, first = recording.active(), carries.leaves(init, "carry")
+    if current.conditions and callable(control):
+        raise recording.refuse("A while_loop might never end on the side of a branch that isn't taken.")
     kinds = {name: Kind.of(leaf) for name, leaf in first.items()}
     scalars = [tracer.is_scalar(leaf) for leaf in first.values()]
     shared: dict[Storage, Node] = {}  # the arrays from outside that the body writes to
@@ -37,7 +45,7 @@ def record(body: Body, init: Any, control: int | Node | Callable[[Any], Any]) ->
         going = _truth(control, state(starts)) if callable(control) else None
         parent = current.loops[-1].loop if current.loops else None
         loop = Loop(parent, control if type(control) is int else None, recording.user_line())
-        wiring, opened = _Wiring(loop), OpenLoop(loop, began)
+        wiring, opened = Wiring(loop), OpenLoop(loop, began)
         own = [wiring.carry(node) for node in starts]
         outside = {memory: wiring.carry(memory.node) for memory in shared}
         current.loops.append(opened)
@@ -67,16 +75,49 @@ def record(body: Body, init: Any, control: int | Node | Callable[[Any], Any]) ->
         wiring.go_while(going, goes_on, list(failures))
     else:
         wiring.control = control if type(control) is Node else builder().parameter(loop.trips or 0)
-    ends = wiring.end([*own, *outside.values(), *failures], stacked)
+    ends = wiring.end([*own, *outside.values()], failures, stacked)
     for memory, carry in outside.items():
         memory.replace(ends[Final, carry])
-    for carry, checks in failures.items():
-        for number, check in enumerate(checks, start=1):
-            failed = apply("equal", ends[Final, carry], constant(number, carry.dtype), dtype=BOOL)
-            recording.require_none(failed, *check[1:])
     scalars = [tracer.is_scalar(leaf) for leaf in returned]
     rows = (Tracer(ends[Stack, node]) for node in stacked)
     return state([ends[Final, carry] for carry in own]), carries.filled(output, rows)
+
+
+def as_bound(bound: Any) -> Any:
+    """A Python int, traced if it has to be."""
+    if type(bound) is not Tracer or not tracer.read(bound).varies:
+        return operator.index(bound)
+    if bound.shape or bound.dtype.kind not in "iu":
+        raise TypeError(f"the bounds of a loop must be integers, and one is {Kind.of(bound)}")
+    if bound._weak:
+        return bound
+    node, limits = tracer.read(bound), np.iinfo(bound.dtype)
+    if bound.dtype.itemsize < 8:
+        return weak.between(node, limits.min, limits.max)
+    recording.require_between(node, -(1 << 61), 1 << 61, OverflowError, "a bound of a loop is too large")
+    return weak.number(node, Index.variable(f"n{node.id}", 1 << 62) - (1 << 61))
+
+
+def most_iterations(length: Any) -> int | None:
+    """For a Python int, which may be traced. None if only the device knows."""
+    if type(length) is int and length > MOST_ITERATIONS:
+        raise LimitError(f"{_TOO_LONG}\n  at {recording.user_line()}")
+    known = weak.bounds(length)
+    return known.high if known and known.high < MOST_ITERATIONS + (type(length) is int) else None
+
+
+def count_of(length: Any) -> Node:
+    """The control of a loop of so many iterations, or of none if that is negative."""
+    if type(length) is int:
+        return builder().parameter(length)
+    known = weak.bounds(length)
+    if not known or known.high > MOST_ITERATIONS:
+        recording.require_none(as_node(length > MOST_ITERATIONS), LimitError, _TOO_LONG)
+        length = np.where(length > MOST_ITERATIONS, 0, length)
+    count = as_node(length if known and known.low >= 0 else np.maximum(length, 0), INT32)
+    for condition in recording.active().conditions:
+        count = apply("where", condition.holds, count, builder().integer(0))
+    return count
 
 
 def _node(leaf: Any, kind: Kind) -> Node:
@@ -106,7 +147,7 @@ def _truth(condition: Callable[[Any], Any], carry: Any) -> Node:
     return builder().reshape(node, ())
 
 
-class _Wiring:
+class Wiring:
     """A loop's step and carries, and the nodes that end it."""
 
     control: Node
@@ -145,7 +186,9 @@ class _Wiring:
         self.control = self.carry(first)
         self.nexts[self.control] = then
 
-    def end(self, finals: list[Node], stacks: list[Node]) -> dict[tuple[type[LoopEnd], Node], Node]:
+    def end(
+        self, finals: list[Node], failures: dict[Node, list[PendingCheck]], stacks: list[Node]
+    ) -> dict[tuple[type[LoopEnd], Node], Node]:
         """Each lists only the carries that it depends on, so that the others can be dropped."""
         needed = carries_needed(recording.active().graph.nodes[self.step.id :], self.nexts)
 
@@ -154,6 +197,11 @@ class _Wiring:
             args = Ending(subject, self.step, self.control, needed(subject, self.control)).args
             return builder().add(kind(self._loop), args, shape, subject.dtype)
 
-        wanted: list[tuple[type[LoopEnd], Node]] = [(Final, node) for node in finals]
+        wanted: list[tuple[type[LoopEnd], Node]] = [(Final, node) for node in (*finals, *failures)]
         wanted += [(Stack, node) for node in stacks]
-        return {key: ending(*key) for key in wanted}
+        ends = {key: ending(*key) for key in dict.fromkeys(wanted)}
+        for carry, checks in failures.items():
+            for number, check in enumerate(checks, start=1):
+                failed = apply("equal", ends[Final, carry], constant(number, carry.dtype), dtype=BOOL)
+                recording.require_none(failed, *check[1:])
+        return ends

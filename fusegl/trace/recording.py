@@ -13,6 +13,7 @@ from fusegl.errors import TraceError
 from fusegl.ir import dtypes
 from fusegl.ir.builder import Builder
 from fusegl.ir.graph import Node
+from fusegl.ir.index import Index
 from fusegl.ir.line import Line
 from fusegl.ir.primitives import Check, Constant, Loop, Primitive
 from fusegl.ir.shape import Shape
@@ -20,6 +21,7 @@ from fusegl.trace.lines import innermost_line
 from fusegl.trace.tape import Tape
 
 MOVE_OUT = "Compute that part outside the jitted function, and pass in the result."
+TOO_LONG = "A long Python loop that can't be rolled would take too long to compile."
 _FEW_STEPS, _MOST_STEPS, _MOST_NODES = 64, 10_000, 2000
 
 
@@ -39,6 +41,25 @@ class PendingCheck(NamedTuple):
     line: Line | None
 
 
+class IndexTest(NamedTuple):
+    """A test of a loop's index, which its iterations answer differently."""
+
+    outcomes: np.ndarray
+    period: int  # a guess
+
+    @property
+    def repeats(self) -> bool:
+        outcomes, period = self
+        return len(outcomes) >= 2 * period and np.array_equal(outcomes[period:], outcomes[:-period])
+
+
+class Condition(NamedTuple):
+    """That of a branch whose side is being traced."""
+
+    holds: Node
+    began: int  # on the storages' clock
+
+
 @dataclass
 class OpenLoop:
     """A loop whose body is being traced."""
@@ -47,6 +68,14 @@ class OpenLoop:
     began: int  # on the storages' clock
     written: dict[Any, Node] = field(default_factory=dict)  # older storages, and what they held before
     checks: list[PendingCheck] = field(default_factory=list)
+    # For a rolled Python loop of a known length:
+    index: str = ""  # the variable in its index's bounds
+    length: int = 0
+    tests: list[IndexTest] = field(default_factory=list)
+    lookbacks: dict[int, int] = field(default_factory=dict)  # by a list's id, how many last items are read
+
+    def look_back(self, identity: int, depth: int) -> None:
+        self.lookbacks[identity] = max(depth, self.lookbacks.get(identity, 0))
 
 
 class _Builder(Builder):
@@ -67,6 +96,7 @@ class _Builder(Builder):
 
 class Recording:
     outside: Any  # what the hooks know of the function's surroundings
+    choices: Any  # and of the loops to roll
 
     def __init__(
         self, floats: list[float], start: Line | None, package: str = "", entry: CodeType | None = None
@@ -81,18 +111,28 @@ class Recording:
         self.errstate = np.geterr()
         self.values: dict[Node, np.ndarray] = {}  # of the nodes that Python has needed
         self.loops: list[OpenLoop] = []  # the outermost first
+        self.masks: dict[Index, Node] = {}  # for the slices of each length that changes
+        self.conditions: list[Condition] = []
+        self.side = True  # of the branch that is about to run
         self.read_only_before = 0  # on the storages' clock, while a loop's condition is traced
         self.insists = True  # on one plan, however long that takes
-        self._steps = 0
+        self.is_too_long = False  # it has given up
+        self._steps = self._undone_nodes = 0
 
     def spend(self, steps: int) -> None:
         """Counts the iterations of Python's loops, and the items that have to be guarded."""
         self._steps += steps
-        is_unrolled = self._steps > _FEW_STEPS and len(self.graph.nodes) > _MOST_NODES
+        is_unrolled = self._steps > _FEW_STEPS and self.spent()[1] > _MOST_NODES
         if not self.insists and (is_unrolled or self._steps > _MOST_STEPS):
-            raise refuse(
-                "A long Python loop would take too long to compile. Use fusegl.fori_loop or fusegl.scan."
-            )
+            self.is_too_long = not self.refusal
+            raise refuse(TOO_LONG)
+
+    def spent(self) -> tuple[int, int]:
+        return self._steps, len(self.graph.nodes) - self._undone_nodes
+
+    def refund(self, spent: tuple[int, int]) -> None:
+        """All that has been traced since then is undone."""
+        self._steps, self._undone_nodes = spent[0], len(self.graph.nodes) - spent[1]
 
 
 @contextmanager
@@ -179,6 +219,8 @@ def integer(number: int) -> Node:
 def require_none(bad: Node, error: type[Exception], message: str, line: Line | None = None) -> None:
     """Makes the call raise `error` if `bad` is true anywhere."""
     current, line = active(), line or user_line()
+    for condition in current.conditions:
+        bad = apply("bitwise_and", bad, condition.holds)
     if current.loops:
         current.loops[-1].checks.append(PendingCheck(bad, error, message, line))
     else:

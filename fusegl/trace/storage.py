@@ -26,18 +26,31 @@ class Storage:
         self._contents = contents  # a captured array stays out of the graph until it is read
         self.contiguous = contiguous  # whether NumPy's array is known to be in C order, with no gaps
         self.is_captured = isinstance(contents, np.ndarray)
-        self.made = next(clock)
+        self.made, self.reads = next(clock), 0
+        self.aliases: dict[Storage, Node] = {}  # others that may be the same memory, as they were
         self._doubt: _Doubt | None = None
         self._writes_seen = 0
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self._contents.shape
+
+    @property
+    def is_current(self) -> bool:
+        """Whether nothing that may be the same memory has been written since."""
+        if self.aliases and any(other._contents is not node for other, node in self.aliases.items()):
+            return False
+        return not self._doubt or self._doubt.writes == self._writes_seen
+
+    @property
     def node(self) -> Node:
-        if self._doubt and self._doubt.writes != self._writes_seen:
+        self.reads += 1
+        if (self._doubt or self.aliases) and not self.is_current:
             raise refuse(
                 "Whether this write shows in another array depends on whether reshape or ravel made a "
                 "view or a copy, and so on a memory layout that isn't known. Call .copy() before "
                 "reshaping, or pass C-contiguous arguments.",
-                self._doubt.line,
+                self._doubt.line if self._doubt else None,
             )
         if isinstance(self._contents, np.ndarray):
             self._contents = recording.constant(self._contents, recording.supported(self._contents.dtype))
@@ -64,7 +77,7 @@ class Storage:
 
     def may_be(self, other: "Storage") -> bool:
         """Whether NumPy's two arrays may be one."""
-        return self._doubt is not None and self._doubt is other._doubt
+        return other in self.aliases or (self._doubt is not None and self._doubt is other._doubt)
 
     def view_or_copy(self, node: Node) -> "Storage":
         """For what NumPy may or may not have copied. After a write to either, the other is unknown."""

@@ -140,6 +140,7 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
 
     _weak = False  # it stands for a Python number: see `weak.py`
     _bounds: Index | None = None  # what is known of such an int
+    _test: tuple[Callable[..., Any], Index] | None = None  # and of such a bool: how that compares with 0
 
     def __init__(
         self, node: Node, *, scalar: bool = False, dtype: np.dtype | None = None, contiguous: bool = True
@@ -366,6 +367,9 @@ def write(tracer: Tracer, node: Node) -> None:
         raise ValueError(f"could not broadcast input array from shape {node.shape} into shape {shape}")
     base = memory.node
     node = recording.cast(node, base.dtype, shape)
+    for condition in tracer._recording.conditions:
+        if memory.made < condition.began:
+            node = recording.apply("where", condition.holds, node, read(tracer))
     memory.replace(tracer._view.write(base, node) if tracer._view else node)
     tracer._last_read = memory.node, node
 

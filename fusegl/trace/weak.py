@@ -20,7 +20,7 @@ from fusegl.trace.operands import as_node
 from fusegl.trace.tracer import Tracer
 
 # An int stays below this. That leaves room to add small ones to it unchecked, in any loop that ends.
-_LARGEST, _SMALL = 1 << 62, 1 << 16
+LARGEST, _SMALL = 1 << 62, 1 << 16
 _DIVISIONS = ("truediv", "floordiv", "mod")
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 
@@ -29,13 +29,18 @@ def number(node: Node, known: Index | None = None) -> Tracer:
     """The Python number of this value. `known` is an int's value as an expression."""
     result = Tracer(recording.cast(node, {"b": BOOL, "f": FLOAT64}.get(node.dtype.kind, INT64)), scalar=True)
     if result.dtype == INT64 and not known:
-        known = Index.variable(f"n{node.id}", 2 * _LARGEST + 1) - _LARGEST
+        known = Index.variable(variable(node), 2 * LARGEST + 1) - LARGEST
     result._weak, result._bounds = True, known
     return result
 
 
+def variable(node: Node) -> str:
+    """Its name in the bounds of an int."""
+    return f"n{node.id}"
+
+
 def between(node: Node, low: int, high: int) -> Tracer:
-    return number(node, Index.variable(f"n{node.id}", high - low + 1) + low)
+    return number(node, Index.variable(variable(node), high - low + 1) + low)
 
 
 def is_number(value: Any) -> bool:
@@ -51,7 +56,7 @@ def bounds(value: Any) -> Index | None:
 
 
 def require_in_range(value: Any) -> None:
-    if type(value) is int and abs(value) >= _LARGEST:
+    if type(value) is int and abs(value) >= LARGEST:
         raise OverflowError(f"a Python int in a loop must stay below 2**62, and {value} doesn't")
 
 
@@ -60,6 +65,8 @@ def _example(value: Any) -> Any:
 
 
 def _apply(name: str, *args: Any) -> Any:
+    if same := _unchanged(name, *args):
+        return same[0]
     function = getattr(operator, f"__{name}__")
     kind = type(function(*map(_example, args)))
     if name == "pow" and (exponent := bounds(args[1])) and exponent.low < 0 and exponent.high <= 0:
@@ -87,11 +94,22 @@ def _apply(name: str, *args: Any) -> Any:
     if name == "pow" and kind is float and not _only_shrinks(*args):
         failed = computed(dtype, lambda a, b: np.isfinite(a) & np.isfinite(b)) & ~np.isfinite(result)
         recording.require_none(tracer.read(failed), ArithmeticError, "a power of Python numbers has no value")
-    if kind is int and not _is_below(known, _LARGEST) and _may_grow(name, args):
+    if kind is int and not _is_below(known, LARGEST) and _may_grow(name, args):
         estimate = computed(FLOAT32, (lambda a, b: a * np.exp2(b)) if name == "lshift" else function)
         message = "a Python int in a loop must stay below 2**62. Use np.uint64 for one that wraps"
-        recording.require_none(tracer.read(abs(estimate) >= _LARGEST), OverflowError, message)
-    return number(tracer.read(result), known)
+        recording.require_none(tracer.read(abs(estimate) >= LARGEST), OverflowError, message)
+    result = number(tracer.read(result), known)
+    if name in _COMPARISONS and (a := bounds(args[0])) and (b := bounds(args[1])):
+        result._test = function, a - b
+    return result
+
+
+def _unchanged(name: str, *args: Any) -> list[Tracer]:
+    """An int plus 0, or times 1, as a loop's index so often is."""
+    neutral = {"add": 0, "mul": 1}.get(name)
+    if neutral is None or not any(type(arg) is int and arg == neutral for arg in args):
+        return []
+    return [arg for arg in args if type(arg) is Tracer and arg.dtype == INT64]
 
 
 def _known(name: str, a: Index | None, b: Index | None = None) -> Index | None:

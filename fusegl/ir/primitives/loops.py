@@ -17,6 +17,7 @@ class Loop:
     parent: "Loop | None"
     trips: int | None  # the most iterations that it makes; None if only the device knows
     line: Line | None
+    is_rolled: bool = False  # it is a Python loop in the source
 
 
 def depth(loop: Loop | None) -> int:

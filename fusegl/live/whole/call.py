@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusegl.errors import TraceError
+from fusegl.errors import DeviceError, TraceError
 from fusegl.ir.graph import Graph
 from fusegl.ir.line import Line
 from fusegl.ir.primitives import Input
@@ -16,6 +16,8 @@ from fusegl.live.whole.guards import Guard
 from fusegl.live.whole.hooks import HOOKS
 from fusegl.live.whole.outside import Outside
 from fusegl.live.whole.results import Output, Results
+from fusegl.live.whole.rolling.choices import Choices
+from fusegl.passes.prune import prune
 from fusegl.trace import recording, trees
 from fusegl.trace.arguments import Arguments, is_contiguous
 from fusegl.trace.floats import HostNumber
@@ -24,6 +26,7 @@ from fusegl.trace.tape import Slot, Tape
 from fusegl.trace.tracer import Tracer
 
 _SMALL = 16 << 10  # bytes of a captured array that are faster to compare at each call than to bind
+_ROLLING = "Write it as a `for` loop over a range or an array, with no `break`."
 
 
 @dataclass(frozen=True)
@@ -45,36 +48,70 @@ class Refusal(NamedTuple):
     line: Line | None
     message: str
     guards: list[Guard]
+    is_last_resort: bool = False  # a loop's steps are left to NumPy
 
 
-def trace(function: Callable[..., Any], arguments: Arguments, *, captures_vary: bool = False) -> Trace:
+def trace(
+    function: Callable[..., Any], arguments: Arguments, *, captures_vary: bool = False, rolls: bool = True
+) -> Trace:
     """Small captured arrays become constants, unless they are known to vary."""
-    outside = _outside(arguments, captures_vary)
+    tracing = _Tracing(function, arguments, 0 if captures_vary else _SMALL, rolls)
     try:
-        return _trace(function, arguments, outside, insists=True)
+        return tracing.run(insists=True)
     except TraceError:
-        if not outside.inputs:
+        if not tracing.outside.inputs:
             raise
     # A captured mask, say, gives a shape only as a constant.
-    return _trace(function, arguments, Outside(len(arguments.arrays), math.inf), insists=True)
+    return _Tracing(function, arguments, math.inf, rolls).run(insists=True)
 
 
 def attempt(function: Callable[..., Any], arguments: Arguments, *, captures_vary: bool) -> Trace | Refusal:
-    """As `trace`, for a call that can be live instead. It gives up on long loops."""
-    outside = _outside(arguments, captures_vary)
+    """As `trace`, for a call that can be live instead. It gives up on long loops that it can't roll."""
+    tracing = _Tracing(function, arguments, 0 if captures_vary else _SMALL, rolls=True)
     try:
-        return _trace(function, arguments, outside, insists=False)
+        return tracing.run(insists=False)
     except TraceError as error:
         # Its frames hold the stand-ins, and they the recording, which holds it: the arguments would linger.
-        return refusal(error.with_traceback(None), outside.guards)
+        found = refusal(error.with_traceback(None), tracing.outside.guards)
+    if found.message != recording.TOO_LONG:
+        return found
+    line, message = found.line, f"{recording.TOO_LONG} {_ROLLING}"
+    for failure in list(tracing.choices.failures.values())[-1:]:
+        line, message = failure.line or line, f"{recording.TOO_LONG} What stops that: {failure.reason}."
+    return Refusal(line, message, found.guards, is_last_resort=True)
 
 
 def refusal(error: Exception, guards: list[Guard]) -> Refusal:
     return Refusal(getattr(error, "line", None), str(error).partition("\n  at ")[0], guards)
 
 
-def _outside(arguments: Arguments, captures_vary: bool) -> Outside:
-    return Outside(len(arguments.arrays), 0 if captures_vary else _SMALL)
+class _Tracing:
+    """Traces again and again, until the loops that can be rolled are, and the others unrolled."""
+
+    outside: Outside  # of the last trace
+
+    def __init__(
+        self, function: Callable[..., Any], arguments: Arguments, largest_constant: float, rolls: bool
+    ) -> None:
+        self._function, self._arguments, self._largest_constant = function, arguments, largest_constant
+        self.choices = Choices(rolls)
+
+    def run(self, *, insists: bool) -> Trace:
+        function, arguments, choices = self._function, self._arguments, self.choices
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        start = Line(code.co_filename, code.co_firstlineno) if code else recording.user_line() or Line("", 0)
+        while True:
+            choices.start()
+            current = Recording(arguments.floats, start, package_of(function), _trace.__code__)
+            current.outside = self.outside = Outside(len(arguments.arrays), self._largest_constant)
+            current.choices, current.insists = choices, insists and choices.has_been_too_long
+            try:
+                return _trace(function, arguments, current)
+            except DeviceError:
+                raise
+            except Exception as error:
+                if not choices.learn(error, current.is_too_long, insists):
+                    raise
 
 
 def inline(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
@@ -82,12 +119,8 @@ def inline(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> A
     return HOOKS.call(function, *args, **kwargs)()
 
 
-def _trace(function: Callable[..., Any], arguments: Arguments, outside: Outside, insists: bool) -> Trace:
-    inner = inspect.unwrap(function)
-    code = getattr(inner, "__code__", None)
-    start = Line(code.co_filename, code.co_firstlineno) if code else recording.user_line() or Line("", 0)
-    current = Recording(arguments.floats, start, package_of(function), _trace.__code__)
-    current.outside, current.insists = outside, insists
+def _trace(function: Callable[..., Any], arguments: Arguments, current: Recording) -> Trace:
+    outside = current.outside
     current.graph.names = dict(enumerate(arguments.array_names))
     for label, value in (("the function", function), *arguments.objects):
         outside.mark(value, label)
@@ -103,6 +136,8 @@ def _trace(function: Callable[..., Any], arguments: Arguments, outside: Outside,
         except Exception:
             if not current.refusal:
                 raise
+        if current.choices.open:
+            refuse("An error has left a rolled loop.")
         if current.refusal:  # whatever the function has made of it
             raise current.refusal
         if _identities(given)[0] != before[0]:
@@ -112,8 +147,12 @@ def _trace(function: Callable[..., Any], arguments: Arguments, outside: Outside,
             )
         results = Results(current.graph, inputs, outside, returned, given)
     arrays = [array for array, _ in outside.lifted.values() if isinstance(array, np.ndarray)]
+    graph = current.graph
+    if current.choices.rolled:  # it is full of trials that were undone
+        graph = prune(graph)
+        graph.origins = {}
     return Trace(
-        current.graph,
+        graph,
         current.tape,
         outside.guards,
         outside.snapshots,

@@ -7,18 +7,19 @@ from collections.abc import Iterable, Iterator, MappingView
 from types import FunctionType
 from typing import Any
 
-from fusegl.live.hooks import Hooks, Loop, Thunk
+from fusegl.live.hooks import Loop, Thunk
 from fusegl.live.members import name_of
 from fusegl.live.whole import calls
 from fusegl.live.whole.attributes import side_effect, special_method
 from fusegl.live.whole.outside import CONTAINERS, Outside, is_real_array
+from fusegl.live.whole.rolling.hooks import RollingHooks
 from fusegl.live.whole.values import expose, is_immutable, is_stand_in, open_branch
 from fusegl.trace import floats, patterns, recording, tracer, trees
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.recording import refuse, unsupported
 
 
-class TracingHooks(Hooks):
+class TracingHooks(RollingHooks):
     @property
     def outside(self) -> Outside:
         return recording.active().outside
@@ -27,6 +28,8 @@ class TracingHooks(Hooks):
         current = recording.active()
         if current.refusal:  # the function has caught it, and must go no further
             raise current.refusal
+        if current.choices.has_rolled and (thunk := self.rolled_call(function, args, kwargs)):
+            return thunk
         return calls.Caller(self, current.outside).thunk(function, args, kwargs)
 
     def tested(self, value: Any) -> Any:

@@ -21,7 +21,7 @@ from fusegl.ir.primitives import Input
 from fusegl.ir.spec import Shaped, loses_meaning
 from fusegl.live.members import MISSING
 from fusegl.live.whole.guards import Guard
-from fusegl.trace import recording, tracer, trees
+from fusegl.trace import recording, rows, tracer, trees
 from fusegl.trace.recording import builder, refuse
 from fusegl.trace.tracer import Tracer
 
@@ -84,6 +84,8 @@ class Outside:
 
     def open(self, container: Any) -> Any:
         """Guards which items it holds."""
+        if recording.active().choices.has_rolled and rows.has_rows(container):
+            rows.expand(container)
         if not self.holds(container) or id(container) in self._opened:
             return container
         self._opened.add(id(container))

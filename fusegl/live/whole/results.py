@@ -1,23 +1,25 @@
 """What a traced function has returned and written, as a pattern that each call fills in."""
 
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from fusegl.errors import TraceError
 from fusegl.ir import dtypes
 from fusegl.ir.graph import Graph
 from fusegl.ir.spec import Resident, Shaped
 from fusegl.live.whole.outside import Outside, is_real_array
-from fusegl.trace import floats, recording, tracer, trees
+from fusegl.trace import either, floats, recording, rows, tracer, trees
 from fusegl.trace.arguments import CODE, VALUES, Arguments
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.layout import Layout
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import refuse
+from fusegl.trace.rows import Column, Rows
 from fusegl.trace.storage import Storage
 from fusegl.trace.tracer import Tracer
 
@@ -52,6 +54,13 @@ class Branch:
     """A list, dict or dataclass among the arguments, by its position in `trees.branches`."""
 
     position: int
+
+
+@dataclass(frozen=True, eq=False)
+class Listed:
+    """A list that a rolled loop has appended to."""
+
+    items: list[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +106,7 @@ class _Filler:
     numbers: list[Any]
     arrays: list[Any]
     arguments: Arguments | None
-    views: dict[View, Any]  # so that one which is returned twice is one object
+    views: dict[View | Listed, Any]  # so that one which is returned twice is one object
 
     def __call__(self, leaf: Any) -> Any:
         kind = type(leaf)
@@ -111,9 +120,27 @@ class _Filler:
             assert self.arguments
             given = self.arguments.traced_values(self.arguments.args, self.arguments.kwargs)
             return list(trees.branches(given))[leaf.position]
+        if kind is Listed:
+            if leaf not in self.views:
+                self.views[leaf] = self._listed(leaf.items)
+            return self.views[leaf]
         if kind is View:
             return self.views.setdefault(leaf, self._view(leaf))
         return leaf
+
+    def _listed(self, items: list[Any]) -> list[Any]:
+        found = []
+        for item in items:
+            if type(item) is Rows:
+                found += rows.listed(item, self._values)
+            else:
+                found.append(trees.rebuild(item, self))
+        return found
+
+    def _values(self, column: Column) -> Any:
+        values = self(column.nodes[0])
+        is_pythons = column.types and not issubclass(either.widest(column.types), np.generic)
+        return np.asarray(values).astype(object) if is_pythons else values
 
     def _view(self, view: View) -> Any:
         base, copy = self.arrays[view.base] if type(view.base) is int else self(view.base), self(view.copy)
@@ -138,6 +165,7 @@ class Results:
         self.outputs: list[Output] = []
         self._graph, self._outside = graph, outside
         self._by_array: dict[int, Output] = {}
+        self._held: list[Tracer] = []  # so that their ids stay their own
         self._views: dict[int, View] = {}
         self._bases: dict[Storage, tuple[Any, Tracer]] = {}  # the memory that others can reach, and its owner
         for position, array in enumerate(inputs):
@@ -148,13 +176,35 @@ class Results:
         for position, branch in enumerate(trees.branches(given)):
             if not isinstance(branch, tuple):
                 swaps[id(branch)] = Branch(position)
+        self._columns: list[Column] = []
+        for branch in list(trees.branches(returned)):
+            if rows.has_rows(branch):
+                swaps[id(branch)] = Listed([])
+        lists = [(each, swaps[id(each)]) for each in trees.branches(returned) if rows.has_rows(each)]
         leaves: list[Any] = []
+        for items, _ in lists:
+            trees.rebuild(tuple(items), lambda leaf: leaves.append(self._lifted(leaf)), swaps)
         trees.rebuild(returned, lambda leaf: leaves.append(self._lifted(leaf)), swaps)
         for array, stand_in in outside.lifted.values():
             if type(stand_in) is Tracer:
                 self._bases[stand_in._storage] = Captured(array), stand_in
         self._find_overlaps([leaf for leaf in leaves if _may_be_a_view(leaf)])
         self.pattern = trees.rebuild(returned, self._stand_in, swaps)
+        for items, listed in lists:
+            listed.items[:] = trees.rebuild(tuple(items), self._stand_in, swaps)
+        shared = {*self._bases, *(leaf._storage for leaf in leaves if _may_be_a_view(leaf))}
+        aliases = [memory for column in self._columns for memory in column.aliases]
+        if not shared.isdisjoint(aliases) or len(set(aliases)) < len(aliases):
+            recording.active().doubt = "An array that a rolled loop appends is also another. Append a copy."
+
+    def _column(self, column: Column) -> Column:
+        """With its output in place of its nodes."""
+        self._columns.append(column)
+        values, *flags = column.checked()
+        for flag in flags:
+            recording.require_none(flag, TraceError, either.MESSAGE)
+        self._held.append(stack := Tracer(values))
+        return replace(column, nodes=[self._add(stack)], aliases={})  # type: ignore[list-item]
 
     def _add(self, array: Any, argument: int | None = None) -> Output:
         if id(array) not in self._by_array:
@@ -188,7 +238,9 @@ class Results:
         return self._outside.lift(leaf) if is_real_array(leaf) and dtypes.is_supported(leaf.dtype) else leaf
 
     def _stand_in(self, leaf: Any) -> Any:
-        leaf = self._lifted(leaf)
+        leaf = self._lifted(either.settled(leaf))
+        if type(leaf) is Rows:
+            return Rows(leaf.count, rows.mapped(leaf.items, self._column))
         if type(leaf) is HostNumber:
             return Number(floats.slot(leaf).position)
         if self._outside.holds(leaf):

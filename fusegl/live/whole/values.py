@@ -16,7 +16,8 @@ import numpy as np
 from fusegl.live.hooks import Hooks
 from fusegl.live.members import is_ours, name_of, on_class
 from fusegl.live.whole.outside import CONTAINERS, Outside, is_real_array, items_of
-from fusegl.trace import trees
+from fusegl.trace import rows, trees
+from fusegl.trace.either import Either, settled
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.recording import refuse
 from fusegl.trace.tracer import Lazy, Tracer
@@ -134,13 +135,15 @@ def operand(outside: Outside, value: Any) -> Any:
     """For an operator or a subscript. Arrays become stand-ins, in tuples and lists too."""
     if is_real_array(value):
         return outside.lift(value)
+    if type(value) is Either:
+        return settled(value)
     if type(value) in (tuple, list) and any(map(_may_hold_array, outside.open(value))):
         return type(value)(operand(outside, item) for item in value)
     return expose(outside, value)
 
 
 def _may_hold_array(value: Any) -> bool:
-    return type(value) in (tuple, list) or is_real_array(value)
+    return type(value) in (tuple, list, Either) or is_real_array(value)
 
 
 def argument(hooks: Hooks, outside: Outside, value: Any, calls_back: bool = True) -> Any:
@@ -150,6 +153,8 @@ def argument(hooks: Hooks, outside: Outside, value: Any, calls_back: bool = True
         return value
     if is_real_array(value):
         return outside.lift(value)
+    if type(value) is Either:
+        return settled(value)
     if (
         calls_back
         and callable(value)
@@ -157,14 +162,20 @@ def argument(hooks: Hooks, outside: Outside, value: Any, calls_back: bool = True
         and not hasattr(type(value), "__array__")
     ):
         return _callback(hooks, outside, value)
-    if branches := list(trees.branches(value)):
-        for branch in branches:
-            open_branch(outside, branch)
-        if calls_back or not any(map(trees.is_dataclass, branches)):
-            return trees.rebuild(value, convert)
+    branches = _opened_branches(outside, value)
+    if branches and (calls_back or not any(map(trees.is_dataclass, branches))):
+        return trees.rebuild(value, convert)
     if isinstance(value, Iterator):
         return (convert(item) for item in hooks.iterated(value))
     return expose(outside, value)
+
+
+def _opened_branches(outside: Outside, tree: Any) -> list[Any]:
+    branches = list(trees.branches(tree))
+    has_rows = any(map(rows.has_rows, branches))  # so that opening them shows more
+    for branch in branches:
+        open_branch(outside, branch)
+    return _opened_branches(outside, tree) if has_rows else branches
 
 
 def open_branch(outside: Outside, branch: Any) -> None:

@@ -22,7 +22,7 @@ class Dispatcher:
     def __init__(self, step: KernelStep, program: ComputeProgram, driver: Driver) -> None:
         self._step, self._program, self._driver = step, program, driver
         self._operands = operands = step.operands
-        self._allocates = [(each.buffer, each.nbytes) for each in step.allocates]
+        self._allocates = [(each.buffer, each.nbytes, step.bases.get(each.buffer)) for each in step.allocates]
         self._counters = list(program.iterations.items())
         self._frees = list(step.frees)
         if program.saved_bytes:
@@ -58,8 +58,8 @@ class Dispatcher:
         state.use(self._linked.full if call.full else self._linked.first)
         if step.numbers:
             gl.glUniform2uiv(NUMBERS_LOCATION, len(step.numbers), call.words(step.numbers))
-        for buffer, nbytes in self._allocates:
-            leases[buffer] = call.changeable(step.base) if step.base else memory.allocate(nbytes)
+        for buffer, nbytes, base in self._allocates:
+            leases[buffer] = call.changeable(base) if base else memory.allocate(nbytes)
         if self._program.saved_bytes:
             leases[SAVED] = memory.allocate(self._program.saved_bytes)
         for launch, groups, work, blocks, textures, copies in self._dispatches:

@@ -25,7 +25,9 @@ class Drawer:
         driver, step, program, leases = self._driver, self._step, self._program, call.leases
         for tensor in step.allocates:
             leases[tensor.buffer] = (
-                call.changeable(step.base) if step.base else driver.memory.allocate(tensor.nbytes)
+                call.changeable(step.bases[tensor.buffer])
+                if step.bases
+                else driver.memory.allocate(tensor.nbytes)
             )
         for position, depth in program.iterations.items():
             self._launch[position] = call.iterations[depth]
@@ -64,11 +66,11 @@ class Drawer:
         if self._program.probes:
             self._launch[self._positions["probing"]] = probing
         gl.glUniform1iv(uniforms["launch"], len(self._launch), self._launch)
-        if self._step.base:  # its vertex shader reads a texture
+        if self._step.bases:  # its vertex shader reads a texture
             self._driver.memory.finish()
         if self._program.points:
             self._draw_points(uniforms["batch"])
-        elif self._step.base:
+        elif self._step.bases:
             self._draw_run(uniforms["launch"])
         else:
             self._draw_bands()

@@ -8,7 +8,7 @@ from fusegl.ir.graph import Node
 from fusegl.ir.shape import Shape
 from fusegl.trace import recording, tracer
 from fusegl.trace.functions import masks, scatter
-from fusegl.trace.functions.parts import keys
+from fusegl.trace.functions.parts import keys, spans
 from fusegl.trace.operands import assigned, fitted, hollow
 from fusegl.trace.recording import builder
 from fusegl.trace.registry import implements
@@ -19,6 +19,8 @@ from fusegl.trace.tracer import Tracer, read
 def getitem(a: Tracer, key: Any) -> Any:
     if masks.is_lazy(key):
         return masks.select(a, key)
+    if (span := spans.of(a, key)) is not None:
+        return span
     items = keys.parse(a.shape, key)
     if keys.is_basic(items):
         part = tracer.view(a, keys.sliced(tracer.layout(a), items))
@@ -40,6 +42,9 @@ def setitem(a: Tracer, key: Any, value: Any) -> None:
     if tracer.is_scalar(a):
         raise TypeError(f"'numpy.{a.dtype.type.__name__}' object does not support item assignment")
     if masks.assign(a, key, value):
+        return
+    if (span := spans.of(a, key)) is not None:
+        span.assign(value)
         return
     items = keys.parse(a.shape, key)
     if keys.is_basic(items):

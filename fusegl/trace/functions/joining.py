@@ -6,7 +6,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from fusegl.trace import recording, tracer
-from fusegl.trace.functions.parts.samples import traced
 from fusegl.trace.operands import (
     as_array,
     as_node,
@@ -141,16 +140,3 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = 
     if copy:
         return tuple(each.copy() for each in grids)
     return type(shapes)(grids) if sparse else grids
-
-
-@implements(np.apply_along_axis)
-def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
-    """A Python loop, as in NumPy, so it is unrolled."""
-    axis = normalize_axis_index(axis, arr.ndim)
-    rows = np.moveaxis(arr, axis, -1)
-    if 0 in rows.shape[:-1]:
-        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    results = [traced(func1d(rows[position], *args, **kwargs)) for position in np.ndindex(rows.shape[:-1])]
-    first, outer = results[0], arr.ndim - 1
-    stacked = np.stack([each.astype(first.dtype) for each in results]).reshape(rows.shape[:-1] + first.shape)
-    return np.moveaxis(stacked, range(outer, stacked.ndim), range(axis, axis + first.ndim))

@@ -63,7 +63,7 @@ class Selection(Lazy, NDArrayOperatorsMixin):
 
     def _lines_up(self, other: Any) -> bool:
         """Whether they broadcast however many elements are selected."""
-        if type(other) is Selection:
+        if issubclass(type(other), Selection):
             return other._after == self._after and _is_same(other._mask, self._mask)
         shape = operand(other).shape if isinstance(other, np.ndarray | list | tuple) else ()
         return len(shape) <= self._after or shape[-1 - self._after] == 1
@@ -71,7 +71,7 @@ class Selection(Lazy, NDArrayOperatorsMixin):
     def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if function in _ELEMENTWISE or (isinstance(function, np.ufunc) and not function.signature):
             return self._elementwise(function, args, kwargs)
-        lazy = [leaf for leaf in trees.leaves((args, kwargs)) if type(leaf) is Selection]
+        lazy = [leaf for leaf in trees.leaves((args, kwargs)) if issubclass(type(leaf), Selection)]
         if len(lazy) == 1 and _LOOKUPS.get(function) in [i for i, arg in enumerate(args) if arg is self]:
             return Selection(self._mask, function(*map(all_values, args), **kwargs), self._axis)
         if args and args[0] is self and function in _REDUCTIONS and len(args) <= 2:
@@ -79,8 +79,10 @@ class Selection(Lazy, NDArrayOperatorsMixin):
         if function is np.linalg.norm and len(args) <= 2 and kwargs.get("axis") is not None:
             return self._reduced(lambda x, **options: function(x, *args[1:], **options), **kwargs)
         is_product = function in (np.matmul, np.dot) and len(args) == 2 and args[0] is self and not kwargs
-        if is_product and self._after and np.ndim(operand(args[1])) <= 2:
+        if is_product and len(lazy) == 1 and self._after and np.ndim(operand(args[1])) <= 2:
             return Selection(self._mask, function(self._values, args[1]), self._axis)
+        if function in (np.matmul, np.dot, np.inner) and len(args) == len(lazy) == 2 and not kwargs:
+            return _product(lazy[0], lazy[1], function)
         return refuse_use()
 
     def _elementwise(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -92,7 +94,7 @@ class Selection(Lazy, NDArrayOperatorsMixin):
             refuse_use()
         plain, options = trees.rebuild((list(args), kwargs), all_values)
         is_power = function in (np.power, operator.pow, operator.ipow)
-        if is_power and type(args[1]) is Selection and args[1].dtype.kind == "i":
+        if is_power and issubclass(type(args[1]), Selection) and args[1].dtype.kind == "i":
             plain[1] = args[1]._or(0)  # a negative one that isn't selected must not raise
         results = function(*plain, **options)
         return trees.rebuild(results, lambda each: Selection(self._mask, each, each.ndim - 1 - self._after))
@@ -174,8 +176,16 @@ class Selection(Lazy, NDArrayOperatorsMixin):
 patterns.match_as_array(Selection)
 
 
+def _product(a: Selection, b: Selection, function: Any) -> Any:
+    """Over the axis that both select from."""
+    is_over_it = not a._after and b._axis == 0 and max(a.ndim, b.ndim) <= 2
+    if not is_over_it or not _is_same(a._mask, b._mask) or (function is np.inner and b.ndim > 1):
+        refuse_use()
+    return function(a._or(0), b._or(0))
+
+
 def all_values(value: Any) -> Any:
-    return value._values if type(value) is Selection else value
+    return value._values if issubclass(type(value), Selection) else value
 
 
 def _never_chosen(extreme: Any, dtype: np.dtype) -> Any:

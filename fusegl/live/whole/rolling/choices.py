@@ -1,0 +1,79 @@
+"""Which loops a trace rolls. Each failed trace changes that for the next."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from fusegl.errors import TraceError
+from fusegl.ir.line import Line
+
+LONG = 16  # iterations from which a loop is rolled; shorter ones fuse better if they are unrolled
+_SHORT, _VERY_LONG = 4, 65
+
+
+class Failure(NamedTuple):
+    """Why a loop can't be rolled, while these loops around it are."""
+
+    line: Line | None
+    reason: str
+    within: tuple[Hashable, ...]
+
+
+class Choices:
+    """A site is one loop in the source."""
+
+    def __init__(self, rolls: bool) -> None:
+        self.failures: dict[Hashable, Failure] = {}
+        self._rolls, self._shortest = rolls, LONG
+        self.has_been_too_long = not rolls
+        self.start()
+
+    def start(self) -> None:
+        self.open: list[Hashable] = []  # the sites whose bodies are being traced, the outermost first
+        self.rolled: list[int] = []  # the lengths of the loops so far
+        self._has_unrolled = False
+
+    def rolls(self, site: Hashable, length: int | None) -> bool:
+        """None is a length at which it should be rolled in any case."""
+        if not self._rolls or site in self.failures:
+            return False
+        if length is None or length >= self._shortest:
+            return True
+        self._has_unrolled |= length >= _SHORT
+        return False
+
+    @property
+    def has_rolled(self) -> bool:
+        return bool(self.open or self.rolled)
+
+    def learn(self, error: Exception, is_too_long: bool, insists: bool) -> bool:
+        """Returns whether another trace may do better."""
+        if is_too_long and not self.has_been_too_long:
+            self.has_been_too_long = True
+            if self._has_unrolled and self._shortest == LONG:
+                self._shortest = _SHORT
+                return True
+            if insists:
+                return True
+        if self.open:
+            self._blame(error)
+            return True
+        if is_too_long or not self.rolled:
+            return False
+        # What comes after a loop may have needed a value from it.
+        if min(self.rolled) < _VERY_LONG and self._shortest < _VERY_LONG:
+            self._shortest = _VERY_LONG
+        else:
+            self._rolls = False
+            self.failures[None] = _failure(error, ())
+        return True
+
+    def _blame(self, error: Exception) -> None:
+        """The innermost loop. Those inside it get another chance, as its index may have been their fault."""
+        *outer, site = self.open
+        self.failures = {each: why for each, why in self.failures.items() if site not in why.within}
+        self.failures[site] = _failure(error, tuple(outer))
+
+
+def _failure(error: Exception, within: tuple[Hashable, ...]) -> Failure:
+    reason = str(error).partition("\n")[0].partition(". ")[0].removesuffix(".")
+    return Failure(error.line if isinstance(error, TraceError) else None, reason, within)

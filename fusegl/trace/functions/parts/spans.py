@@ -1,0 +1,115 @@
+"""A slice whose length follows a loop's index, as in `a[i, :i]`. It is its longest self, with a mask."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir.dtypes import BOOL, INT32
+from fusegl.ir.graph import Node
+from fusegl.trace import recording, tracer, weak
+from fusegl.trace.functions.parts import keys
+from fusegl.trace.functions.parts.selection import Selection, all_values, refuse_use
+from fusegl.trace.layout import Layout, Shift
+from fusegl.trace.operands import as_node, assigned, fitted
+from fusegl.trace.recording import apply, builder
+from fusegl.trace.tracer import Tracer, read
+
+
+class Span(Selection):
+    """Unlike other selections it is a view: it sees later writes to its array, and can make them."""
+
+    def __init__(self, mask: Node, longest: Tracer, axis: int, *, stays_inside: bool) -> None:
+        super().__init__(mask, tracer.view(longest, tracer.layout(longest), writable=False), axis)
+        self._longest, self._stays_inside = longest, stays_inside
+
+    def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        outs = kwargs.get("out", ())
+        if not any(type(out) is Span for out in outs):
+            return super().call(function, args, kwargs)
+        if len(outs) > 1 or len(kwargs) > 1:
+            refuse_use()
+        result = function(*args)
+        np.add(np.empty(0, result.dtype), np.empty(0, result.dtype), out=np.empty(0, outs[0].dtype))
+        outs[0].assign(result)
+        return outs[0]
+
+    def __ipow__(self, exponent: Any) -> Any:
+        return self.call(np.power, (self, exponent), {"out": (self,)})
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        is_everything = key is Ellipsis or (type(key) is slice and key == slice(None))
+        return self.assign(value) if is_everything else refuse_use()
+
+    def assign(self, value: Any) -> None:
+        target = self._longest
+        if type(value) is Span and tracer.is_same_view(target, value._longest) and self._lines_up(value):
+            return  # as after `a[:i] += 1`
+        if not self._lines_up(value):
+            refuse_use()
+        tracer.before_assignment(target, all_values(value))
+        new = fitted(assigned(all_values(value), self.dtype), target.shape)
+        if self._stays_inside:
+            tracer.write(target, apply("where", as_node(self._kept), new, read(target)))
+            return
+        positions = apply(
+            "where", as_node(self._kept), tracer.layout(target).positions(), builder().integer(-1)
+        )
+        whole = tracer.view(target, Layout.whole(target._storage.shape))
+        tracer.write(whole, builder().scatter(read(whole), positions, new))
+
+
+def of(a: Tracer, key: Any) -> Span | None:
+    """None unless the key has one such slice, and gives a view."""
+    items = list(keys.as_tuple(key))
+    moving = [i for i, item in enumerate(items) if type(item) is slice and _changes_length(item)]
+    if len(moving) != 1 or any(isinstance(item, np.ndarray | list | tuple | bool) for item in items):
+        return None
+    ends, items[moving[0]] = items[moving[0]], slice(None)
+    placed = keys.spelled_out(a.shape, tuple(items))
+    before = placed[: next(i for i, (item, _) in enumerate(placed) if item is items[moving[0]])]
+    axis = sum(item is None or type(item) is slice for item, _ in before)
+    return _along(a[tuple(items)], axis, ends)
+
+
+def _changes_length(item: slice) -> bool:
+    if (
+        Tracer not in (type(item.start), type(item.stop))
+        or type(item.step) is Tracer
+        or item.step not in (None, 1)
+    ):
+        return False
+    start, stop = (weak.bounds(0 if each is None else each) for each in (item.start, item.stop))
+    return bool(start and stop and start.terms != stop.terms)
+
+
+def _along(array: Tracer, axis: int, ends: slice) -> Span | None:
+    extent = array.shape[axis]
+    start, stop = _inside(ends.start, 0, extent), _inside(ends.stop, extent, extent)
+    first, last = weak.bounds(start), weak.bounds(stop)
+    if not first or not last or min(first.low, last.low) < 0 or max(first.high, last.high) > extent:
+        return None
+    length, layout = last - first, tracer.layout(array)
+    if length.high < 2:
+        return None
+    masks, stride = recording.active().masks, layout.strides[axis]
+    if length not in masks:
+        masks[length] = apply(
+            "less", builder().positions((length.high,)), as_node(stop - start, INT32), dtype=BOOL
+        )
+    layout = replace(layout, shape=(*array.shape[:axis], length.high, *array.shape[axis + 1 :]))
+    if type(start) is int:
+        layout = replace(layout, offset=layout.offset + start * stride)
+    else:
+        layout = replace(
+            layout, shifts=(*layout.shifts, Shift(as_node(start, INT32), first.high + 1, stride))
+        )
+    return Span(
+        masks[length], tracer.view(array, layout), axis, stays_inside=first.high + length.high <= extent
+    )
+
+
+def _inside(end: Any, default: int, extent: int) -> Any:
+    if end is None:
+        return default
+    return slice(end).indices(extent)[1] if type(end) is int else end
