@@ -89,6 +89,15 @@ class Dispatch(NamedTuple):
     copies: tuple[Copy, ...]
 
 
+class LiveAxis(NamedTuple):
+    """How many tiles a call needs along an axis: `length * scale / side`, rounded up."""
+
+    length: int | None  # a position among the call's numbers; None for 1
+    scale: int
+    side: int
+    name: str  # in `launch`, if the shader takes the count
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """What kernels of the same structure share."""
@@ -108,6 +117,10 @@ class ComputeProgram(Program):
     rounds: int
     saved_bytes: int  # that it keeps from one round to the next
     alignment: int  # to which a binding's slide is rounded down
+    # For arrays whose lengths each call gives:
+    lengths: dict[int, int]  # by their positions in `launch`, those among the call's numbers
+    live: tuple[LiveAxis, ...]  # the dispatches are cut short after the product of these
+    tiles_in_a_group: int
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -14,11 +14,14 @@ from fusegl.api.options import Options
 from fusegl.codegen.compilation import Compilation, for_host
 from fusegl.compile import compile_graph, optimize
 from fusegl.errors import DeviceError
+from fusegl.fusion.estimate import device_time, numpy_time
 from fusegl.ir.dtypes import FLOAT64
 from fusegl.ir.graph import Graph
 from fusegl.ir.interpreter import Interpreter
 from fusegl.ir.primitives import Constant
+from fusegl.ir.shape import Shape
 from fusegl.ir.structure import structure
+from fusegl.passes.lengths.outline import Outline, outline
 from fusegl.runtime.device import Device, driver_of
 from fusegl.runtime.objects.pool import Lease
 from fusegl.runtime.run.call import MetZero, Underflow
@@ -45,7 +48,7 @@ class Compiled:
         logging.getLogger("fusegl").debug("compiling %s", name)
         self._driver = driver_of(device)
         limits, precision, fuse = self._driver.limits, options.precision, options.fuse
-        self._name, self.traced, self._graph = name, traced, optimize(traced, fuse)
+        self.name, self.options, self.traced, self._graph = name, options, traced, optimize(traced, fuse)
         self.doubles = precision != 32 and limits.float64 and (precision == 64 or not limits.emulates_float64)
         self._compile = partial(
             compile_graph, name, traced, self._graph, limits, doubles=self.doubles, fused=fuse
@@ -59,6 +62,18 @@ class Compiled:
         else:
             self.compilation = self._compile()
         self.seconds = time.perf_counter() - start
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline(self.traced)
+
+    def needs_new_shaders(self) -> bool:
+        programs = (kernel._program for kernel in self.compilation.kernels)
+        return any(each and each.shader.key not in self._driver.programs.by_key for each in programs)
+
+    def is_slower_than_numpy(self) -> bool:
+        groups = [kernel._group for kernel in self.compilation.kernels]
+        return device_time(groups, self._driver.limits) > numpy_time(self.traced)
 
     @cached_property
     def _executable(self) -> Executable:
@@ -80,24 +95,30 @@ class Compiled:
         if self.lack:
             return self._interpreter.run(arrays, numbers)
         try:
-            return self._on_device(arrays, numbers, resident)
+            return self.on_device(arrays, numbers, resident)
         except Underflow:
-            logging.getLogger("fusegl").info("%s met an underflow, and is done again on the host", self._name)
+            logging.getLogger("fusegl").info("%s met an underflow, and is done again on the host", self.name)
         results = self._interpreter.run(arrays, numbers)
         return [to_device(result, self.device) for result in results] if resident else results
 
-    def _on_device(self, arrays: list[Any], numbers: list[Any], resident: bool) -> list[Any]:
+    def on_device(
+        self, arrays: list[Any], numbers: list[Any], resident: bool, shapes: Sequence[Shape] = ()
+    ) -> list[Any]:
+        """For `shapes`, see `Executable.run`."""
         try:
-            results = self._executable.run(leases(arrays), numbers, resident=resident)
+            results = self._executable.run(leases(arrays), numbers, resident=resident, shapes=shapes)
         except MetZero:
             # These give the same bits, so they stay: data with a zero tends to come again.
             self._executable = self._loaded(self._compile(tracks=True))
-            results = self._executable.run(leases(arrays), numbers, resident=resident)
+            results = self._executable.run(leases(arrays), numbers, resident=resident, shapes=shapes)
         if not resident:
             return results
+        outputs = self._graph.outputs
         return [
-            Array(self.device, result, node.shape, node.dtype) if type(result) is Lease else result
-            for result, node in zip(results, self._graph.outputs, strict=True)
+            Array(self.device, result, shape, node.dtype) if type(result) is Lease else result
+            for result, node, shape in zip(
+                results, outputs, shapes or [each.shape for each in outputs], strict=True
+            )
         ]
 
 

@@ -69,10 +69,11 @@ class Jitted(Picklable, Inlined):
         result = despite_closing(self._replay, args, kwargs)
         if type(result) is not Refusal:
             return result
-        is_large = has_large_array((*args, *kwargs.values()), LARGE)
-        if self._options.host_calls and not is_large and not self._hooking.allows():
+        hooking = result.hooking or self._hooking
+        is_promising = not result.hooking and has_large_array((*args, *kwargs.values()), LARGE)
+        if result.is_plain or (self._options.host_calls and not is_promising and not hooking.allows()):
             return self.__wrapped__(*args, **kwargs)
-        with Session(self._stretches(), self._package, self._hooking):
+        with Session(self._stretches(), self._package, hooking):
             return HOOKS.call(self.__wrapped__, *args, **kwargs)()
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Plan:
@@ -83,7 +84,7 @@ class Jitted(Picklable, Inlined):
         arguments = Arguments(self._parameters, args, kwargs)
         variant, _ = self._whole.required(arguments, self._device_for(arguments))
         self._check_precision(variant, arguments)
-        return variant.plan
+        return variant.plan(arguments)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """Calls the function once, on copies of its array arguments, and says what ran where and why."""
@@ -102,10 +103,13 @@ class Jitted(Picklable, Inlined):
             return result, Explanation(self._name, list(plans), [])
         stretches = self._stretches()
         stretches.plans, stretches.breaks = plans, {}
-        with Session(stretches, self._package, self._hooking):
-            result = HOOKS.call(self.__wrapped__, *args, **kwargs)()
+        if refusal.is_plain:
+            result = self.__wrapped__(*args, **kwargs)
+        else:
+            with Session(stretches, self._package, self._hooking):
+                result = HOOKS.call(self.__wrapped__, *args, **kwargs)()
         breaks = list(stretches.breaks.values())
-        if all(each.line != refusal.line for each in breaks):
+        if refusal.hooking or all(each.line != refusal.line for each in breaks):
             reason, _, remedy = refusal.message.partition(". ")
             breaks.insert(0, Break(refusal.line, reason.removesuffix(".") + ".", remedy))
         return result, Explanation(self._name, list(plans), breaks)
@@ -148,7 +152,7 @@ class Jitted(Picklable, Inlined):
             arguments.arrays, numbers, resident=self._is_resident(arguments), arguments=arguments
         )
         if plans is not None:
-            plans[variant.plan] = None
+            plans[variant.plan(arguments)] = None
         return result
 
     def _check_precision(self, variant: Variant, arguments: Arguments) -> None:

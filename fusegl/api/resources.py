@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fusegl.api import recent
 from fusegl.api.cache import caches
-from fusegl.api.compiled import Compiled, by_structure
+from fusegl.api.compiled import by_structure
 from fusegl.api.variant import Variant
 from fusegl.runtime.driver import all_drivers
 
@@ -30,7 +30,7 @@ def cache_info() -> CacheInfo:
     )
 
 
-def _cached_plans() -> list[Compiled]:
+def _cached_plans() -> list[object]:
     return [each.compiled for cache in caches.members() for each in cache.variants() if type(each) is Variant]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.api.cache import Cache
-from fusegl.api.compiled import compiled_for
+from fusegl.api.general import prepared
 from fusegl.api.options import Options
 from fusegl.api.plan import Plan
 from fusegl.api.variant import Variant
@@ -92,7 +92,7 @@ class Stretches:
         except (IndexError, ValueError, ArithmeticError, FuseGLError):
             return None  # a check has failed, and changed nothing
         if self.plans is not None:
-            self.plans[variant.plan] = None
+            self.plans[variant.plan(Arguments(_PARAMETERS, (arrays, floats), {}))] = None
         return results
 
     def _compile(
@@ -102,7 +102,14 @@ class Stretches:
         try:
             with np.errstate(all="ignore"):
                 traced = trace(stretch.traced, arguments)
-            compiled = compiled_for(traced.graph, self._name, device, self._options, keeps=False)
+            compiled = prepared(
+                traced.graph,
+                self._name,
+                device,
+                self._options,
+                (each.compiled for each in _plans.variants()),
+                keeps=False,
+            )
         except (TraceError, LimitError) as error:
             logging.getLogger("fusegl").info("NumPy runs a stretch of %s: %s", self._name, error)
             return None

@@ -7,6 +7,7 @@ import numpy as np
 
 from fusegl.api.array import Array, overlap
 from fusegl.api.compiled import Compiled
+from fusegl.api.general import Member
 from fusegl.api.plan import Plan
 from fusegl.errors import DeviceError
 from fusegl.live.queued.memory import may_overlap_itself
@@ -22,21 +23,25 @@ class Variant:
     last_used: int
     owner: object
 
-    def __init__(self, trace: Trace, compiled: Compiled, arguments: Arguments, seconds: float) -> None:
+    def __init__(
+        self, trace: Trace, compiled: Compiled | Member, arguments: Arguments, seconds: float
+    ) -> None:
         """Tracing took `seconds`."""
         self.trace, self.compiled = replace(trace, graph=compiled.traced), compiled
         self.device, self.guards = compiled.device, trace.guards
-        self.plan = Plan(
-            compiled.compilation,
-            self.trace,
-            arguments,
-            self.device,
-            compiled.doubles,
-            seconds + compiled.seconds,
-        )
-        dump(self.plan._name, self.plan.save)
+        self._seconds = seconds
+        self._plan: Plan | None = None
+        dump(compiled.name, lambda path: self.plan(arguments).save(path))
         self.written = [output.argument for output in trace.outputs if output.argument is not None]
         self._captured_arrays = [each for each in trace.captured_inputs if type(each) is Array]
+
+    def plan(self, arguments: Arguments) -> Plan:
+        """For a call of this kind. It has that call's own shapes and numbers, even if shared shaders run."""
+        if self._plan is None:
+            own = self.compiled.special if isinstance(self.compiled, Member) else self.compiled
+            trace, seconds = replace(self.trace, graph=own.traced), self._seconds + own.seconds
+            self._plan = Plan(own.compilation, trace, arguments, self.device, own.doubles, seconds)
+        return self._plan
 
     def numbers(self, floats: list[float]) -> list[Any] | None:
         """The values of its tape, or None if the trace doesn't hold for these floats."""
@@ -87,7 +92,7 @@ class Variant:
         if array.device is not self.device:
             driver_of(self.device).require_open()  # or the other may be its successor
             raise DeviceError(
-                f"{self.plan._name} runs on {self.device}, and has captured an Array on {array.device}. "
+                f"{self.compiled.name} runs on {self.device}, and has captured an Array on {array.device}. "
                 "Move the Array with to_device, or give jit its device."
             )
 

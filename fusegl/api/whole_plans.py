@@ -5,15 +5,22 @@ import multiprocessing
 import time
 import warnings
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from fusegl.api.array import Array
 from fusegl.api.cache import Cache
-from fusegl.api.compiled import compiled_for
+from fusegl.api.compiled import Compiled
+from fusegl.api.general import Member, prepared
 from fusegl.api.options import Options
 from fusegl.api.retraces import Retraces
 from fusegl.api.variant import Variant
 from fusegl.errors import DeviceError, LimitError, PrecisionWarning
+from fusegl.fusion.loops import repeats
+from fusegl.ir.dtypes import FLOAT64
+from fusegl.ir.graph import Graph
+from fusegl.ir.primitives import Loop, LoopIndex, depth
 from fusegl.live.backoff import Backoff
 from fusegl.live.whole import call as whole
 from fusegl.live.whole.call import Refusal, Trace
@@ -27,6 +34,12 @@ Found = tuple[Variant, list[Any]]  # with the values of its tape
 _PATIENCE = 8  # traces that no call has used again, after which most new kinds of call are live
 _NODES_A_TRY = 100  # a larger graph counts as several
 _RETRACED = Refusal(None, "Each call has needed a new trace. Pass what changes as an array or a float.", [])
+_TINY_STEPS = (
+    "NumPy runs this loop, as each of its steps is too little work to repay a shader. "
+    "Work on larger arrays in each step, or pass host_calls=False."
+)
+_NO_FLOAT64 = "A rolled loop would need float64, which the device lacks. Use float32, or pass precision=32."
+_MOST_UNROLLED = 1000
 _log = logging.getLogger("fusegl")
 
 
@@ -55,13 +68,20 @@ class WholePlans:
         self._last_key: Hashable = None  # of the last call that found nothing
         self._captures_vary = False  # a captured array has been edited
         self._has_warned = False
+        self._said: set[Hashable] = set()  # the refusals that are in the log
 
     def required(self, arguments: Arguments, device: Device) -> Found:
         if found := self.variants.find((device, arguments.key), arguments.floats):
             return found
         start = self._before_tracing(arguments, device)
         traced = whole.trace(self._function, arguments, captures_vary=self._captures_vary)
-        return self._added(traced, arguments, device, start)
+        if _rolled_loops(traced.graph):
+            with suppress(LimitError):
+                compiled = self._compiled(traced, arguments, device)
+                if not compiled.lack or not _may_do_without_float64(traced.graph):
+                    return self._added(traced, compiled, arguments, start)
+            traced = whole.trace(self._function, arguments, captures_vary=self._captures_vary, rolls=False)
+        return self._added(traced, self._compiled(traced, arguments, device), arguments, start)
 
     def attempted(self, arguments: Arguments, device: Device) -> Found | Refusal:
         """For a call that can be live instead."""
@@ -90,12 +110,35 @@ class WholePlans:
         if isinstance(traced, Trace):
             self._tracing.charge(len(traced.graph.nodes) / _NODES_A_TRY)
             try:
-                return self._added(traced, arguments, device, start)
+                compiled = self._compiled(traced, arguments, device)
+                traced = self._last_resort(traced, compiled, arguments) or traced
             except LimitError as error:
                 traced = whole.refusal(error, traced.guards)
-        _log.info("%s runs live: %s\n  at %s", self._name, traced.message, traced.line)
+        if isinstance(traced, Trace):
+            return self._added(traced, compiled, arguments, start)
+        if (traced.line, traced.message) not in self._said:
+            self._said.add((traced.line, traced.message))
+            way = "as plain NumPy" if traced.is_plain else "live"
+            _log.info("%s runs %s: %s\n  at %s", self._name, way, traced.message, traced.line)
         self._refusals.add((device, arguments.key), _Refused(traced, device), arguments.instance)
         return traced
+
+    def _last_resort(
+        self, traced: Trace, compiled: Compiled | Member, arguments: Arguments
+    ) -> Refusal | None:
+        """For a rolled loop that NumPy would run faster."""
+        loops = _rolled_loops(traced.graph)
+        if not loops or Array in map(type, arguments.arrays + traced.captured_inputs):
+            return None
+        line = max(loops, key=depth).line
+        if compiled.lack:
+            if not _may_do_without_float64(traced.graph):
+                self.warn_of_lack(compiled.lack)
+            return Refusal(line, _NO_FLOAT64, traced.guards, hooking=Backoff(1))
+        own = compiled.special if isinstance(compiled, Member) else compiled
+        if self._options.host_calls and own.is_slower_than_numpy():
+            return Refusal(line, _TINY_STEPS, traced.guards, is_plain=True)
+        return None
 
     def _before_tracing(self, arguments: Arguments, device: Device) -> float:
         """Returns the time."""
@@ -104,21 +147,37 @@ class WholePlans:
             self._captures_vary = True
         return time.perf_counter()
 
-    def _added(self, traced: Trace, arguments: Arguments, device: Device, start: float) -> Found:
-        key, seconds = (device, arguments.key), time.perf_counter() - start
+    def _compiled(self, traced: Trace, arguments: Arguments, device: Device) -> Compiled | Member:
         # In a worker, `self` and static arguments are copies too, even if the function was imported.
         is_fleeting = self._is_copy or bool(arguments.objects and multiprocessing.parent_process())
-        compiled = compiled_for(traced.graph, self._name, device, self._options, keeps=is_fleeting)
+        earlier = (each.compiled for each in self.variants.variants())
+        return prepared(traced.graph, self._name, device, self._options, earlier, keeps=is_fleeting)
+
+    def _added(self, traced: Trace, compiled: Compiled | Member, arguments: Arguments, start: float) -> Found:
+        compiling = compiled.seconds if isinstance(compiled, Compiled) else 0
+        key, seconds = (compiled.device, arguments.key), max(0, time.perf_counter() - start - compiling)
         variant = Variant(traced, compiled, arguments, seconds)
         known, is_first = (
             self.variants.known(key),
             all(each.device.closed for each in self.variants.variants()),
         )
         self.variants.add(key, variant, arguments.instance)
-        self._retraces.note(known, arguments, is_first=is_first, warns=self._options.fullgraph)
+        self._retraces.note(
+            known, arguments, is_first=is_first, warns=self._options.fullgraph and bool(compiling)
+        )
         return variant, traced.tape.values
 
     def warn_of_lack(self, lack: str) -> None:
         if not self._has_warned:
             self._has_warned = True
             as_user(warnings.warn, f"NumPy does the work on the host: {lack}", PrecisionWarning)
+
+
+def _rolled_loops(graph: Graph) -> list[Loop]:
+    return [node.op.loop for node in graph.nodes if isinstance(node.op, LoopIndex) and node.op.loop.is_rolled]
+
+
+def _may_do_without_float64(graph: Graph) -> bool:
+    """Python's floats are float64 in a rolled loop. In an unrolled one, the host computes them."""
+    is_short = all(repeats(loop, 0) <= _MOST_UNROLLED for loop in _rolled_loops(graph))
+    return is_short and not any(node.dtype == FLOAT64 and node.size > 1 for node in graph.nodes)

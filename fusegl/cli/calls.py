@@ -85,7 +85,7 @@ class Call:
         except TraceError:
             return None
         found = function._whole.attempted(arguments, function._device_for(arguments))
-        return None if isinstance(found, Refusal) or found[0].trace.doubt else found[0].plan
+        return None if isinstance(found, Refusal) or found[0].trace.doubt else found[0].plan(arguments)
 
     def written_by(self, function: Jitted, plan: Plan) -> dict[str, Any]:
         """The arguments that a whole plan writes to."""

@@ -19,6 +19,7 @@ from fusegl.codegen.tiles import PIXEL, TILE
 from fusegl.fusion.group import Group
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index
+from fusegl.ir.shape import has_padding
 from fusegl.limits import TEXEL, Limits
 
 
@@ -42,7 +43,10 @@ class Reader:
         self._same_grid = same_grid  # it lies in its texture as the kernel's results do
         self.name, self.dtype, self._texture = name, node.dtype, limits.texture_reads
         self.offsets = {index * node.dtype.itemsize for index in indices}  # in bytes
-        self._may_stray = any(offset.low < 0 or offset.high + TEXEL > node.nbytes for offset in self.offsets)
+        # An argument's buffer ends where its padding would start.
+        self._may_stray = has_padding(node.shape) or any(
+            offset.low < 0 or offset.high + TEXEL > node.nbytes for offset in self.offsets
+        )
         self._origins: dict[Index, Index] = {}  # for each load, the byte at which its run starts
         self._lone: set[Index] = set()  # the runs of one element, which never goes on into another word
         self._fetches: dict[tuple[Index, Body], Expression] = {}

@@ -88,7 +88,7 @@ class Lowered:
         self.names, self._named = names.buffers(group, named), named
         self.ops = group.ops
         self.body = Body(limits, {})
-        self.tiles = Tiles(group.shape, schedule, self.body)
+        self.tiles = Tiles(group.live_shape, schedule, self.body)
         self.readers: dict[Node, Reader] = {}
         self.saved = Saved(self.body, scalars) if schedule.pauses else None
         self.numbers = [node for node in group.nodes if isinstance(node.op, Uniform)]

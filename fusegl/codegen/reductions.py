@@ -24,8 +24,8 @@ from fusegl.codegen.ssa.statements import (
     If,
     Scope,
 )
-from fusegl.codegen.tiles import MEMBER, span
-from fusegl.fusion.cost import is_rolled
+from fusegl.codegen.tiles import MEMBER, bounded_span, span
+from fusegl.fusion.cost import UNROLL, is_rolled
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, broadcast
 from fusegl.ir.primitives import Reduce
@@ -55,7 +55,10 @@ class Reduction:
         members = 1 if self._op.is_ordered else members
         self._node, self._points, self._parent, self._members = node, points, parent, members
         extent = node.args[0].shape[-1]
-        self._span = span(body, parent, extent, unroll if is_rolled(node) else extent, members)
+        if self._op.length is None:
+            self._span = span(body, parent, extent, unroll if is_rolled(node) else extent, members)
+        else:  # what is left over takes as much code as an iteration
+            self._span = bounded_span(body, parent, extent, self._op.length, min(unroll, UNROLL), members)
         # A matmul has no time for that, and BLAS doesn't do it either.
         is_long = extent // (unroll * members) > _PLAIN_TRIPS and len(points) <= 16
         self._compensates = is_long and self._op.function.name == "add" and node.dtype.kind == "f"

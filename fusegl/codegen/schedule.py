@@ -23,7 +23,7 @@ from fusegl.ir.primitives import (
     View,
     depth,
 )
-from fusegl.ir.shape import Shape
+from fusegl.ir.shape import Shape, has_padding
 from fusegl.limits import TEXEL, Limits
 
 _MAX_FLAT_TILE = 32
@@ -317,7 +317,12 @@ def _staged(stats: KernelStats, limits: Limits) -> Schedule | None:
     (node,) = stats.rolled
     product = node.args[0]
     is_sum_of_products = node.op_as(Reduce).function.name == "add" and product_of(node) is product
-    if not is_sum_of_products or node.dtype != FLOAT32 or group.nodes[node] != [group.own]:
+    if (
+        has_padding(product.shape[-1:])
+        or not is_sum_of_products
+        or node.dtype != FLOAT32
+        or group.nodes[node] != [group.own]
+    ):
         return None
     if product in group.reads or limits.group_size < STAGE_SIDE**2 or not stats.fits(STAGE_TILE**2):
         return None

@@ -11,6 +11,7 @@ from fusegl.ir.dtypes import FLOAT64
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index, flatten
 from fusegl.ir.primitives import DynamicIota, Iota, Reduce, Stack, Update, UserKernel, depth
+from fusegl.ir.shape import has_padding, is_packed
 from fusegl.limits import Limits, Workaround
 
 SMALL_AXIS = 8  # an invocation takes all of a last axis this short
@@ -55,6 +56,8 @@ class KernelStats:
         self.products = (
             max(node.args[0].size * unrolled(node.args[0]) for node in self.rolled) if self.is_matmul else 0
         )
+        if any(has_padding(node.args[0].shape) for node in self.rolled):  # there may be very few
+            self.products = 0
 
     def price(self) -> int:
         """Of one element, with its share of the reductions, in one iteration of a user's outermost loop."""
@@ -111,7 +114,7 @@ class KernelStats:
 
     def suits_flat(self) -> bool:
         stacks = any(isinstance(node.op, Stack) for node in self.group.writes)  # whose rows have no slack
-        if self.group.target or stacks or self.rolled or self.wants_rows():
+        if self.group.target or stacks or self.rolled or self.wants_rows() or not is_packed(self.group.shape):
             return False
         return self.is_linear or self.group.row < 16 or not self.has_whole_words()
 

@@ -4,6 +4,7 @@ import math
 from itertools import product
 from typing import NamedTuple
 
+from fusegl.artifact import LiveAxis
 from fusegl.codegen.schedule import STAGE_SIDE, Schedule
 from fusegl.codegen.ssa.body import Body
 from fusegl.codegen.ssa.expressions import (
@@ -17,7 +18,7 @@ from fusegl.codegen.ssa.statements import (
 )
 from fusegl.ir.access import last_axis
 from fusegl.ir.index import Coords, Index, unflatten
-from fusegl.ir.shape import Shape
+from fusegl.ir.shape import Bounded, Shape
 
 TILE = "tile"  # the number of the invocation, or of its work group if that works together
 PIXEL = "pixel"  # the same in two dimensions, in a fragment shader
@@ -35,6 +36,24 @@ class Span(NamedTuple):
     loop: Scope | None
     unrolled: list[Index]
     rest: list[tuple[Index, Expression | None]]  # each with its guard
+
+
+def length_name(number: int) -> str:
+    """Of the uniform that holds the true length of a `Bounded` axis."""
+    return f"length{number}"
+
+
+def bounded_span(body: Body, parent: Scope, bound: int, number: int, unroll: int, members: int) -> Span:
+    """As `span`, up to the true length of the axis."""
+    length, stride, own = body.uniform(length_name(number)), unroll * members, Index.variable(MEMBER, members)
+    trips = -(-bound // stride)
+    whole = body.declare("int", body.name("whole"), infix(length, "/", stride), body.root)
+    loop, counter = body.open(parent, trips)
+    loop.condition = infix(Variable(counter), "<", whole)
+    first = (Index.variable(counter, trips + 1) * members + own) * unroll
+    rest = [Index.variable(whole.name, trips + 1) * stride + own + i * members for i in range(unroll)]
+    guarded = [(each, infix(each, "<", length)) for each in rest[: stride - 1]]
+    return Span(loop, [first + i for i in range(unroll)], guarded)  # type: ignore[arg-type]
 
 
 def span(body: Body, parent: Scope, extent: int, unroll: int, members: int = 1) -> Span:
@@ -58,7 +77,11 @@ class Tiles:
     def __init__(self, shape: Shape, schedule: Schedule, body: Body) -> None:
         self.definitions: dict[str, Index] = {}  # of the variables for a tile's corner, from `tile`
         self.row: Scope | None = None
+        self.live: list[LiveAxis] = []  # empty if the kernel has no padding to skip
         if schedule.flat:
+            for extent in shape:
+                if isinstance(extent, Bounded):
+                    self.live = [LiveAxis(extent.number, math.prod(shape) // extent, schedule.flat, "")]
             self.count = -(-math.prod(shape) // schedule.flat)
             first = Index.variable(TILE, 1 << 31 if schedule.any_length else self.count) * schedule.flat
             guards = [None, *(infix(first + i, "<", body.uniform("count")) for i in range(1, schedule.flat))]
@@ -73,6 +96,8 @@ class Tiles:
         counts = tuple(-(-extent // side) for extent, side in zip(shape, sides, strict=True))
         self.count = math.prod(counts)
         blocks = unflatten(Index.variable(TILE, self.count), counts)
+        if any(isinstance(n, Bounded) and count > 1 for n, count in zip(shape, counts, strict=True)):
+            blocks = self._live_blocks(shape, sides, body)
         self.corner = [
             self._corner(axis, block, side, extent, math.gcd(side, schedule.grain))
             for axis, (block, side, extent) in enumerate(zip(blocks, sides, shape, strict=True))
@@ -88,9 +113,12 @@ class Tiles:
             )
         ranges = [_along(*each) for each in zip(starts, schedule.tile, shape, strict=True)]
         if schedule.rows:
-            along = span(
-                body, body.root, shape[last], schedule.tile[last], schedule.group_size if schedule.team else 1
-            )
+            members = schedule.group_size if schedule.team else 1
+            along = span(body, body.root, shape[last], schedule.tile[last], members)
+            if along.loop and along.loop.counter and isinstance(extent := shape[last], Bounded):
+                reached = Index.opaque(along.loop.counter.name) * schedule.tile[last] * members
+                more = infix(reached, "<", body.uniform(length_name(extent.number)))
+                along.loop.condition = infix(along.loop.condition, "&&", more)
             self.row, ranges[last] = (
                 along.loop,
                 [*((each, None) for each in along.unrolled), *along.rest],
@@ -100,6 +128,25 @@ class Tiles:
             Lane(tuple(coord for coord, _ in each), leader or all_of(*(guard for _, guard in each)))
             for each in product(*ranges)
         ]
+
+    def _live_blocks(self, shape: Shape, sides: list[int], body: Body) -> Coords:
+        """Only the tiles that hold some true elements are numbered, so each call says how many those are."""
+        blocks, rest = [], Variable(TILE)
+        for axis in reversed(range(len(shape))):
+            extent, side = shape[axis], sides[axis]
+            most = -(-extent // side)
+            count: Expression = most
+            if isinstance(extent, Bounded) and most > 1:
+                count = body.uniform(name := f"tiles{axis}")
+                self.live.append(LiveAxis(extent.number, 1, side, name))
+            else:
+                self.live.append(LiveAxis(None, most, 1, ""))
+            if most > 1:
+                outer = body.declare("int", body.name("outer"), infix(rest, "/", count))
+                body.declare("int", f"block{axis}", infix(rest, "-", infix(outer, "*", count)))
+                rest = outer
+            blocks.append(Index.variable(f"block{axis}", most))
+        return tuple(reversed(blocks))
 
     def _corner(self, axis: int, block: Index, side: int, extent: int, grain: int) -> Index:
         """The last tile moves back to end with the axis, and computes some elements twice.

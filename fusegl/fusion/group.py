@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from fusegl.fusion.cost import UNROLL, is_rolled
 from fusegl.fusion.serial import Serial
-from fusegl.ir.access import last_axis, operands
+from fusegl.ir.access import computed_shape, last_axis, operands
 from fusegl.ir.access import variables as variables_of
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, axes
 from fusegl.ir.primitives import Carry, Check, Combine, Loop, Materialize, Reduce, Scatter, Stack, depth
-from fusegl.ir.shape import Shape
+from fusegl.ir.shape import Bounded, Shape, has_padding
 
 RESULT = "it is a result"
 
@@ -95,6 +95,17 @@ class Group:
         if isinstance(node.op, Stack) and not self.runs(node.op.loop):
             return [(node.args[0], coords), (node.args[1], ())]
         return operands(node, coords)
+
+    @property
+    def live_shape(self) -> Shape:
+        """Its shape, with an extent `Bounded` only if it is for all that the kernel writes."""
+        shapes = [computed_shape(node.args[-1] if node is self.target else node) for node in self.writes]
+        if self.serial or not has_padding(self.shape):
+            return self.shape
+        return tuple(
+            each[0] if all(type(n) is Bounded for n in each) else int(each[0])
+            for each in zip(*shapes, strict=True)
+        )
 
     @cached_property
     def own(self) -> Coords:

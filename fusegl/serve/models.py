@@ -22,6 +22,7 @@ from fusegl.serve.originals import Changed
 from fusegl.serve.refusals import Refusal, logged
 from fusegl.serve.signatures import Call, FunctionSignature, OnnxSignature
 from fusegl.serve.tensors import Tensors
+from fusegl.trace.arguments import Arguments
 
 # Names the outputs, given the call, what it returned, and its whole plan if it had one.
 Namer = Callable[[Call, Any, Plan | None], Tensors]
@@ -138,12 +139,12 @@ class _Admitted(Jitted):
         super().__init__(function.__wrapped__, function._spec, function._parameters.static, function._options)
         self._admit = admit
 
-    def _run(self, found: Found, *args: Any, **kwargs: Any) -> Any:
-        self._admit(found[0].plan)
+    def _run(self, found: Found, arguments: Arguments, plans: dict[Plan, None] | None) -> Any:
+        self._admit(found[0].plan(arguments))
         self.has_run_a_plan = True
         try:
             with ceiling.growing_by(None):
-                return super()._run(found, *args, **kwargs)
+                return super()._run(found, arguments, plans)
         except (LimitError, MemoryError) as error:
             raise Refusal(cause_of(error), 503) from None
 

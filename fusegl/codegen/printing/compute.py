@@ -20,8 +20,10 @@ from fusegl.codegen.printing.printer import Printer
 from fusegl.codegen.printing.shader import assemble, title, version
 from fusegl.codegen.results import FAILURE
 from fusegl.codegen.schedule import Schedule
-from fusegl.codegen.tiles import MEMBER, TILE
+from fusegl.codegen.tiles import MEMBER, TILE, length_name
 from fusegl.fusion.group import Group
+from fusegl.ir.primitives import Reduce
+from fusegl.ir.shape import Bounded
 from fusegl.limits import Limits
 
 
@@ -37,7 +39,18 @@ def program(group: Group, lowered: Lowered, schedule: Schedule, limits: Limits) 
         rounds=schedule.rounds,
         saved_bytes=saved_bytes(lowered, schedule),
         alignment=schedule.alignment,
+        lengths=_lengths(group, printed.launch),
+        live=tuple(lowered.tiles.live),
+        tiles_in_a_group=1 if schedule.team or schedule.staged else schedule.group_size,
     )
+
+
+def _lengths(group: Group, launch: tuple[str, ...]) -> dict[int, int]:
+    numbers = [extent.number for extent in group.shape if isinstance(extent, Bounded)]
+    numbers += (
+        node.op.length for node in group.nodes if isinstance(node.op, Reduce) and node.op.length is not None
+    )
+    return {launch.index(name): number for number in numbers if (name := length_name(number)) in launch}
 
 
 class _Block(NamedTuple):

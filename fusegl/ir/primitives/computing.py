@@ -107,6 +107,7 @@ class Reduce(Primitive):
 
     function: Op
     identity: Any  # a NumPy scalar
+    length: int | None = None  # for a `Bounded` axis, the position of its length among the call's numbers
     kind = "reduce"
     is_loop_local = False
 
@@ -118,6 +119,10 @@ class Reduce(Primitive):
     def cost(self) -> int:
         """Of one step."""
         return self.function.cost
+
+    @property
+    def is_foldable(self) -> bool:  # type: ignore[override]
+        return self.length is None
 
     @property
     def is_ordered(self) -> bool:

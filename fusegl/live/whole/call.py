@@ -12,6 +12,7 @@ from fusegl.errors import DeviceError, TraceError
 from fusegl.ir.graph import Graph
 from fusegl.ir.line import Line
 from fusegl.ir.primitives import Input
+from fusegl.live.backoff import Backoff
 from fusegl.live.whole.guards import Guard
 from fusegl.live.whole.hooks import HOOKS
 from fusegl.live.whole.outside import Outside
@@ -48,7 +49,8 @@ class Refusal(NamedTuple):
     line: Line | None
     message: str
     guards: list[Guard]
-    is_last_resort: bool = False  # a loop's steps are left to NumPy
+    is_plain: bool = False  # NumPy is to do all the work, with no hooks
+    hooking: Backoff | None = None  # for a long loop: hooks slow it, so they have to lead to shaders at once
 
 
 def trace(
@@ -78,7 +80,7 @@ def attempt(function: Callable[..., Any], arguments: Arguments, *, captures_vary
     line, message = found.line, f"{recording.TOO_LONG} {_ROLLING}"
     for failure in list(tracing.choices.failures.values())[-1:]:
         line, message = failure.line or line, f"{recording.TOO_LONG} What stops that: {failure.reason}."
-    return Refusal(line, message, found.guards, is_last_resort=True)
+    return Refusal(line, message, found.guards, hooking=Backoff(1))
 
 
 def refusal(error: Exception, guards: list[Guard]) -> Refusal:

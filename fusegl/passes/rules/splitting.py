@@ -17,7 +17,7 @@ _CHUNK = 2048
 def split_reduction(b: Builder, proposal: Proposal) -> Node | None:
     """As the reduction of its chunks' results, and of what is left over."""
     op, rows = proposal.op, proposal.shape
-    if not isinstance(op, Reduce) or op.is_ordered:
+    if not isinstance(op, Reduce) or op.is_ordered or op.length is not None:
         return None
     (source,) = proposal.args
     extent = source.shape[-1]

@@ -86,7 +86,7 @@ class Memory:
 
     def copy(self, lease: Lease, nbytes: int) -> Lease:
         copy = self.allocate(nbytes)
-        self.copy_part(lease.buffer, 0, copy.buffer, 0, nbytes)
+        self.copy_part(lease.buffer, 0, copy.buffer, 0, min(nbytes, lease.buffer.capacity))
         return copy
 
     def copy_part(self, source: Buffer, start: int, target: Buffer, offset: int, nbytes: int) -> None:

@@ -1,7 +1,9 @@
 """Runs one kernel as a compute shader."""
 
 import ctypes
+from collections.abc import Iterator
 from itertools import count
+from typing import Any
 
 from fusegl.artifact import (
     LAUNCH_LOCATION,
@@ -62,7 +64,10 @@ class Dispatcher:
             leases[buffer] = call.changeable(base) if base else memory.allocate(nbytes)
         if self._program.saved_bytes:
             leases[SAVED] = memory.allocate(self._program.saved_bytes)
-        for launch, groups, work, blocks, textures, copies in self._dispatches:
+        is_bounded = self._program.live or self._program.lengths
+        for launch, groups, work, blocks, textures, copies in (
+            self._live(call) if is_bounded else self._dispatches
+        ):
             if copies:
                 self._pack(leases, copies)
             for binding, (buffer, offset, size, slide) in enumerate(blocks, start=1):
@@ -82,6 +87,30 @@ class Dispatcher:
         gl.glMemoryBarrier(self._barrier)
         for buffer in self._frees:
             del leases[buffer]
+
+    def _live(self, call: Call) -> Iterator[Any]:
+        """The dispatches, with this call's lengths, and without the tiles that are all padding."""
+        program, names = self._program, self._program.launch
+        values = {position: int(call.numbers[number]) for position, number in program.lengths.items()}
+        tiles = 1
+        for length, scale, side, name in program.live:
+            along = -(-scale * (1 if length is None else int(call.numbers[length])) // side)
+            tiles *= along
+            if name in names:
+                values[names.index(name)] = along
+        for planned, (launch, groups, work, *bindings) in zip(
+            program.dispatches, self._dispatches, strict=True
+        ):
+            if program.live:
+                first = launch[names.index("first_tile")]
+                if first >= tiles:
+                    return
+                if "end_tile" in names:
+                    values[names.index("end_tile")] = min(tiles, planned.launch[names.index("end_tile")])
+                groups = min(groups, -((first - tiles) // program.tiles_in_a_group))
+            for position, value in values.items():
+                launch[position] = value
+            yield launch, groups, work * groups // planned.groups, *bindings
 
     def _pack(self, leases: dict[int, Lease], copies: tuple[Copy, ...]) -> None:
         memory, last = self._driver.memory, copies[-1]

@@ -1,11 +1,22 @@
 """Runs an artifact. All that can be worked out beforehand is, so a call only binds and dispatches."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fusegl.artifact import Artifact, ComputeProgram, FragmentProgram, KernelStep, LoopStep, Step, Tensor
+from fusegl.artifact import (
+    Artifact,
+    ComputeProgram,
+    FragmentProgram,
+    KernelStep,
+    LoopStep,
+    Output,
+    Shape,
+    Step,
+    Tensor,
+)
 from fusegl.runtime.driver import Driver
 from fusegl.runtime.objects.memory import Constant
 from fusegl.runtime.objects.pool import Lease
@@ -39,14 +50,19 @@ class Executable:
         assert isinstance(step.program, ComputeProgram)
         return Dispatcher(step, step.program, self._driver)
 
-    def run(self, arrays: Sequence[Any], numbers: Sequence[Any], *, resident: bool) -> list[Any]:
+    def run(
+        self, arrays: Sequence[Any], numbers: Sequence[Any], *, resident: bool, shapes: Sequence[Shape] = ()
+    ) -> list[Any]:
         """The outputs: new arrays, or arguments changed in place. A failure changes nothing.
 
-        Data on the device comes as its `Lease`, and goes as one if the call is `resident`.
+        Data on the device comes as its `Lease`, and goes as one if the call is `resident`. `shapes` are
+        the outputs' true ones, if they have padding.
         """
-        return self._driver.use(self._run, arrays, numbers, resident)
+        return self._driver.use(self._run, arrays, numbers, resident, shapes)
 
-    def _run(self, arrays: Sequence[Any], numbers: Sequence[Any], resident: bool) -> list[Any]:
+    def _run(
+        self, arrays: Sequence[Any], numbers: Sequence[Any], resident: bool, shapes: Sequence[Shape]
+    ) -> list[Any]:
         artifact = self._artifact
         leases = {buffer: constant.lease for buffer, constant in self._constants.items()}
         for buffer, position in artifact.inputs.items():
@@ -61,14 +77,24 @@ class Executable:
             call.full, call.status = False, None
         for runner in self._final:
             runner.run(call)
+        outputs = artifact.outputs
+        if shapes:
+            outputs = tuple(map(partial(self._trimmed, leases), outputs, shapes))
         results = [
             self._result(tensor, leases, None if argument is None else arrays[argument], resident)
-            for tensor, argument in artifact.outputs
+            for tensor, argument in outputs
         ]
         self._driver.memory.finish()
         while leases:  # last first, so that the next call gets the same buffers and binds nothing
             leases.popitem()
         return results
+
+    def _trimmed(self, leases: dict[int, Lease], output: Output, shape: Shape) -> Output:
+        """A result that is kept must not hold on to far more memory than it needs."""
+        tensor = output.tensor._replace(shape=shape)
+        if 2 * tensor.nbytes < output.tensor.nbytes:
+            leases[tensor.buffer] = self._driver.memory.copy(leases[tensor.buffer], tensor.nbytes)
+        return output._replace(tensor=tensor)
 
     def _argument(self, array: Any) -> Lease:
         return array if type(array) is Lease else self._driver.memory.borrow(np.asarray(array))
