@@ -19,6 +19,7 @@ SECTIONS = (
     "fragment_shaders",
     "overhead",
     "live_calls",
+    "python_loops",
     "first_calls",
     "onnx_models",
 )

@@ -14,6 +14,7 @@ from fusegl.limits import Limits
 
 _FEW_INVOCATIONS, _MUCH_WORK = 32, 1 << 17
 _LARGE = 4096  # elements in an array that is worth updating in place
+_HUGE = 1 << 18  # and in one for which a dispatch costs less than a select at each element
 _HOISTED = 30  # the work from which it pays to store a value that is the same in every iteration
 _LOCAL_SIZE, _SERIAL_STEPS = 512, 6144  # the elements of one local array, and those computed for all
 
@@ -176,6 +177,7 @@ def _patched(graph: Graph) -> set[Node]:
     ends.update(
         node for carry, node in nexts if node in chains and chains[node][1] is carry and node.size >= _LARGE
     )
+    ends.update(node for node in chains if node.loop and node.size >= _HUGE and node.args[-1].size == 1)
     for output, argument in graph.overwrites.items():
         node = graph.outputs[output]
         if node in chains and node.size >= _LARGE and chains[node][1].op == Input(argument):

@@ -31,6 +31,7 @@ from fusegl.codegen.ssa.statements import (
     Statement,
 )
 from fusegl.ir.index import Atom, Index
+from fusegl.ir.shape import Bounded
 from fusegl.limits import Limits, Workaround
 
 # GLSL's operators, the loosest first.
@@ -58,6 +59,7 @@ class Printer:
         self._methods: dict[type, Callable[[Any], _Text]] = {
             Variable: lambda variable: (self.name(variable.name), _PRIMARY),
             int: lambda number: (str(number), _PRIMARY if number >= 0 else 0),
+            Bounded: lambda extent: (str(extent), _PRIMARY),
             Literal: _literal,
             Index: self._index,
             Call: self._call,

@@ -1,0 +1,59 @@
+"""Prints one program's figures as JSON: `python -m benchmarks.first_run NAME [STEPS]`.
+
+The clock starts after the imports, and includes opening the device. `jit` has its ordinary defaults.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import fusegl
+from tests.cases import applications, loops
+from tests.live.helpers import assert_alike, jit_ordinarily
+
+
+def timed(function: Callable[..., Any], *args: Any) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = function(*args)
+    return time.perf_counter() - start, (result, args)
+
+
+def application(name: str) -> dict[str, Any]:
+    plain, (want, _) = timed(applications.CASES[name], lambda function: function)
+    first, (got, _) = timed(applications.CASES[name], jit_ordinarily)
+    assert_alike(got, want)
+    return {"numpy": plain, "first": first}
+
+
+def loop(name: str) -> dict[str, Any]:
+    function, args = loops.CASES[name]()
+    jitted = jit_ordinarily(function)
+    first, got = timed(jitted, *deepcopy(args))
+    plain, want = timed(function, *deepcopy(args))
+    assert_alike(got, want)
+    warm = timed(jitted, *deepcopy(args))[0]
+    for _ in range(min(8, int(3 / plain))):
+        plain = min(plain, timed(function, *deepcopy(args))[0])
+        warm = min(warm, timed(jitted, *deepcopy(args))[0])
+    return {"numpy": plain, "first": first, "warm": warm, "has_plan": fusegl.cache_info().plans > 0}
+
+
+def start(name: str, steps: int) -> dict[str, Any]:
+    """What the first call takes beyond the second, on a grid so small that the steps don't hide it."""
+    function, (grid, _, *rest) = loops.CASES[name]()
+    call = partial(timed, fusegl.jit(function, fullgraph=True), grid[:160, :208].copy(), steps, *rest)
+    fusegl.get_device()
+    lowering = timed(call.args[0].lower, *call.args[1:])[0]
+    return {"lowering": lowering, "start": lowering + call()[0] - call()[0]}
+
+
+if __name__ == "__main__":
+    chosen, *count = sys.argv[1:]
+    if count:
+        print(json.dumps(start(chosen, int(count[0]))))
+    else:
+        print(json.dumps(loop(chosen) if chosen in loops.CASES else application(chosen)))
