@@ -96,7 +96,7 @@ def _repetition(plan: Compilation) -> Iterator[Hint]:
     for line, kernels in lines.most_common(1):
         own = [kernel for kernel in plan.kernels if next(reversed(kernel._group.writes)).line == line]
         if kernels >= 20 and not any(kernel._group.target for kernel in own):
-            cure = "If a Python loop repeats it, fusegl.fori_loop or scan would trace it once."
+            cure = "If a Python loop repeats it, write one that can be rolled, or use fusegl.fori_loop."
             yield Hint(f"This line ends {kernels} kernels. {cure}", line)
     if (shaders := len({kernel.source for kernel in plan.kernels})) > 30:
         yield Hint(f"The first call has to compile {shaders} different shaders.")

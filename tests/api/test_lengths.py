@@ -1,5 +1,7 @@
 """A length, an offset or a constant that has varied is taken at run time."""
 
+import runpy
+
 import numpy as np
 import pytest
 
@@ -152,3 +154,53 @@ def test_a_length_that_stays_gets_its_own_shaders():
         last = function(x)
     assert "_executable" in vars(member.special)
     assert_alike(last, first)
+
+
+EXPRESSIONS = """
+np.roll(a, 3, 0) + np.roll(a, -2, 1); np.roll(a, len(a) // 3); np.pad(a, 2); np.pad(a, 2, "edge")
+np.pad(v, 3, "reflect"); np.pad(v, 3, "wrap"); np.diff(a, axis=1); np.gradient(a)[0]; np.cumsum(a, 1)
+np.sort(a, 0); np.median(v); a.argmax(0); a.argmin(); np.einsum("ij,kj->ik", a, a); a.T @ a; v @ a
+np.outer(v, v).trace(); np.tile(v, 3); np.repeat(v, 2); np.triu(a); np.diag(v); np.diagonal(a)
+np.eye(len(v)) * v; np.linspace(0, 1, len(v)) * v; np.arange(a.size).reshape(a.shape) + a; a[::-1, ::-1] * 2
+a[1::2, ::3] + 1; a.reshape(-1)[5:-5] + 1; a.T.reshape(-1) + 1; a.reshape(a.shape[::-1]) + 1
+np.kron(v[:2], v); np.nanmean(a, 0); a.var(); a.prod(0); np.prod(1 + v / 100); a[a > 0].sum()
+a[a > 0].max(); a[i]; a[i, i % 5]; np.take(v, i * 3, mode="clip"); np.take(v, i * 3, mode="wrap")
+np.take_along_axis(a, i[:, None] % 4, 1); v[-i - 1]; np.where(a > 0, a, v[:, None]); np.stack([v, v * 2], 1)
+np.vstack([a, a[:1], a]); np.append(v, v[0]); np.insert(v, 3, 1); np.delete(v, 2)
+np.interp(v, np.arange(-3, 4), np.arange(7) ** 2); np.convolve(v, v[:3], "same"); np.linalg.norm(a, axis=1)
+np.cov(a.T); np.count_nonzero(a > 0); (a > -9).all(0); (a > 9).any(); np.bincount(i % 3, minlength=3)[:3]
+a.astype(np.float16).max(1); (a * 9).astype(np.int8).sum(0, dtype=np.int8); (a > 0) ^ (a.T.T < 1)
+(i * 2).sum(); np.trapezoid(v); np.meshgrid(v, v)[0] + 1; np.rot90(a) + 1; a[len(a) // 2] + 1
+a[:, -1] * a[-1, 0]; np.polyval(v[:3], a); np.searchsorted(np.arange(9), v)
+np.lib.stride_tricks.sliding_window_view(v, 4).mean(1); np.broadcast_to(v, (3, len(v))).sum()
+np.ones(len(v)).sum() + v; np.isin(i, [1, 2]); fusegl.scan(lambda c, x: (c / 2 + x, c), a[0], a)[1]
+fusegl.scan(lambda c, x: (c / 2 + x.sum(), c), v[0], a)[1]
+fusegl.fori_loop(0, len(v), lambda k, c: c + v[k] * a[k], a[0])
+fusegl.while_loop(lambda x: abs(x).max() > 0.1, lambda x: x / 2, a); fusegl.nn.softmax(a, 0)
+fusegl.nn.conv2d(a[None, None], WEIGHTS[None, None, :3, :3]); np.average(v, weights=v * v)
+written(a, np.s_[2:-2], 1); written(a, np.s_[:, -1], v); written(a, np.s_[::2, 1::3], 5)
+written(v, i[:3], 7); written(v, i, 7); written(a, a > 0, 0); written(v, np.s_[len(v) // 2 :], v[0])
+written(a, np.s_[::-1], a * 2); written(a, (i[0], i[1] % 5), 3)
+"""
+
+
+def written(array, key, value):
+    array[key] = value
+    return array * 2
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*keeps being traced")
+@pytest.mark.parametrize(
+    "expression", [each for line in EXPRESSIONS.strip().splitlines() for each in line.split("; ")]
+)
+def test_any_function_is_right_at_new_lengths(expression, tmp_path):
+    """On memory that holds rubbish, which the padding then does."""
+    path = tmp_path / "case.py"
+    path.write_text(f"function = lambda a, v, i: {expression}")
+    jitted = fusegl.jit(runpy.run_path(str(path), globals())["function"])
+    for n, m in (23, 19), (37, 29), (17, 43), (32, 32), (70, 5), (9, 9):
+        for buffer in driver_of(fusegl.get_device()).memory.pool.idle:
+            if buffer.host is not None:
+                buffer.host[:200_000] = 0xFF
+        compiles(jitted, [[random(n, m), random(n), rng.integers(0, n, n)]])
