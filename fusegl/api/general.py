@@ -19,6 +19,7 @@ from fusegl.runtime.run.call import Underflow
 
 _MOST_OUTLINES = 6  # that one template is made from
 _HEAVY = 1 << 32  # operations of a call beside which compiling takes no time
+_WORK_OF_A_NODE = 1 << 17  # that tracing one is worth
 # Calls in a row, and their operations, after which the numbers have stopped varying.
 _STEADY_CALLS, _STEADY_WORK, _WORK_OF_A_CALL = 8, 1 << 27, 1 << 17
 
@@ -50,7 +51,9 @@ class Member:
         shared = family.compiled
         self.device, self.name, self.options = shared.device, shared.name, shared.options
         self._shapes = [node.shape for node in traced.outputs]
-        self._patience = max(_STEADY_CALLS, _STEADY_WORK / (operations(traced) + _WORK_OF_A_CALL))
+        work = operations(traced)
+        self.repays_its_trace = work >= _WORK_OF_A_NODE * len(traced.nodes)
+        self._patience = max(_STEADY_CALLS, _STEADY_WORK / (work + _WORK_OF_A_CALL))
         self._calls_in_a_row = 0
 
     @cached_property

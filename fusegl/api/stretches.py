@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.api.cache import Cache
-from fusegl.api.general import prepared
+from fusegl.api.general import Member, prepared
 from fusegl.api.options import Options
 from fusegl.api.plan import Plan
 from fusegl.api.variant import Variant
@@ -80,6 +80,8 @@ class Stretches:
             backoff.reward()
         elif backoff.allows() or not self.host_calls:
             found = self._compile(key, stretch, arrays, floats, device)
+            if found and isinstance(found[0].compiled, Member) and found[0].compiled.repays_its_trace:
+                backoff.reward(1)
         if not found:
             return None
         variant, numbers = found

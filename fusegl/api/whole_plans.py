@@ -115,6 +115,8 @@ class WholePlans:
             except LimitError as error:
                 traced = whole.refusal(error, traced.guards)
         if isinstance(traced, Trace):
+            if isinstance(compiled, Member) and compiled.repays_its_trace:
+                self._tracing.reward(_PATIENCE)
             return self._added(traced, compiled, arguments, start)
         if (traced.line, traced.message) not in self._said:
             self._said.add((traced.line, traced.message))

@@ -1,0 +1,60 @@
+"""NumPy runs the loops that shaders can't make faster, and says so."""
+
+import logging
+
+import numpy as np
+import pytest
+
+import fusegl
+from tests.live.helpers import assert_alike, jit_everything, jit_ordinarily
+
+pytestmark = pytest.mark.filterwarnings("default")
+
+
+def sweeps(p):
+    for _ in range(300):
+        p[1:-1] = (p[2:] + p[:-2]) / 2
+    return p.sum()
+
+
+def until(p):
+    for _ in range(20_000):
+        p = p / 2 + 1
+        if len(p) > 1000:
+            break
+    return p
+
+
+def grid(size=200):
+    return np.random.default_rng(0).random(size, np.float32)
+
+
+@pytest.mark.parametrize(("function", "cause"), [(sweeps, "too little work"), (until, "can't be rolled")])
+def test_it_is_said_once(function, cause, caplog):
+    jitted = jit_ordinarily(function)
+    with caplog.at_level(logging.INFO, "fusegl"):
+        for size in 200, 200, 300:
+            assert_alike(jitted(grid(size)), function(grid(size)), 0)
+    assert sum(cause in each for each in caplog.messages) == 1
+    explanation = jitted.explain(grid())
+    assert not explanation.plans
+    assert cause in explanation.breaks[0].reason
+    assert explanation.breaks[0].line.file == __file__
+
+
+@pytest.mark.parametrize("jit", [jit_everything, fusegl.jit])
+def test_it_is_not_taken_if_shaders_are_asked_for(jit):
+    explanation = jit(sweeps).explain(grid())
+    assert explanation.plans
+    assert not explanation.breaks
+
+
+def test_it_is_not_taken_for_large_steps_or_arrays_on_the_device():
+    assert not jit_ordinarily(sweeps).explain(grid(600_000)).breaks
+    assert not jit_ordinarily(sweeps).explain(fusegl.to_device(grid())).breaks
+
+
+def test_one_size_does_not_decide_for_another():
+    jitted = jit_ordinarily(sweeps)
+    assert not jitted.explain(grid()).plans
+    assert jitted.explain(grid(600_000)).plans
