@@ -12,8 +12,8 @@ pytestmark = pytest.mark.filterwarnings("default")
 
 
 def sweeps(p):
-    for _ in range(300):
-        p[1:-1] = (p[2:] + p[:-2]) / 2
+    for _ in range(40):
+        p[1:-1] += 0.2 * (p[2:] + p[:-2] - 2 * p[1:-1]) * (1 - p[1:-1] * p[1:-1])
     return p.sum()
 
 
