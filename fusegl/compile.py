@@ -1,10 +1,10 @@
 """The compiler, top to bottom: from a traced graph and a device's `Limits` to an `Artifact`."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from fusegl import progress
 from fusegl.artifact import Artifact, Program
 from fusegl.codegen import bounds, names, steps
 from fusegl.codegen.arithmetic import Arithmetic
@@ -58,6 +58,7 @@ def optimize(traced: Graph, fused: bool = True) -> Graph:
     return graph
 
 
+@progress.shown()
 def compile_graph(
     name: str,
     traced: Graph,
@@ -98,7 +99,7 @@ def _generate(
     distinct = by_structure(groups, arithmetic.watches)
     programs: dict[Group, Program] = {}
     for number, alike in enumerate(distinct, start=1):
-        logging.getLogger("fusegl").debug("writing kernel %d of %d", number, len(distinct))
+        progress.stage("writing kernel %d of %d", number, len(distinct))
         group = alike[0]
         bounds.require_small_arrays(group, limits)
         chosen = _made("schedule", schedule(group, limits))

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 from weakref import WeakValueDictionary
 
+from fusegl import progress
 from fusegl.api import recent
 from fusegl.api.array import Array, leases, to_device
 from fusegl.api.lone_snippets import Snippets
@@ -45,7 +46,7 @@ def compiled_for(traced: Graph, name: str, device: Device, options: Options, *, 
 class Compiled:
     def __init__(self, traced: Graph, name: str, device: Device, options: Options) -> None:
         self.device, start = device, time.perf_counter()
-        logging.getLogger("fusegl").debug("compiling %s", name)
+        progress.stage("compiling %s", name)
         self._driver = driver_of(device)
         limits, precision, fuse = self._driver.limits, options.precision, options.fuse
         self.name, self.options, self.traced, self._graph = name, options, traced, optimize(traced, fuse)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fusegl import progress
 from fusegl.api.cache import Cache
 from fusegl.api.general import Member, prepared
 from fusegl.api.options import Options
@@ -19,6 +20,7 @@ from fusegl.live.backoff import Backoff
 from fusegl.live.queued.breaks import Break
 from fusegl.live.queued.stretch import Stretch
 from fusegl.live.whole.call import trace
+from fusegl.runtime import interrupts
 from fusegl.runtime.closing import despite_closing
 from fusegl.runtime.device import Device, driver_of
 from fusegl.trace.arguments import Arguments, Parameters
@@ -79,7 +81,8 @@ class Stretches:
         if found := _plans.find(key, floats):
             backoff.reward()
         elif backoff.allows() or not self.host_calls:
-            found = self._compile(key, stretch, arrays, floats, device)
+            with progress.shown(), interrupts.allowed():
+                found = self._compile(key, stretch, arrays, floats, device)
             if found and isinstance(found[0].compiled, Member) and found[0].compiled.repays_its_trace:
                 backoff.reward(1)
         if not found:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from fusegl import progress
 from fusegl.api.array import Array
 from fusegl.api.cache import Cache
 from fusegl.api.compiled import Compiled
@@ -73,6 +74,10 @@ class WholePlans:
     def required(self, arguments: Arguments, device: Device) -> Found:
         if found := self.variants.find((device, arguments.key), arguments.floats):
             return found
+        with progress.shown(is_new=True):
+            return self._insisted(arguments, device)
+
+    def _insisted(self, arguments: Arguments, device: Device) -> Found:
         start = self._before_tracing(arguments, device)
         traced = whole.trace(self._function, arguments, captures_vary=self._captures_vary)
         if _rolled_loops(traced.graph):
@@ -91,7 +96,10 @@ class WholePlans:
             return found
         if refused := self._refusals.find(key, []):
             return refused[0].refusal
-        return self._new(arguments, device) if self._is_worth_tracing(key) else _RETRACED
+        if not self._is_worth_tracing(key):
+            return _RETRACED
+        with progress.shown(is_new=True):
+            return self._new(arguments, device)
 
     def _is_worth_tracing(self, key: Hashable) -> bool:
         """Not if that has kept happening, unless a new kind of call comes twice in a row."""
@@ -144,7 +152,7 @@ class WholePlans:
 
     def _before_tracing(self, arguments: Arguments, device: Device) -> float:
         """Returns the time."""
-        _log.debug("tracing %s", self._name)
+        progress.stage("tracing %s", self._name)
         if any(broken(each.trace.snapshots) for each in self.variants.known((device, arguments.key))):
             self._captures_vary = True
         return time.perf_counter()
@@ -163,10 +171,9 @@ class WholePlans:
             self.variants.known(key),
             all(each.device.closed for each in self.variants.variants()),
         )
+        is_costly = isinstance(compiled, Compiled) and compiled.needs_new_shaders()
         self.variants.add(key, variant, arguments.instance)
-        self._retraces.note(
-            known, arguments, is_first=is_first, warns=self._options.fullgraph and bool(compiling)
-        )
+        self._retraces.note(known, arguments, is_first=is_first, warns=self._options.fullgraph and is_costly)
         return variant, traced.tape.values
 
     def warn_of_lack(self, lack: str) -> None:

@@ -25,7 +25,7 @@ def inspect(options: Namespace) -> int:
         report: Plan | Explanation | None = call.whole_plan(function)
         notes = []
         if not isinstance(report, Plan):
-            progress.stage = "running the function"
+            progress.stage("running the function")
             filled = call.with_values(function._own_device())
             _, report = function._explained(filled.args, filled.kwargs)
             if call.has_specs:
@@ -33,9 +33,9 @@ def inspect(options: Namespace) -> int:
             if options.profile:
                 notes.append(_NO_PROFILE)
         elif options.profile:
-            progress.stage = "compiling and timing the shaders"
+            progress.stage("compiling and timing the shaders")
             notes.append(str(call.with_values(report._device).to(report.profile)))
-        progress.stage = "writing the report"
+        progress.stage("writing the report")
         text = report._text(glsl=options.glsl)
         if options.output is not None:
             with failing_to(f"write {options.output}"):
@@ -56,7 +56,7 @@ def run(options: Namespace) -> int:
         call = given.with_values(plan._device if plan else function._own_device())
         reruns = Reruns(function, call, is_live=not plan) if options.check else None
         digests = call.digests(function)
-        progress.stage = "compiling and running the shaders" if plan else "running the function"
+        progress.stage("compiling and running the shaders" if plan else "running the function")
         returned, explanation = function._explained(call.args, call.kwargs)
         if returned is not None:
             results = outputs.named(returned)
@@ -66,12 +66,12 @@ def run(options: Namespace) -> int:
             results = outputs.named(call.changed_since(function, digests))
         sections = [outputs.summary(results)] if options.output is None else []
         if reruns:
-            progress.stage = f"comparing with {check.baseline(function)}"
+            progress.stage(f"comparing with {check.baseline(function)}")
             sections.append(check.errors(function, explanation, reruns, call, returned))
-            progress.stage = "timing warm calls"
+            progress.stage("timing warm calls")
             sections.append(check.speed(function, reruns))
         if options.output is not None:
-            progress.stage = "saving the results"
+            progress.stage("saving the results")
             outputs.save(options.output, results, given.pictures)
         progress.erase()
         _show(*sections, gap="\n")

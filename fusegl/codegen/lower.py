@@ -54,7 +54,6 @@ from fusegl.ir.primitives import (
     Materialize,
     Reduce,
     Stack,
-    Uniform,
     Update,
     UserGLSL,
     UserKernel,
@@ -77,7 +76,7 @@ class TableReader(NamedTuple):
 
 
 class Lowered:
-    """`readers` and `numbers` are in the order of the group's reads and nodes."""
+    """`readers` are in the order of the group's reads."""
 
     _demand_type = Demand
 
@@ -91,7 +90,7 @@ class Lowered:
         self.tiles = Tiles(group.live_shape, schedule, self.body)
         self.readers: dict[Node, Reader] = {}
         self.saved = Saved(self.body, scalars) if schedule.pauses else None
-        self.numbers = [node for node in group.nodes if isinstance(node.op, Uniform)]
+        self.numbers = group.numbers
         self.snippets: dict[Snippet, str] = {}  # with their names in this shader
         self.table_readers: list[TableReader] = []
         self._counters: dict[str, int] = {}  # the uniforms that count the host's loops, with their depths
@@ -196,7 +195,7 @@ class Lowered:
             return self.body.assign(
                 self.glsl_type(node), node.op.name, self._demand.locals[node].element(coords)
             )
-        if isinstance(node.op, Full):
+        if isinstance(node.op, Full) and node not in self._group.constants:
             return self._scalars.literal(node.op.value)
         if isinstance(node.op, Iota | DynamicIota):
             return self.body.assign("int", "index", self.declared_position(node, coords))

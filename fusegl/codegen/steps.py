@@ -19,7 +19,7 @@ from fusegl.codegen.lifetimes import Lifetime, lifetimes
 from fusegl.fusion.group import Group, Region, Repeat
 from fusegl.fusion.order import groups_in
 from fusegl.ir.graph import Graph, Node
-from fusegl.ir.primitives import CallNumber, Carry, Check, Constant, Full, Input, Parameter, Uniform, depth
+from fusegl.ir.primitives import CallNumber, Carry, Check, Constant, Full, Input, Parameter, Primitive, depth
 
 
 def assemble(
@@ -78,8 +78,8 @@ def _tensor(node: Node) -> Tensor:
     return Tensor(node.id, node.shape, node.dtype)
 
 
-def _number(op: Uniform) -> int | bytes:
-    if isinstance(op, Parameter):
+def _number(op: Primitive) -> int | bytes:
+    if isinstance(op, Parameter | Full):
         return op.value.tobytes()
     assert isinstance(op, CallNumber)
     return op.position
@@ -105,7 +105,7 @@ def _kernel_step(name: str, group: Group, program: Program, lifetime: Lifetime, 
         writes=tuple(map(_tensor, writes)),
         allocates=tuple(_tensor(node) for node in writes if node in group.allocated),
         bases=bases,
-        numbers=tuple(_number(node.op) for node in group.nodes if isinstance(node.op, Uniform)),
+        numbers=tuple(_number(node.op) for node in group.numbers),
         checks=checks,
         depth=depth(group.within),
         frees=tuple(node.id for node in lifetime.frees),

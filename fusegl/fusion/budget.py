@@ -12,7 +12,7 @@ from fusegl.ir.primitives import DynamicIota, LoopIndex, Reduce, Uniform, depth
 from fusegl.limits import FEW_BLOCKS, Limits
 
 _MAX_COST = 2000  # drivers take more than linear time to compile a long shader
-_MAX_SCALARS = 128  # with the buffers' offsets, within the 256 uniform slots that every device has
+MAX_SCALARS = 128  # with the buffers' offsets, within the 256 uniform slots that every device has
 _SLOW = "a longer shader would be slow to compile"
 
 
@@ -68,8 +68,8 @@ class Budget:
             most := blocks + max(0, FEW_BLOCKS - limits.blocks)
         ):
             return f"a shader can read and write at most {most} arrays"
-        if self._scalars > _MAX_SCALARS:
-            return f"a shader takes at most {_MAX_SCALARS} Python floats"
+        if self._scalars > MAX_SCALARS:
+            return f"a shader takes at most {MAX_SCALARS} Python floats"
         if self.iterations > limits.loop_iterations * 3 // 4:
             return f"a shader's loops may make at most {limits.loop_iterations} iterations"
         # a loop's body can't be cut

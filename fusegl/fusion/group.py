@@ -11,7 +11,18 @@ from fusegl.ir.access import computed_shape, last_axis, operands
 from fusegl.ir.access import variables as variables_of
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, axes
-from fusegl.ir.primitives import Carry, Check, Combine, Loop, Materialize, Reduce, Scatter, Stack, depth
+from fusegl.ir.primitives import (
+    Carry,
+    Check,
+    Combine,
+    Loop,
+    Materialize,
+    Reduce,
+    Scatter,
+    Stack,
+    Uniform,
+    depth,
+)
 from fusegl.ir.shape import Bounded, Shape, has_padding
 
 RESULT = "it is a result"
@@ -47,6 +58,7 @@ class Group:
     serial: Serial | None = None  # the loop that it runs, if one invocation does that alone
     reduces: bool = False
     cut: str = ""  # why it is only a part of what could have been one kernel
+    constants: list[Node] = field(default_factory=list)  # those that reach its shader as uniforms
     _dependencies: dict[Coords, frozenset[str]] = field(default_factory=dict)  # what `depends` has found
 
     @property
@@ -76,6 +88,11 @@ class Group:
             if node.args and not (node.op.is_free or isinstance(node.op, Carry | Materialize))
         )
         return list(dict.fromkeys(node.label for node in kept)) or ["copy"]
+
+    @property
+    def numbers(self) -> list[Node]:
+        """What its shader finds in the uniform `numbers`."""
+        return [*(node for node in self.nodes if isinstance(node.op, Uniform)), *self.constants]
 
     @property
     def combine(self) -> Combine | None:

@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from fusegl.backends.gl import GL
@@ -13,6 +14,7 @@ from fusegl.limits import Limits
 from fusegl.runtime.closing import DeviceClosed, lifecycle
 from fusegl.runtime.forks import is_forked, refuse_if_forked
 from fusegl.runtime.interop.guard import Guard
+from fusegl.runtime.interrupts import in_background, stop_if_abandoned
 from fusegl.runtime.objects.memory import Memory, SharedMemory
 from fusegl.runtime.objects.pacer import Pacer
 from fusegl.runtime.objects.program import Programs
@@ -74,6 +76,17 @@ class Driver:
         refuse_if_forked()  # before the lock, which another thread may have held at the fork
         with self._lock:
             return self._unless_lost(work, args)
+
+    def use_to_compile(self, work: Callable[..., T], *args: Any) -> T:
+        """Like `use`, but Ctrl-C doesn't wait for the driver. `work` may then go on for a while."""
+        if self.is_borrowed:  # the context is current on this thread alone
+            return self.use(work, *args)
+
+        def unless_abandoned() -> T:
+            stop_if_abandoned()  # while it waited for its turn
+            return work(*args)
+
+        return in_background(partial(self.use, unless_abandoned))
 
     def require_open(self) -> None:
         if self.is_saved:

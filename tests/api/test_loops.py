@@ -179,7 +179,8 @@ def stencil(u):
 CASES = {
     "mandelbrot": (mandelbrot, (X, X[::-1]), 1),
     "moving_average": (moving_average, (ROWS, 0.3), 1),
-    "scalar_filter": (moving_average, (X[0].astype(float), 0.3), 1),
+    "scalar_filter": (moving_average, (X[0].astype(float), 0.3), None),
+    "growing_slice": (lambda x: fori_loop(0, 3, lambda i, c: c + x[:i].sum(), x), (X,), None),
     "bytes": (lambda x: scan(lambda c, x: (c + x, c ^ x), x[0], x), ((X * 99).astype(np.int8),), 1),
     "nested_state": (nested_state, (X,), 2),
     "rnn": (rnn, (X, ROWS, W), None),
@@ -221,6 +222,12 @@ def test_against_the_plain_loop(name, device):
 def test_unfused(name):
     function, args, _ = CASES[name]
     check(function, *args, rtol=1e-4, atol=1e-5, fuse=False)
+
+
+def test_a_scalar_filter_runs_inside_one_shader():
+    function, (x, weight), _ = CASES["scalar_filter"]
+    regions = fusegl.jit(function).lower(x.astype(np.float32), weight)._regions
+    assert [region.iterates for region in regions].count(True) == 1
 
 
 def test_the_plain_loops_are_the_obvious_ones():
@@ -385,7 +392,7 @@ def rebinds(x):
         (lambda x: while_loop(lambda c: np.add(c, 1, out=c).max() < 9, lambda c: c, x), fusegl.TraceError, "condition"),
         (rebinds, fusegl.TraceError, "can't change x"),
         (lambda x: fori_loop(0, 3, lambda i, c: c if i else -c, x), fusegl.TraceError, "can't branch"),
-        (lambda x: fori_loop(0, 3, lambda i, c: c + x[:i].sum(), x), fusegl.TraceError, "keep its length"),
+        (lambda x: fori_loop(0, 3, lambda i, c: c + x[:i:2].sum(), x), fusegl.TraceError, "keep its length"),
         (lambda x: fori_loop(0, 7, lambda i, c: c + x[i : i + 2].sum(), x), fusegl.TraceError, "inside the axis"),
         (lambda x: fori_loop(0, 8, lambda i, c: c + x[i], x), IndexError, "out of bounds"),
         (lambda x: while_loop(lambda i: x[i, 0] < 99, lambda i: i + 1, 0), IndexError, "out of bounds"),

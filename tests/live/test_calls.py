@@ -69,8 +69,9 @@ def test_a_solver_compiles_nothing_after_its_second_iteration(caplog, plans_run)
 
 def test_a_long_loop_is_live_and_its_stretches_share_a_plan(plans_run):
     def diffuse(x):
-        for _ in range(1500):
-            x = x * 0.5 + 1
+        step = 0
+        while step < 1500:  # a `for` loop would be rolled
+            x, step = x * 0.5 + 1, step + 1
         return x
 
     assert_same(jit_everything(diffuse)(X), diffuse(X), 1e-6)

@@ -68,7 +68,8 @@ def test_a_long_loop_keeps_the_queue_short(limits):
 
     names = "glDispatchCompute", "glDrawArrays", "glFenceSync", "glClientWaitSync", "glDeleteSync"
     with faulty_gpu(limits, **{name: logged(name) for name in names}) as device:
-        check(lambda x: fusegl.fori_loop(0, 2000, lambda i, x: np.roll(x, 1), x), normal(9), device=device)
+        x = normal(9000)  # one invocation would run the whole loop over a short array
+        check(lambda x: fusegl.fori_loop(0, 2000, lambda i, x: np.roll(x, 1), x), x, device=device)
     between_waits = " ".join(events).split("glClientWaitSync")
     assert len(between_waits) > 5
     assert max(part.count("glD") for part in between_waits) < 600

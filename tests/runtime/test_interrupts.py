@@ -1,7 +1,12 @@
 """Ctrl-C at any moment of a call. The next call, from any thread, must work."""
 
 import linecache
+import signal
+import subprocess
 import sys
+import textwrap
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
@@ -141,3 +146,134 @@ SIGNALS = """
 
 def test_signals_from_another_process():
     assert "survived" in run_python(SIGNALS)
+
+
+class Stall:
+    """Stands for a call of the driver's that takes long, during which Ctrl-C is pressed."""
+
+    def __init__(self, function):
+        self.function, self.may_go_on = function, threading.Event()
+
+    def __call__(self, *args):
+        if not self.may_go_on.is_set():
+            assert threading.current_thread() is not threading.main_thread()
+            signal.raise_signal(signal.SIGINT)
+            assert self.may_go_on.wait(60)
+        return self.function(*args)
+
+
+def stalled(monkeypatch, device, name):
+    gl = device._driver.gl
+    if name == "glDispatchCompute" and device.shaders == "fragment":
+        name = "glDrawArrays"
+    monkeypatch.setattr(gl, name, stall := Stall(getattr(gl, name)))
+    return stall
+
+
+@pytest.mark.parametrize(("name", "factor"), [("glLinkProgram", 1.625), ("glDispatchCompute", 2.625)])
+def test_ctrl_c_does_not_wait_for_the_drivers_compiler(monkeypatch, name, factor):
+    def scaled(x):
+        x[1:] = factor + np.arange(len(x) - 1, dtype=np.float32)
+
+    device, x, expected = device_with(None), normal(1 << 16), normal(1 << 16)
+    function, stall = fusegl.jit(scaled, device=device), stalled(monkeypatch, device, name)
+    with pytest.raises(KeyboardInterrupt):
+        function(x)
+    stall.may_go_on.set()
+    device._driver.use(lambda: None)  # the abandoned run has ended
+    assert_same(x, expected)
+    function(x)
+    scaled(expected)
+    assert_same(x, expected)
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("when", ["generating", "dispatching"])
+def test_ctrl_c_ends_a_live_calls_compile_and_numpy_fills_the_arrays(monkeypatch, when):
+    def work(x):
+        kept.append(x * len(when))
+        x += 1
+        kept.append(time.time() + float(x[0]))
+
+    def generating(stage, product):
+        signal.raise_signal(signal.SIGINT)
+        pytest.fail("the interrupt was held back")
+
+    device, x, kept = device_with(None), normal(1 << 16), []
+    work.__name__ = when
+    stall = stalled(monkeypatch, device, "glDispatchCompute")
+    if when == "generating":
+        monkeypatch.setattr("fusegl.compile.observers", [generating])
+    with pytest.raises(KeyboardInterrupt):
+        fusegl.jit(work, device=device, fullgraph=False, host_calls=False)(x)
+    stall.may_go_on.set()
+    device._driver.use(lambda: None)
+    assert_same((kept, x), ([normal(1 << 16) * len(when)], normal(1 << 16) + 1))
+
+
+def on_the_host(x, steps):
+    for _ in range(steps):
+        x = np.cos(x[::-1]) + x.mean()
+    return x
+
+
+def in_the_shader(x, steps):
+    for _ in range(steps):
+        x = np.cos(x)
+    return x
+
+
+def serial(x, steps):
+    y = x[0]
+    for i in range(steps):
+        y = np.cos(y) + x[i % 7]
+    return y
+
+
+@pytest.mark.parametrize("loop", [on_the_host, in_the_shader, serial])
+@pytest.mark.parametrize("is_warm", [False, True], ids=["first", "warm"])
+def test_ctrl_c_ends_a_rolled_loop(monkeypatch, loop, is_warm):
+    device, x, dispatches = device_with(None), normal(1 << 12), []
+    function, pacer = fusegl.jit(lambda x: loop(x, 2**31 - 1), device=device), device._driver.pacer
+    add = pacer.add
+
+    def interrupting(work):
+        dispatches.append(work)
+        if len(dispatches) == 3:
+            signal.raise_signal(signal.SIGINT)
+            time.sleep(0.2)
+        add(work)
+
+    function.lower(x)
+    (variant,) = function._whole.variants.variants()
+    variant.compiled._executable._has_run = is_warm
+    with monkeypatch.context() as patch:
+        patch.setattr(pacer, "add", interrupting)
+        with pytest.raises(KeyboardInterrupt):
+            function(x)
+        assert_same(fusegl.jit(loop, device=device)(x, 2), loop(x, 2), rtol=1e-5, atol=1e-5)
+    assert max(dispatches) <= 2 * device._driver.limits.dispatch_work
+
+
+STUCK = """
+    import threading, numpy as np, fusegl
+
+    def compile_forever(program):
+        print("compiling", flush=True)
+        threading.Event().wait()
+
+    fusegl.get_device()._driver.gl.glLinkProgram = compile_forever
+    fusegl.jit(lambda x: x * 2 + 1)(np.ones(9, np.float32))
+"""
+
+
+def test_a_script_dies_of_ctrl_c_while_the_driver_compiles():
+    command = [sys.executable, "-c", textwrap.dedent(STUCK)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "compiling\n"
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
+        finally:
+            process.kill()
+    assert process.returncode == -signal.SIGINT

@@ -2,17 +2,15 @@
 
 import math
 import operator
-import signal
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from types import FunctionType
 from typing import Any, Protocol
 
 import numpy as np
 
+from fusegl import progress
 from fusegl.live.backoff import Backoff
 from fusegl.live.floating_point import faults_always_warn, faults_raise
 from fusegl.live.hooks import Thunk, given
@@ -22,6 +20,7 @@ from fusegl.live.queued.operands import Operands, Unqueueable
 from fusegl.live.queued.queue import Queue
 from fusegl.live.queued.rules import Effect, Method, Rule, rule_for
 from fusegl.live.queued.stretch import Stretch
+from fusegl.runtime import interrupts
 from fusegl.trace.lines import innermost_line
 
 LARGE = 1 << 15  # elements from which an op is worth queueing
@@ -98,7 +97,7 @@ class Session:
     def publish(self, value: Any) -> None:
         """It is being stored where another thread could find it, or take it as a sign that work is done."""
         queue = self.queue
-        if not queue.ops or threading.active_count() == 1:
+        if not queue.ops or threading.active_count() == 1 + progress.thread_count():
             return
         if queue.changes_old_arrays or queue.touches(value, writes=False):
             self.flush(Cause.THREADS)
@@ -174,7 +173,7 @@ class Session:
 
     def _run(self, ops_left_out_on_host: int) -> bool:
         """Returns whether shaders ran. Whatever happens, no array stays unfilled."""
-        with _uninterrupted():
+        with interrupts.held():  # the program may have stored such arrays already
             queue, self.queue = self.queue, Queue()
             stretch, arrays, targets = queue.take()
             has_run = False
@@ -212,20 +211,3 @@ def has_large_array(args: Any, least_size: int) -> bool:
     except ValueError:
         return False
     return math.prod(shape) >= least_size
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C waits for a flush to end, as the program may have stored arrays that aren't filled yet."""
-    handler = signal.getsignal(signal.SIGINT)
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    arrived = []
-    signal.signal(signal.SIGINT, lambda *arguments: arrived.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if arrived:
-            handler(*arrived[0])

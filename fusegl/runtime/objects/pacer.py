@@ -6,6 +6,7 @@ Ctrl-C can't stop, and which Windows would see as one submission and reset.
 
 from fusegl.backends.gl import GL
 from fusegl.errors import DeviceError
+from fusegl.runtime.interrupts import stop_if_abandoned
 
 _MOST_COMMANDS = 256  # between two fences, however small
 _WAIT = 50_000_000  # nanoseconds, after which Python may handle a signal
@@ -21,6 +22,7 @@ class Pacer:
 
     def add(self, work: int) -> None:
         """Counts a dispatch or a draw that has just been made."""
+        stop_if_abandoned()
         self._queued += max(work, self._least)
         if self._queued < self._batch:
             return

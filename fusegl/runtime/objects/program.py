@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from fusegl.artifact import Shader, UserCode
 from fusegl.backends.gl import GL, GLObject
 from fusegl.errors import DeviceError, TraceError
+from fusegl.runtime.interrupts import stop_if_abandoned
 
 # Mesa writes "0:3(12): error", NVIDIA "0(3) : error", and AMD and Intel "ERROR: 0:3: ".
 _POSITION = re.compile(r"\b\d+[:(](\d+)(?:\(\d+)?\)? ?: ?")
@@ -56,6 +57,7 @@ class Programs:
 
     def _compile(self, source: str, vertex: str) -> tuple[GLProgram, str]:
         """The program, and the driver's message if it failed."""
+        stop_if_abandoned()
         gl = self._gl
         program = GLProgram(gl.glCreateProgram(), self._garbage)
         stages = (

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fusegl import progress
 from fusegl.artifact import (
     Artifact,
     ComputeProgram,
@@ -31,7 +32,10 @@ class Executable:
         self._artifact, self._driver = artifact, driver
         self._zeros = Zeros.TRACKED if artifact.tracks_underflow else Zeros.SUSPECT
         self._constants: dict[int, Constant] = {}
-        driver.use(self._load)
+        self._has_run = False
+        with progress.shown():
+            progress.stage("the driver is linking the shaders")
+            driver.use_to_compile(self._load)
 
     def _load(self) -> None:
         for buffer, values in self._artifact.constants.items():
@@ -58,7 +62,23 @@ class Executable:
         Data on the device comes as its `Lease`, and goes as one if the call is `resident`. `shapes` are
         the outputs' true ones, if they have padding.
         """
-        return self._driver.use(self._run, arrays, numbers, resident, shapes)
+        if self._has_run:
+            return self._driver.use(self._run, arrays, numbers, resident, shapes)
+        return self._first_run(arrays, numbers, resident, shapes)
+
+    @progress.shown()
+    def _first_run(
+        self, arrays: Sequence[Any], numbers: Sequence[Any], resident: bool, shapes: Sequence[Shape]
+    ) -> list[Any]:
+        """llvmpipe compiles a shader at its first dispatch. That may outlast Ctrl-C, so it gets copies."""
+        progress.stage("the driver is compiling and running the shaders")
+        own = list(arrays)
+        for _, position in self._artifact.outputs:
+            if position is not None and type(own[position]) is not Lease:
+                own[position] = np.array(own[position], order="C")
+        results = self._driver.use_to_compile(self._run, own, numbers, resident, shapes)
+        self._has_run = True
+        return results
 
     def _run(
         self, arrays: Sequence[Any], numbers: Sequence[Any], resident: bool, shapes: Sequence[Shape]
