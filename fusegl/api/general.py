@@ -111,6 +111,6 @@ def prepared(
         family = Family([*history[1 - _MOST_OUTLINES :], own], compiled)
     except (TooSpecial, LimitError):
         return compiled
-    logging.getLogger("fusegl").info("%s now takes the lengths and numbers that vary at run time", name)
+    logging.getLogger("fusegl").debug("%s now takes the lengths and numbers that vary at run time", name)
     binding = family.template.bind(own)
     return Member(traced, own, family, binding) if binding else compiled

@@ -171,7 +171,7 @@ class WholePlans:
             self.variants.known(key),
             all(each.device.closed for each in self.variants.variants()),
         )
-        is_costly = isinstance(compiled, Compiled) and compiled.needs_new_shaders()
+        is_costly = bool(known) or (isinstance(compiled, Compiled) and compiled.needs_new_shaders())
         self.variants.add(key, variant, arguments.instance)
         self._retraces.note(known, arguments, is_first=is_first, warns=self._options.fullgraph and is_costly)
         return variant, traced.tape.values

@@ -19,7 +19,7 @@ def operand(value: Any) -> Any:
     if type(value) in (Tracer, HostNumber, int, float):
         return value
     if isinstance(value, tracer.Lazy):
-        raise recording.shaped_by_data("This use of x[mask] or np.nonzero(mask)")
+        raise recording.shaped_by_data("This use of x[mask], np.nonzero(mask) or x[:i]")
     if holds_stand_ins(value):
         return _stacked(value)
     if reason := loses_meaning(type(value)):

@@ -80,7 +80,7 @@ def test_every_boundary_has_a_reason(function, words):
 @pytest.mark.parametrize(
     ("function", "args", "words"),
     [
-        (many_steps, (X[:, :4],), "fori_loop or scan"),
+        (many_steps, (X[:, :4],), "can be rolled"),
         (lambda x, rate: x * int(rate), (X, 2.0), "needs the value of rate"),
         (lambda x: x + 1, (X[0],), "NumPy is likely faster"),
         (lambda x: x / 255, (X.astype(np.int32),), "int32 became float64"),

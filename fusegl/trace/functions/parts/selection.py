@@ -34,7 +34,7 @@ _REDUCTIONS = {*_TAKE_WHERE, *_LEAST, *_GREATEST, np.count_nonzero}
 
 
 def refuse_use(*args: Any, **kwargs: Any) -> NoReturn:
-    raise recording.shaped_by_data("This use of x[mask] or np.nonzero(mask)")
+    raise recording.shaped_by_data("This use of x[mask], np.nonzero(mask) or x[:i]")
 
 
 class Selection(Lazy, NDArrayOperatorsMixin):
