@@ -20,6 +20,7 @@ SECTIONS = (
     "overhead",
     "live_calls",
     "python_loops",
+    "scaling",
     "first_calls",
     "onnx_models",
 )

@@ -196,6 +196,7 @@ class Output(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Artifact:
     inputs: dict[int, int]  # for each buffer, the position of its array among the call's
+    lists: dict[int, int]  # or among its numbers, for an array that is made of the call's floats
     constants: dict[int, np.ndarray]
     # After these the status is read, and the call may fail or start again. They change no argument.
     checked_steps: tuple[Step, ...]

@@ -88,7 +88,7 @@ def compile_graph(
     arithmetic = Arithmetic(graph, limits, doubles=doubles, tracks=tracks)
     kernels = kernels_of(_generate(graph, groups, limits, arithmetic))
     artifact = _made("assemble", steps.assemble(graph, regions, kernels, tracks_underflow=tracks))
-    return Compilation(traced.to_networkx(), kernel_graph(kernels), kernels, name, graph, regions, artifact)
+    return Compilation(traced, kernel_graph(kernels), kernels, name, graph, regions, artifact)
 
 
 def _generate(

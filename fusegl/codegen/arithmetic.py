@@ -1,6 +1,6 @@
 """How a device's shaders do float arithmetic: the ops' own GLSL, or what its workarounds put in its place."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -57,11 +57,24 @@ class Arithmetic:
         """A built-in op or a cast; for a reduction, one step."""
         first = node.args[0].dtype
         if isinstance(node.op, Elementwise | Reduce):
-            template = self.template(node, node.op.function)
-            return self.scalars.narrowed(self._formula(template, first, args), node.dtype)
+            return self.formula(node)(args)
         if node.dtype == BOOL and (nonzero := self._replacement("nonzero", node)):
             return self._formula(nonzero, first, args)
         return self.scalars.cast(args[0], first, node.dtype)
+
+    def is_plain(self, node: Node) -> bool:
+        """Whether it is a built-in op that `formula` computes, with nothing to watch or to keep apart."""
+        is_watched = node in self.watches.results or node in self.watches.operands
+        return isinstance(node.op, Elementwise) and not is_watched and node.op.name not in _FOLDED
+
+    def formula(self, node: Node) -> Callable[[Sequence[Expression]], Expression]:
+        """From a built-in op's operands to its result."""
+        assert isinstance(node.op, (Elementwise, Reduce))
+        template, suffix = self.template(node, node.op.function), self.scalars.suffix(node.args[0].dtype)
+        narrowed, dtype = self.scalars.narrowed, node.dtype
+        if template == "{a}":
+            return lambda args: narrowed(args[0], dtype)
+        return lambda args: narrowed(Formula(template, suffix, tuple(args)), dtype)
 
     def template(self, node: Node, op: Op) -> str:
         template = self._replacement(op.name, node) or op.expression(node.args[0].dtype)

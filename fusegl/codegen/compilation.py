@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import networkx as nx
 
@@ -36,13 +37,17 @@ class Kernel:
 class Compilation:
     """The data of a `fusegl.Plan`."""
 
-    graph: nx.DiGraph
+    _traced: Graph
     fused: nx.DiGraph
     kernels: list[Kernel]
     _name: str
     _simplified: Graph
     _regions: list[Region]
     _artifact: Artifact | None  # None if the host does all the work
+
+    @cached_property
+    def graph(self) -> nx.DiGraph:
+        return self._traced.to_networkx()
 
 
 def kernels_of(programs: dict[Group, Program]) -> list[Kernel]:
@@ -72,4 +77,4 @@ def for_host(name: str, traced: Graph, graph: Graph, reason: str) -> Compilation
     group.nodes = {node: [axes(node.shape)] for node in graph.nodes if not node.op.is_given}
     group.writes = dict.fromkeys(graph.outputs, RESULT)
     kernels = [Kernel("k0_on_host", group, None, reason)]
-    return Compilation(traced.to_networkx(), kernel_graph(kernels), kernels, name, graph, [group], None)
+    return Compilation(traced, kernel_graph(kernels), kernels, name, graph, [group], None)

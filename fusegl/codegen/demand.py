@@ -16,7 +16,7 @@ from fusegl.fusion.group import Group
 from fusegl.ir.access import tables, variables
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, at, axes
-from fusegl.ir.primitives import DynamicIota, Gather, Iota, Reduce, Update, UserKernel
+from fusegl.ir.primitives import DynamicIota, Elementwise, Gather, Iota, Reduce, Update, UserKernel
 from fusegl.limits import Limits
 
 
@@ -52,11 +52,14 @@ class Demand:
         group = self._group
         self._seed()
         for node in reversed(group.nodes):
-            if node is group.target:
+            if node is group.target or not node.args:
                 continue
             if node in group.locals:
                 self.locals[node] = Local(node, self._body)
                 self.points[node] = dict.fromkeys(self.locals[node].coords)
+            if isinstance(node.op, Elementwise) and all(arg.shape in (node.shape, ()) for arg in node.args):
+                self._pass_on(node)
+                continue
             if isinstance(node.op, Reduce):
                 self.reductions[node] = self._plan_reductions(node)
                 reads = [read for reduction in self.reductions[node] for read in reduction.operands()]
@@ -64,6 +67,12 @@ class Demand:
                 reads = [read for coords in self.points[node] for read in self.operands(node, coords)]
             for arg, coords in reads:
                 self.points[arg][coords] = None
+
+    def _pass_on(self, node: Node) -> None:
+        """For most nodes, the arguments are needed just where the node is."""
+        if points := self.points[node]:
+            for arg in node.args:
+                self.points[arg].update(points if arg.shape else {(): None})
 
     def operands(self, node: Node, coords: Coords) -> list[tuple[Node, Coords]]:
         reads = self._group.operands(node, coords)

@@ -50,6 +50,7 @@ class Reader:
         self._origins: dict[Index, Index] = {}  # for each load, the byte at which its run starts
         self._lone: set[Index] = set()  # the runs of one element, which never goes on into another word
         self._fetches: dict[tuple[Index, Body], Expression] = {}
+        self._made: dict[tuple[Index, Body], dict[tuple[int, int], Variable]] = {}  # each run's shifted words
         wide = []
         for run in runs(self.offsets, TEXEL):
             # Start from the boundary before it, if its distance from one is always the same.
@@ -90,6 +91,7 @@ class Reader:
         if self.words == 1:
             return body.fetch("uint", f"{self.name}_word", self._fetch(start + position, body))
         texel, lane = divmod(start, 4)
+        made = self._made.setdefault((start, body), {})
 
         def word(offset: int) -> Expression:
             words = body.fetch("uvec4", f"{self.name}_texel", self._fetch(texel + offset // 4, body))
@@ -101,17 +103,19 @@ class Reader:
             """The word at `offset`, moved on by those bits of `lane` that are worth `distance` or less."""
             if distance < known:
                 return word(offset + lane.constant % known)
-            taken = body.assign("bool", "shifted", infix(infix(lane, "&", distance), "!=", 0))
-            choices = shifted(offset + distance, distance // 2), shifted(offset, distance // 2)
-            return body.assign("uint", "word", select(taken, *choices))
+            if (offset, distance) not in made:
+                taken = body.assign("bool", "shifted", infix(infix(lane, "&", distance), "!=", 0))
+                choices = shifted(offset + distance, distance // 2), shifted(offset, distance // 2)
+                made[offset, distance] = body.assign("uint", "word", select(taken, *choices))
+            return made[offset, distance]
 
         return shifted(position, 2)
 
     def _fetch(self, index: Index, body: Body) -> Expression:
         """The four words of a texel share one."""
-        if (index, body) not in self._fetches:
-            self._fetches[index, body] = self._new_fetch(index, body)
-        return self._fetches[index, body]
+        if (fetch := self._fetches.get((index, body))) is None:
+            fetch = self._fetches[index, body] = self._new_fetch(index, body)
+        return fetch
 
     def _new_fetch(self, index: Index, body: Body) -> Expression:
         array = Variable(self.array)

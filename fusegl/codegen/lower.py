@@ -129,7 +129,7 @@ class Lowered:
         self.body.line = None
 
     def _lower_node(self, node: Node) -> None:
-        if isinstance(node.op, LoopIndex | Carry | LoopEnd):
+        if isinstance(node.op, (LoopIndex, Carry, LoopEnd)):
             self._iterate(node, node.op.loop)
         elif node.args and not node.op.is_free and node.op.has_values and node is not self._group.target:
             self.body.line = node.line
@@ -165,11 +165,9 @@ class Lowered:
 
     def value(self, node: Node, coords: Coords) -> Expression:
         """Views and loads are made on demand, as a gather's position is known only then."""
-        if (node, coords) not in self._values:
-            self._values[node, coords] = (
-                self._load(node, coords) if node in self.readers else self._leaf(node, coords)
-            )
-        value = self._values[node, coords]
+        if (value := self._values.get((node, coords))) is None:
+            value = self._load(node, coords) if node in self.readers else self._leaf(node, coords)
+            self._values[node, coords] = value
         if test := self._arithmetic.watches.values.get(node):
             return self._watched(test, node, value, value, self._is_inside(node, coords))
         return value
@@ -249,6 +247,9 @@ class Lowered:
             self._values.update({(node, coords): name for coords, name in reduction.emit(self).items()})
         if isinstance(node.op, Reduce):
             return
+        if self._arithmetic.is_plain(node):
+            self._compute_plainly(node)
+            return
         function = self._user_function(node, node.op.snippet) if isinstance(node.op, UserGLSL) else ""
         for coords in self._demand.points[node]:
             reads = self._demand.operands(node, coords)
@@ -270,6 +271,18 @@ class Lowered:
             if test := self._arithmetic.watches.results.get(node):
                 value = self._watched(test, node, value, args[0], self._is_inside(node, coords))
             self._values[node, coords] = value
+
+    def _compute_plainly(self, node: Node) -> None:
+        """The same for most nodes, with all that is alike in every lane worked out once."""
+        glsl_type, name = self.glsl_type(node), self._named.get(node, node.op.name)
+        formula = self._arithmetic.formula(node)
+        is_aligned = all(arg.shape in (node.shape, ()) for arg in node.args)
+        for coords in self._demand.points[node]:
+            if is_aligned:
+                args = [self.value(arg, coords if arg.shape else ()) for arg in node.args]
+            else:
+                args = [self.value(arg, point) for arg, point in operands(node, coords)]
+            self._values[node, coords] = self.body.assign(glsl_type, name, formula(args))
 
     def _is_in_box(self, box: tuple[range, ...], shape: Shape, coords: Coords) -> Variable:
         tests = [

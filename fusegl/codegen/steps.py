@@ -19,7 +19,18 @@ from fusegl.codegen.lifetimes import Lifetime, lifetimes
 from fusegl.fusion.group import Group, Region, Repeat
 from fusegl.fusion.order import groups_in
 from fusegl.ir.graph import Graph, Node
-from fusegl.ir.primitives import CallNumber, Carry, Check, Constant, Full, Input, Parameter, Primitive, depth
+from fusegl.ir.primitives import (
+    CallArray,
+    CallNumber,
+    Carry,
+    Check,
+    Constant,
+    Full,
+    Input,
+    Parameter,
+    Primitive,
+    depth,
+)
 
 
 def assemble(
@@ -42,7 +53,8 @@ def assemble(
     given = _given(regions)
     return Artifact(
         inputs={node.id: node.op.position for node in given if isinstance(node.op, Input)},
-        constants={node.id: _values(node) for node in given if not isinstance(node.op, Input)},
+        lists={node.id: node.op.position for node in given if isinstance(node.op, CallArray)},
+        constants={node.id: _values(node) for node in given if isinstance(node.op, Constant | Full)},
         checked_steps=steps[:checked],
         final_steps=steps[checked:],
         outputs=tuple(Output(_tensor(node), graph.overwrites.get(i)) for i, node in enumerate(graph.outputs)),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from fusegl.ir.access import tables
 from fusegl.ir.dtypes import FLOAT64
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.ops import Op
@@ -11,6 +10,7 @@ from fusegl.ir.primitives import (
     Carry,
     DynamicIota,
     Gather,
+    LoopEnd,
     Materialize,
     Reduce,
     Update,
@@ -25,7 +25,8 @@ STORE = 100  # writing a value out, and reading it in again
 SHORT = 16  # a reduction up to this long is unrolled; a longer one is a loop
 _SHORT_NEST = 25  # the same for reductions of reductions
 UNROLL = 4  # the fewest elements that a loop takes in an iteration
-_TRACKED = 64  # nodes in a cone; a larger one is simply costly
+_TRACKED, _TRACKED_CHAIN = 64, 256  # nodes in a cone that branches, and in any; a larger one is simply costly
+_LOADED = (Carry, Materialize, LoopEnd)
 _COSTLY = 1000
 _DOUBLES = 32  # a consumer card runs float64 at a 64th of float32's rate, and `cost` counts it twice
 _CORRECTION = {"f32": 70, "f64": 300}
@@ -43,12 +44,13 @@ _DIVIDING = (
 )
 _RANKING = 10
 _COMPARING = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "maximum", "minimum")
+_WORKED_AROUND = frozenset(_DIVIDING + _COMPARING)
 _SNIPPET_BODY = 8  # most of a user's function, and of its cost, lies outside its loop
 
 
 def cost(node: Node) -> int:
     """Of the node alone; for a reduction, of one step."""
-    if _function(node):
+    if isinstance(node.op, (Apply, Reduce)):
         return node.op.cost * (2 if node.args[0].dtype.itemsize == 8 else 1)
     if isinstance(node.op, Gather) and all(isinstance(arg.op, DynamicIota) for arg in node.args[1:]):
         return LOAD  # neighbours stay neighbours
@@ -56,13 +58,13 @@ def cost(node: Node) -> int:
 
 
 def _function(node: Node) -> Op | None:
-    return node.op.function if isinstance(node.op, Apply | Reduce) else None
+    return node.op.function if isinstance(node.op, (Apply, Reduce)) else None
 
 
 def length(node: Node, limits: Limits) -> int:
     """Its cost on this device, with what the workarounds add."""
     op = _function(node)
-    if not op or node.args[0].dtype.kind != "f":
+    if not op or op.name not in _WORKED_AROUND or node.args[0].dtype.kind != "f":
         return cost(node)
     suffix = "f64" if node.args[0].dtype == FLOAT64 else "f32"
     if op.name in _DIVIDING and limits.needs(Workaround.CORRECTED, suffix):
@@ -76,8 +78,8 @@ def price(node: Node, limits: Limits) -> int:
     """The time that it may take on the slowest device of this class."""
     if isinstance(node.op, UserGLSL):
         return cost(node) * max(1, iterations(node) // _SNIPPET_BODY)
-    is_double = any(each.dtype == FLOAT64 for each in (node, *node.args))
-    return length(node, limits) * (_DOUBLES if is_double and not limits.software else 1)
+    is_slow = not limits.software and any(each.dtype == FLOAT64 for each in (node, *node.args))
+    return length(node, limits) * (_DOUBLES if is_slow else 1)
 
 
 def iterations(node: Node) -> int:
@@ -107,27 +109,27 @@ def work(graph: Graph, is_stored: Callable[[Node, int], bool]) -> dict[Node, int
     totals: dict[Node, int] = {}
     cones: dict[Node, dict[Node, int] | None] = {}
     for node in graph.nodes:
-        # Broadcast arguments are left out: whether to store them is their own question.
-        parts = [
-            cones[arg]
-            for arg in node.args[len(tables(node)) :]
-            if arg.size >= node.size or isinstance(node.op, View | Update)
-        ]
-        cone: dict[Node, int] | None = {
-            node: LOAD if node.op.is_given or isinstance(node.op, View) else cost(node)
-        }
-        for part in parts:
-            cone = None if cone is None or part is None or len(cone) > _TRACKED else cone | part
+        cone = _cone(node, cones)
         totals[node] = _COSTLY if cone is None else sum(cone.values())
         if isinstance(node.op, Reduce):
             totals[node] *= node.args[0].shape[-1]
             cone = {node: totals[node]}
         # Likewise a loop, which is stored whenever its users would run it twice.
-        is_loaded = (
-            is_rolled(node)
-            or isinstance(node.op, Carry | Materialize)
-            or node.ends_loop
-            or is_stored(node, totals[node])
-        )
+        is_loaded = isinstance(node.op, _LOADED) or is_rolled(node) or is_stored(node, totals[node])
         cones[node] = {node: LOAD} if is_loaded else cone
     return totals
+
+
+def _cone(node: Node, cones: dict[Node, dict[Node, int] | None]) -> dict[Node, int] | None:
+    """All that is computed for the node, each with its cost. None for too much."""
+    op = node.op
+    moves = isinstance(op, (View, Update))
+    cone = {node: LOAD if op.is_given or isinstance(op, View) else cost(node)}
+    for arg in node.args[op.table_count :]:
+        # Broadcast arguments are left out: whether to store them is their own question.
+        if moves or arg.size >= node.size:
+            part = cones[arg]
+            if part is None or len(cone) > _TRACKED or len(part) > _TRACKED_CHAIN:
+                return None
+            cone |= part
+    return cone

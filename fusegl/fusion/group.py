@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from fusegl.fusion.cost import UNROLL, is_rolled
@@ -36,6 +35,15 @@ class Variable(NamedTuple):
     is_unrolled: bool
 
 
+class _Place(NamedTuple):
+    """What follows from the variables that some coordinates depend on."""
+
+    names: frozenset[str]
+    extents: list[int]
+    unrolled: int  # the steps of the unrolled reductions around them
+    looped: int  # and of the others
+
+
 @dataclass(eq=False)
 class Group:
     """A kernel runs over one shape. It writes some nodes, and computes what they need from those it reads.
@@ -54,12 +62,20 @@ class Group:
     reads: dict[Node, list[Coords]] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=dict)
     locals: set[Node] = field(default_factory=set)  # that a lone invocation keeps in arrays of its own
+    local_steps: int = 0  # that it takes to fill those
+    has_user_kernel: bool = False
     iterates: bool = False  # it runs loops of the user's in the shader
     serial: Serial | None = None  # the loop that it runs, if one invocation does that alone
     reduces: bool = False
     cut: str = ""  # why it is only a part of what could have been one kernel
     constants: list[Node] = field(default_factory=list)  # those that reach its shader as uniforms
-    _dependencies: dict[Coords, frozenset[str]] = field(default_factory=dict)  # what `depends` has found
+    _places: dict[Coords, _Place] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        last = last_axis(self.shape)
+        self.own, self.size = axes(self.shape), math.prod(self.shape)
+        self.row = self.shape[last] if self.shape else 1  # the length of the last axis
+        self._along_row = f"i{last}"
 
     @property
     def inputs(self) -> list[Node]:
@@ -85,7 +101,7 @@ class Group:
         kept = (
             node
             for node in self.nodes
-            if node.args and not (node.op.is_free or isinstance(node.op, Carry | Materialize))
+            if node.args and not (node.op.is_free or isinstance(node.op, (Carry, Materialize)))
         )
         return list(dict.fromkeys(node.label for node in kept)) or ["copy"]
 
@@ -105,7 +121,7 @@ class Group:
 
     def runs(self, loop: Loop | None) -> bool:
         """Whether a loop that it has a part in is inside the shader."""
-        return depth(loop) > depth(self.within)
+        return loop is not None and depth(loop) > depth(self.within)
 
     def operands(self, node: Node, coords: Coords) -> list[tuple[Node, Coords]]:
         """In a loop of the host's, a stack needs only this iteration's value and number."""
@@ -124,47 +140,49 @@ class Group:
             for each in zip(*shapes, strict=True)
         )
 
-    @cached_property
-    def own(self) -> Coords:
-        return axes(self.shape)
-
-    @cached_property
-    def row(self) -> int:
-        """The length of the last axis."""
-        return self.shape[last_axis(self.shape)] if self.shape else 1
-
     def new_variable(self, extent: int, coords: Coords, is_unrolled: bool = True) -> str:
         """The variable of a new loop, which runs wherever `coords` are computed."""
         name = f"k{len(self.variables)}"
         self.variables[name] = Variable(extent, self.depends(coords), is_unrolled)
         return name
 
+    def _place(self, coords: Coords) -> _Place:
+        if (found := self._places.get(coords)) is None:
+            names = variables_of(coords)
+            names = names.union(*[self.variables[name].outer for name in names if name in self.variables])
+            around = [self.variables[name] for name in names if name in self.variables]
+            extents = [each.extent for each in around]
+            unrolled = math.prod([each.extent for each in around if each.is_unrolled])
+            looped = math.prod([each.extent for each in around if not each.is_unrolled])
+            found = self._places[coords] = _Place(names, extents, unrolled, looped)
+        return found
+
     def depends(self, coords: Coords) -> frozenset[str]:
         """The variables whose every value makes the kernel compute these coordinates anew."""
-        if (found := self._dependencies.get(coords)) is None:
-            names = variables_of(coords)
-            outer = (self.variables[name].outer for name in names if name in self.variables)
-            found = self._dependencies[coords] = names.union(*outer)
-        return found
+        return self._place(coords).names
 
     def is_per_row(self, coords: Coords) -> bool:
         """Whether one computation serves a whole row."""
-        return self.row > 1 and f"i{last_axis(self.shape)}" not in self.depends(coords)
+        return self.row > 1 and self._along_row not in self.depends(coords)
 
     def extents(self, coords: Coords) -> list[int]:
         """Those of the reductions inside which the coordinates are computed."""
-        return [self.variables[name].extent for name in self.depends(coords) if name in self.variables]
+        return self._place(coords).extents if self.variables else []
 
     def invocations(self, coords: Coords) -> int:
-        return math.prod(self.shape) // (self.row if self.is_per_row(coords) else 1)
+        return self.size // (self.row if self.is_per_row(coords) else 1)
 
     def evaluations(self, coords: Coords) -> int:
         return self.invocations(coords) * math.prod(self.extents(coords))
 
     def _steps(self, node: Node, coords: Coords, are_unrolled: bool) -> int:
-        around = (self.variables[name] for name in self.depends(coords) if name in self.variables)
-        own = node.args[0].shape[-1] if isinstance(node.op, Reduce) and is_rolled(node) != are_unrolled else 1
-        return own * math.prod(each.extent for each in around if each.is_unrolled == are_unrolled)
+        steps = 1
+        if self.variables:
+            place = self._place(coords)
+            steps = place.unrolled if are_unrolled else place.looped
+        if isinstance(node.op, Reduce) and is_rolled(node) != are_unrolled:
+            steps *= node.args[0].shape[-1]
+        return steps
 
     def copies(self, node: Node, coords: Coords) -> int:
         """How many times the node stands in the shader for one element, short reductions being unrolled."""

@@ -5,15 +5,16 @@ that needs it, and at which coordinates, so `StoragePolicy` can tell whether to 
 """
 
 from collections.abc import Collection
+from operator import attrgetter
 from typing import Any
 
 from fusegl.fusion.cost import is_rolled
 from fusegl.fusion.group import Group, Region, Repeat
 from fusegl.fusion.recomputation import Recomputation
 from fusegl.fusion.serial import Serial, every_element, operands_from_outside
-from fusegl.fusion.storage import Cut, StoragePolicy
+from fusegl.fusion.storage import Cut, Facts, StoragePolicy, steps
 from fusegl.fusion.uses import Use, Uses
-from fusegl.ir.access import computed_shape, tables
+from fusegl.ir.access import computed_shape, operands, tables
 from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.index import Coords, Index, at, unflatten
 from fusegl.ir.loops import ends
@@ -21,6 +22,7 @@ from fusegl.ir.primitives import (
     Carry,
     Change,
     DynamicIota,
+    Elementwise,
     Final,
     Full,
     Gather,
@@ -43,6 +45,7 @@ class Partition:
     def __init__(
         self,
         graph: Graph,
+        facts: Facts,
         limits: Limits,
         work: dict[Node, int],
         cuts: dict[Node, Cut],
@@ -53,7 +56,7 @@ class Partition:
         self.repeats: dict[Loop, Repeat] = {}
         self.recomputations: dict[Node, Recomputation] = {}  # for the nodes that were judged by their cost
         self._uses = Uses()
-        self._policy = StoragePolicy(graph, limits, work, cuts, self._uses)
+        self._policy = StoragePolicy(facts, limits, work, cuts, self._uses)
         self._limits, self._cuts, self._inlined = limits, cuts, inlined
         self._stacked: dict[Node, Node] = {}  # a stack that the kernel of its value is to write
         self._by_key: dict[tuple[Any, ...], Group] = {}
@@ -70,20 +73,29 @@ class Partition:
         for group in self.groups:
             group.writes = dict(reversed(group.writes.items()))
             group.nodes, group.reads = (
-                dict(sorted(group.nodes.items(), key=lambda item: item[0].id)),
+                {node: group.nodes[node] for node in sorted(group.nodes, key=attrgetter("id"))},
                 dict(reversed(group.reads.items())),
             )
 
+    def holds_for(self, work: dict[Node, int]) -> bool:
+        """Whether it would have come out the same with these amounts."""
+        return self._policy.holds_for(work)
+
     def _assign(self, node: Node, uses: list[Use]) -> None:
         stack = self._stacked.pop(node, None)
+        if not stack and self._policy.is_routine(node, uses):
+            for group, coords in uses:
+                self._compute(node, group, coords)
+            return
         if not uses and not stack and not self._policy.demand(node):
             return
         is_buffer = node.op.is_given or (isinstance(node.op, Carry) and node.loop not in self._inlined)
         reason = "" if is_buffer or node.loop in self._inlined else self._reason(node)
-        is_free = not is_buffer and not stack and bool(uses) and not self._lowest_level(node)
-        if is_free and self._policy.suits_local(node, reason):
+        is_free = not is_buffer and not stack and bool(uses)
+        if is_free and self._policy.suits_local(node, reason) and not self._lowest_level(node):
             group = uses[0][0]
             group.locals.add(node)
+            group.local_steps += steps(node)
             group.reduces = True
             every = Index.variable(group.new_variable(node.size, (), is_unrolled=False), node.size)
             self._compute(node, group, unflatten(every, node.shape))
@@ -255,6 +267,14 @@ class Partition:
 
     def _compute(self, node: Node, group: Group, coords: Coords) -> None:
         group.nodes.setdefault(node, []).append(coords)
+        if (
+            isinstance(node.op, (Elementwise, View)) or not node.args
+        ):  # most nodes, which need none of the rest
+            if node.op.is_free and node in self._uses.gathered:
+                self._uses.gathered.update(node.args)
+            for arg, point in operands(node, coords):
+                self._uses.by_node[arg][group, point] = None
+            return
         if node is group.target:
             self._uses.overwritten.setdefault(node.args[0], []).append(group)
             needed = [(arg, coords if arg.shape else ()) for arg in node.args[1:]]
@@ -275,6 +295,7 @@ class Partition:
             pairs = zip(needed, node.args[0].shape, strict=True)
             needed.append((node.args[0], tuple(_position(group, *use, extent) for use, extent in pairs)))
         elif isinstance(node.op, UserKernel):
+            group.has_user_kernel = True
             for table in tables(node):
                 needed.append(
                     (table, tuple(Index.variable(group.new_variable(1, coords), n) for n in table.shape))

@@ -7,6 +7,7 @@ from fusegl.fusion.reuse import product_of, shares_its_factors
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.primitives import Apply, Carry, Cast, Gather, Reduce, Stack, UserKernel, View
 
+_SOURCES = (Gather, UserKernel, Carry, Stack)
 _MOST_POINTS = 32  # at which one node is computed
 _MOST_CODE = 1500  # that its copies may take
 _EXPANDED_TIMES = 8  # that an expanded node is recomputed rather than given memory
@@ -60,20 +61,21 @@ def expanded(graph: Graph) -> set[Node]:
     """The nodes that broadcasting has made far larger than their sources, such as all pairs' distances."""
     sources: dict[Node, int] = {}
     for node in graph.nodes:
-        is_source = (
-            not node.args or is_rolled(node) or isinstance(node.op, Gather | UserKernel | Carry | Stack)
-        )
-        sources[node] = node.size if is_source else max(sources[arg] for arg in node.args)
-    return {node for node, size in sources.items() if node.size > 16 * max(size, 4096)}
+        if not node.args or isinstance(node.op, _SOURCES) or is_rolled(node):
+            sources[node] = node.size
+        else:
+            sources[node] = max(map(sources.__getitem__, node.args))
+    return {node for node, size in sources.items() if node.size > 16 * size and node.size > 16 * 4096}
 
 
 def epilogues(graph: Graph) -> dict[Node, Node]:
     """The nodes that follow a long reduction element by element, as its only use; each with it."""
     found: dict[Node, Node] = {}
+    rolled = set(filter(is_rolled, graph.nodes))
     for node in graph.nodes:
-        if isinstance(node.op, View | Cast | Apply):
-            for arg in node.args:
+        for arg in node.args:
+            if (arg in rolled or arg in found) and isinstance(node.op, View | Cast | Apply):
                 is_own = arg.size == node.size and len(graph.users(arg)) == 1 and arg not in graph.outputs
-                if is_own and arg.loop is node.loop and (is_rolled(arg) or arg in found):
+                if is_own and arg.loop is node.loop:
                     found[node] = found.get(arg, arg)
     return found

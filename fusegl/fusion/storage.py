@@ -1,16 +1,31 @@
 """Decides what is stored. Each answer is a reason in words, which the reports show."""
 
-import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
-from fusegl.fusion.cost import LOAD, SHORT, is_rolled, iterations
+from fusegl.fusion.cost import LOAD, SHORT, STORE, is_rolled, iterations
 from fusegl.fusion.group import RESULT
 from fusegl.fusion.recomputation import Recomputation, epilogues, expanded
 from fusegl.fusion.uses import Use, Uses
+from fusegl.ir.access import operands
 from fusegl.ir.graph import Graph, Node
+from fusegl.ir.index import is_unwieldy
 from fusegl.ir.loops import nexts_of
-from fusegl.ir.primitives import Full, Gather, Input, Materialize, Reduce, Scatter, Update, UserKernel, View
+from fusegl.ir.primitives import (
+    Change,
+    Elementwise,
+    Full,
+    Gather,
+    Input,
+    Materialize,
+    Reduce,
+    Scatter,
+    Update,
+    View,
+)
 from fusegl.limits import Limits
+
+T = TypeVar("T")
 
 _FEW_INVOCATIONS, _MUCH_WORK = 32, 1 << 17
 _LARGE = 4096  # elements in an array that is worth updating in place
@@ -31,16 +46,41 @@ class Verdict(NamedTuple):
     recomputation: Recomputation | None = None  # if it was only a matter of cost
 
 
+class Facts(NamedTuple):
+    """The nodes of a graph that are special, however it is partitioned."""
+
+    results: set[Node]
+    expanded: set[Node]
+    epilogues: dict[Node, Node]
+    patched: set[Node]
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Facts":
+        results = {node for node in (*graph.outputs, *graph.checks) if node.size}
+        return cls(results, expanded(graph), epilogues(graph), _patched(graph))
+
+
 class StoragePolicy:
-    """It keeps no state of its own: each answer follows from the graph and from `uses`."""
+    """Each answer follows from `facts`, from `uses`, and from the nodes' `work`."""
 
     def __init__(
-        self, graph: Graph, limits: Limits, work: dict[Node, int], cuts: dict[Node, Cut], uses: Uses
+        self, facts: Facts, limits: Limits, work: dict[Node, int], cuts: dict[Node, Cut], uses: Uses
     ) -> None:
         self._uses = uses
+        self._asked: list[tuple[Node, Callable[[int], Any], Any]] = []
         self._limits, self._work, self._cuts = limits, work, cuts
-        self._expanded, self._epilogues, self._patched = expanded(graph), epilogues(graph), _patched(graph)
-        self._results = {node for node in (*graph.outputs, *graph.checks) if node.size}
+        self._results, self._expanded, self._epilogues, self._patched = facts
+        self._exceptions = {*self._results, *cuts, *self._epilogues}
+
+    def _by_work(self, node: Node, question: Callable[[int], T]) -> T:
+        """Whatever depends on a node's work goes through here, so that it can be asked again."""
+        answer = question(self._work[node])
+        self._asked.append((node, question, answer))
+        return answer
+
+    def holds_for(self, work: dict[Node, int]) -> bool:
+        """Whether all its answers would have been the same with these amounts."""
+        return all(question(work[node]) == answer for node, question, answer in self._asked)
 
     def demand(self, node: Node) -> str:
         """Why the node has to be in a buffer, whatever that costs; empty if it doesn't."""
@@ -53,6 +93,30 @@ class StoragePolicy:
         if node in self._uses.carried and not is_uploaded(node):
             return "a loop carries it"
         return ""
+
+    def is_routine(self, node: Node, uses: list[Use]) -> bool:
+        """A quick answer for most nodes: numbers, views, and ops that are computed about once."""
+        held = self._uses
+        if (
+            node in self._exceptions
+            or node in held.overwritten
+            or node in held.carried
+            or node in held.gathered
+        ):
+            return False
+        if not node.args:
+            return not node.op.is_given and not node.loop
+        if isinstance(node.op, View):
+            return node.args[0] not in held.overwritten and not self._is_tangled(node, uses)
+        if len(uses) != 1 or not isinstance(node.op, Elementwise):
+            return False
+        group, coords = uses[0]
+        if group.within is not node.loop:
+            return False
+        if group.variables or group.size == 1:
+            return group.shape == node.shape and group.own == coords
+        extra = group.size - node.size
+        return extra <= 0 or self._by_work(node, lambda work: work * extra <= STORE * node.size)
 
     def verdict(self, node: Node) -> Verdict:
         uses = self._uses.of(node)
@@ -70,12 +134,14 @@ class StoragePolicy:
         if reason := self.demand(node):
             return reason
         if (
-            isinstance(node.op, View | Gather)
+            isinstance(node.op, (View, Gather))
             and node.args[0] in self._uses.overwritten
             and node.args[0].loop is node.loop
             and node.size * 4 <= node.args[0].size
         ):
             return "the array that it comes from is then changed in place"
+        if isinstance(node.op, View | Update) and self._is_tangled(node, uses):
+            return "the index arithmetic through it would be too long"
         if not node.args or node.op.is_free:
             return ""
         if node in self._uses.gathered:
@@ -83,10 +149,13 @@ class StoragePolicy:
         # padding: what is padded may be stored
         if isinstance(node.op, Update) and isinstance(node.args[0].op, Full):
             return ""
-        in_loop = any(group.extents(coords) for group, coords in uses)
-        if in_loop and any(
-            iterations(node) * group.trips(node, coords) > self._limits.loop_iterations // 16
-            for group, coords in uses
+        if (
+            (loops := iterations(node))
+            and any(group.extents(coords) for group, coords in uses)
+            and any(
+                loops * group.trips(node, coords) > self._limits.loop_iterations // 16
+                for group, coords in uses
+            )
         ):
             return "it would be a loop inside a long loop"
         if isinstance(node.op, Reduce) and (reason := self._reason_for_reduction(node, uses)):
@@ -94,22 +163,33 @@ class StoragePolicy:
         if node.nbytes > self._limits.array_bytes:
             return ""
         is_repeated = any(group.within is not node.loop for group, _ in uses)
-        if is_repeated and self._work[node] > _HOISTED and node not in self._expanded:
+        if is_repeated and node not in self._expanded and self._by_work(node, lambda work: work > _HOISTED):
             return "it is the same in every iteration of a loop"
         return None
 
+    def _is_tangled(self, node: Node, uses: list[Use]) -> bool:
+        """Whether its users' coordinates, composed with its own, grow too long. Storing it starts afresh."""
+        if node.nbytes > self._limits.array_bytes:
+            return False
+        for group, coords in uses:
+            if coords is not group.own and any(is_unwieldy(inner) for _, inner in operands(node, coords)):
+                return True
+        return False
+
     def _by_cost(self, node: Node, uses: list[Use]) -> Verdict:
-        in_loop = any(group.extents(coords) for group, coords in uses)
-        evaluations = sum(group.evaluations(coords) for group, coords in uses)
-        copies = sum(group.copies(node, coords) // group.copies(node, ()) for group, coords in uses)
+        in_loop, evaluations, copies = False, 0, 0
+        for group, coords in uses:
+            in_loop = in_loop or bool(group.extents(coords))
+            evaluations += group.evaluations(coords)
+            copies += group.copies(node, coords) // group.copies(node, ())
         if reduction := self._epilogues.get(node):  # this is stored in its place, and so fuses with it
             recomputation = Recomputation(
                 reduction, len(uses), 1, evaluations, in_loop, reduction in self._expanded
             )
-            if reason := recomputation.reason(self._work[reduction]):
+            if reason := self._by_work(reduction, recomputation.reason):
                 return Verdict(reason)
         recomputation = Recomputation(node, len(uses), copies, evaluations, in_loop, node in self._expanded)
-        return Verdict(recomputation.reason(self._work[node]), recomputation)
+        return Verdict(self._by_work(node, recomputation.reason), recomputation)
 
     def _reason_for_reduction(self, node: Node, uses: list[Use]) -> str:
         for group, coords in uses:
@@ -117,7 +197,7 @@ class StoragePolicy:
                 return "a kernel that runs a loop has no reductions"
             if self._limits.fragment and group.is_per_row(coords) and (is_rolled(node) or group.row > SHORT):
                 return "a pixel computes only a few elements of the row that shares it"
-            if group.locals and node.size > 1 and _steps(node) > _SERIAL_STEPS:
+            if group.locals and node.size > 1 and steps(node) > _SERIAL_STEPS:
                 return "too few invocations would share the work"
             rows = group.invocations(coords)
             along = group.row if group.is_per_row(coords) else 1
@@ -139,19 +219,19 @@ class StoragePolicy:
         if not 1 < node.size <= _LOCAL_SIZE or not node.args or node.op.is_free:
             return False
         group = uses[0][0]
-        if math.prod(group.shape) > 1 or group.iterates or any(other is not group for other, _ in uses):
+        if group.size > 1 or group.iterates or any(other is not group for other, _ in uses):
             return False
         if group.within is not node.loop or node in self._cuts or self.in_place(node) or self.demand(node):
             return False
-        # its function can't see local arrays
-        if any(isinstance(each.op, UserKernel) for each in group.nodes):
-            return False
         times = sum(group.evaluations(coords) for _, coords in uses) / node.size
-        is_wasted = bool(reason) or (self._work[node] - LOAD) * (times - 1) > _HOISTED
-        return is_wasted and not iterations(node) and sum(map(_steps, (node, *group.locals))) <= _SERIAL_STEPS
+        is_wasted = bool(reason) or self._by_work(node, lambda work: (work - LOAD) * (times - 1) > _HOISTED)
+        if not is_wasted or iterations(node) or group.local_steps + steps(node) > _SERIAL_STEPS:
+            return False
+        return not group.has_user_kernel  # whose function can't see local arrays
 
 
-def _steps(node: Node) -> int:
+def steps(node: Node) -> int:
+    """That one invocation takes to compute all of it."""
     return node.args[0].size if isinstance(node.op, Reduce) else node.size
 
 
@@ -161,8 +241,8 @@ def is_uploaded(node: Node) -> bool:
 
 
 def _is_patch(node: Node) -> bool:
-    return isinstance(node.op, Scatter) or (
-        isinstance(node.op, Update) and node.args[1].size * 8 <= node.size
+    return isinstance(node.op, Change) and (
+        isinstance(node.op, Scatter) or node.args[1].size * 8 <= node.size
     )
 
 

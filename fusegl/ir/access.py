@@ -23,6 +23,8 @@ class Between(NamedTuple):
 
 def operands(node: Node, coords: Coords) -> list[tuple[Node, Coords]]:
     """All but a `reduce`'s argument and the `tables`, whose coordinates the caller makes up."""
+    if not node.args:
+        return []
     if isinstance(node.op, View):
         return [(node.args[0], at(node.op.coords, coords))]
     if isinstance(node.op, Update):
@@ -32,10 +34,13 @@ def operands(node: Node, coords: Coords) -> list[tuple[Node, Coords]]:
             return [base]
         return [base, value] if tests else [value]
     shape = computed_shape(node)
-    return [
-        (arg, coords if arg.shape == shape else broadcast(coords, shape, arg.shape))
-        for arg in node.args[len(tables(node)) :]
-    ]
+    reads: list[tuple[Node, Coords]] = []
+    for arg in node.args[node.op.table_count :]:
+        if arg.shape == shape:
+            reads.append((arg, coords))
+        else:
+            reads.append((arg, broadcast(coords, shape, arg.shape) if arg.shape else ()))
+    return reads
 
 
 def tables(node: Node) -> tuple[Node, ...]:

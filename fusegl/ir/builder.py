@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,9 @@ class Builder:
         """A number or an array, as it is now: its owner may go on to change it."""
         array = _converted(value, dtype)
         if array.size <= 1:
-            return self.full(array.shape, array.flat[0] if array.size else 0, dtype)
+            return self.add(
+                Full(array.flat[0] if array.size else array.dtype.type(0)), (), array.shape, dtype
+            )
         return self.add(Constant(snapshot(array)), (), array.shape, dtype)
 
     def integer(self, number: int) -> Node:
@@ -61,8 +64,8 @@ class Builder:
 
     def apply(self, name: str, *args: Node, dtype: np.dtype | None = None) -> Node:
         """A function from `ops.py`. Its result has the last argument's dtype, unless another is given."""
-        shape = broadcast_shape(*(arg.shape for arg in args))
-        return self.add(Elementwise(OPS[name]), args, shape, args[-1].dtype if dtype is None else dtype)
+        shape = broadcast_shape(*[arg.shape for arg in args])
+        return self.add(_elementwise(name), args, shape, args[-1].dtype if dtype is None else dtype)
 
     def compare(self, name: str, *args: Node) -> Node:
         return self.apply(name, *args, dtype=BOOL)
@@ -186,6 +189,13 @@ class Builder:
         return self.add(Final(loop), ending.args, ending.subject.shape, ending.subject.dtype)
 
 
+@cache
+def _elementwise(name: str) -> Elementwise:
+    return Elementwise(OPS[name])
+
+
 def _converted(value: Any, dtype: np.dtype) -> np.ndarray:
+    if type(value) in (int, float) and dtype.kind == "f" and 1e-4 < abs(value) < 1e4:  # any float holds it
+        return np.array(value, dtypes.native(dtype))
     with np.errstate(all="ignore"):
         return np.asarray(value).astype(dtypes.native(dtype), copy=False)

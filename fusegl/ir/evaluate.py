@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.graph import Node
-from fusegl.ir.primitives import CallNumber, Input, Primitive
+from fusegl.ir.primitives import CallArray, CallNumber, Input, Primitive
 from fusegl.ir.shape import Shape
 
 
 def evaluate(node: Node, known: dict[Node, np.ndarray], leaf: Callable[[Node], Any]) -> np.ndarray:
-    """`known` collects the values on the way. `leaf` gives those of `Input` and `CallNumber` nodes."""
+    """`known` collects the values on the way. `leaf` gives those that come with the call."""
     needed, pending = set(), [node]
     while pending:
         if (each := pending.pop()) not in known and each not in needed:
             needed.add(each)
             pending += each.args
     for each in sorted(needed, key=lambda each: each.id):
-        if isinstance(each.op, Input | CallNumber):
+        if isinstance(each.op, Input | CallNumber | CallArray):
             known[each] = np.asarray(leaf(each), each.dtype)
         else:
             known[each] = compute(each.op, [known[arg] for arg in each.args], each.shape, each.dtype)

@@ -1,7 +1,6 @@
 """The DAG of primitives, and its view for NetworkX."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import networkx as nx
@@ -12,22 +11,34 @@ from fusegl.ir.primitives import Carry, Change, Check, Elementwise, Loop, LoopEn
 from fusegl.ir.shape import Shape
 
 P = TypeVar("P", bound=Primitive)
+_OF_LOOPS = (LoopIndex, Carry, LoopEnd)
 
 
-@dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Node:
-    id: int
-    op: Primitive
-    args: tuple["Node", ...]
-    shape: Shape
-    dtype: np.dtype
-    line: Line | None
-    varies: bool  # it depends on an array argument, or on a loop
-    loop: Loop | None  # the innermost one in which it takes a new value at each iteration
+    """It never changes. A frozen dataclass would take several times as long to make."""
 
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    __slots__ = ("args", "dtype", "id", "line", "loop", "op", "shape", "size", "varies")
+
+    def __init__(
+        self,
+        id: int,
+        op: Primitive,
+        args: tuple["Node", ...],
+        shape: Shape,
+        dtype: np.dtype,
+        line: Line | None,
+    ) -> None:
+        self.id, self.op, self.args, self.line = id, op, args, line
+        self.shape, self.dtype, self.size = shape, dtype, math.prod(shape)
+        varies, loop = op.varies, None
+        for arg in args:
+            varies = varies or arg.varies
+            if arg.loop and depth(arg.loop) > depth(loop):
+                loop = arg.loop
+        if isinstance(op, _OF_LOOPS):
+            loop = op.loop.parent if isinstance(op, LoopEnd) else op.loop
+        self.varies: bool = varies  # it depends on an array argument, or on a loop
+        self.loop: Loop | None = loop  # the innermost one in which it takes a new value at each iteration
 
     @property
     def nbytes(self) -> int:
@@ -77,7 +88,7 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.outputs: list[Node] = []
-        self._users: list[dict[Node, None]] = []  # by id
+        self._users: list[dict[Node, None]] = []  # by id, as far as `users` has got
         self.overwrites: dict[int, int] = {}  # by position, the outputs that are an input's new contents
         self.names: dict[int, str] = {}  # of the inputs, by position
         self.origins: dict[int, Node] = {}  # what has become of each traced node, by its id
@@ -93,12 +104,8 @@ class Graph:
     def add(
         self, op: Primitive, args: tuple[Node, ...], shape: Shape, dtype: np.dtype, line: Line | None
     ) -> Node:
-        varies = op.varies or any(arg.varies for arg in args)
-        node = Node(len(self.nodes), op, args, shape, dtype, line, varies, _loop(op, args))
+        node = Node(len(self.nodes), op, args, shape, dtype, line)
         self.nodes.append(node)
-        self._users.append({})
-        for arg in args:
-            self._users[arg.id][node] = None
         return node
 
     def to_networkx(self) -> nx.DiGraph:
@@ -110,6 +117,10 @@ class Graph:
         return dag
 
     def users(self, node: Node) -> list[Node]:
+        for user in self.nodes[len(self._users) :]:
+            self._users.append({})
+            for arg in user.args:
+                self._users[arg.id][user] = None
         return list(self._users[node.id])
 
     def updates_of_arguments(self) -> dict[Node, int]:
@@ -124,11 +135,3 @@ class Graph:
     @property
     def checks(self) -> list[Node]:
         return [node for node in self.nodes if isinstance(node.op, Check)]
-
-
-def _loop(op: Primitive, args: tuple[Node, ...]) -> Loop | None:
-    if isinstance(op, LoopIndex | Carry):
-        return op.loop
-    if isinstance(op, LoopEnd):
-        return op.loop.parent
-    return max((arg.loop for arg in args if arg.loop), key=depth, default=None)

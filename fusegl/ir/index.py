@@ -24,16 +24,23 @@ class Atom(NamedTuple):
 
 
 class Index:
-    __slots__ = ("_terms_hash", "_variables", "constant", "high", "low", "terms")
+    __slots__ = ("_terms_hash", "_variables", "_varying", "constant", "high", "low", "size", "terms")
 
     def __init__(self, constant: int = 0, terms: Iterable[tuple[Atom, int]] = ()) -> None:
-        self.constant = self.low = self.high = constant
-        self.terms = tuple(sorted([term for term in terms if term[1]]))
-        for atom, factor in self.terms:
-            self.low += factor * (atom.low if factor > 0 else atom.high)
-            self.high += factor * (atom.high if factor > 0 else atom.low)
+        kept = [term for term in terms if term[1]]
+        kept.sort()
+        low = high = constant
+        size = len(kept)
+        for atom, factor in kept:
+            low += factor * (atom.low if factor > 0 else atom.high)
+            high += factor * (atom.high if factor > 0 else atom.low)
+            for operand in atom.operands:
+                size += operand.size
+        self.constant, self.terms, self.low, self.high = constant, tuple(kept), low, high
+        self.size: int = size  # the atoms in it, as it is written out
         self._terms_hash = hash(self.terms)
         self._variables: frozenset[str] | None = None
+        self._varying: Index | None = None
 
     @classmethod
     def variable(cls, name: str, extent: int) -> Self:
@@ -47,7 +54,9 @@ class Index:
 
     @property
     def variables(self) -> frozenset[str]:
-        if self._variables is None:
+        if self._variables is None and self.constant:
+            self._variables = self.varying.variables
+        elif self._variables is None:
             inner = (operand.variables for atom, _ in self.terms for operand in atom.operands)
             self._variables = frozenset(atom.text for atom, _ in self.terms if not atom.operands).union(
                 *inner
@@ -93,7 +102,11 @@ class Index:
 
     @property
     def varying(self) -> "Index":
-        return Index(0, self.terms)
+        if not self.constant:
+            return self
+        if self._varying is None:
+            self._varying = Index(0, self.terms)
+        return self._varying
 
     @property
     def step(self) -> int:
@@ -104,30 +117,27 @@ class Index:
         return self._terms_hash + self.constant
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Index) and (self.constant, self.terms) == (other.constant, other.terms)
+        return isinstance(other, Index) and self.constant == other.constant and self.terms == other.terms
 
     def __add__(self, other: "Index | int") -> "Index":
         if isinstance(other, int):
-            return self._shifted(other) if other else self
+            return self._shifted(other)
         if not other.terms:
-            return self + other.constant
+            return self._shifted(other.constant)
         if not self.terms:
-            return other + self.constant
-        terms = dict(self.terms)
-        for atom, factor in other.terms:
-            terms[atom] = terms.get(atom, 0) + factor
-        return Index(self.constant + other.constant, terms.items())._rejoined()
+            return other._shifted(self.constant)
+        return _sum(self.varying, other.varying)._shifted(self.constant + other.constant)
 
     def _shifted(self, distance: int) -> "Index":
         """A tile's elements differ only so, which makes it worth skipping `__init__`."""
+        if not distance:
+            return self
         shifted = Index.__new__(Index)
-        shifted.constant, shifted.terms, shifted._variables = (
-            self.constant + distance,
-            self.terms,
-            self._variables,
-        )
-        shifted.low, shifted.high = self.low + distance, self.high + distance
-        shifted._terms_hash = self._terms_hash
+        shifted.constant = self.constant + distance
+        shifted.low = self.low + distance
+        shifted.high = self.high + distance
+        shifted.terms, shifted.size, shifted._terms_hash = self.terms, self.size, self._terms_hash
+        shifted._varying, shifted._variables = self.varying, self._variables
         return shifted
 
     def __sub__(self, other: "Index | int") -> "Index":
@@ -136,7 +146,7 @@ class Index:
     def __mul__(self, scale: int) -> "Index":
         if scale == 1:
             return self
-        return Index(self.constant * scale, ((atom, factor * scale) for atom, factor in self.terms))
+        return _product(self.varying, scale)._shifted(self.constant * scale)
 
     def __floordiv__(self, divisor: int) -> "Index":
         return divmod(self, divisor)[0]
@@ -145,6 +155,11 @@ class Index:
         return divmod(self, divisor)[1]
 
     def __divmod__(self, divisor: int) -> tuple["Index", "Index"]:
+        times, offset = divmod(self.constant, divisor)
+        quotient, remainder = _division(self.varying, offset, divisor)
+        return quotient._shifted(times), remainder
+
+    def _divided(self, divisor: int) -> tuple["Index", "Index"]:
         whole, rest = self._split(divisor)
         if rest.high < divisor:
             return whole, rest
@@ -209,8 +224,33 @@ class Index:
     __repr__ = __str__
 
 
+# The elements of a tile differ only in their constants, so the work on the rest is done once for them all.
+@lru_cache(maxsize=1 << 12)
+def _sum(first: Index, second: Index) -> Index:
+    terms = dict(first.terms)
+    for atom, factor in second.terms:
+        terms[atom] = terms.get(atom, 0) + factor
+    return Index(0, terms.items())._rejoined()
+
+
+@lru_cache(maxsize=1 << 12)
+def _product(varying: Index, scale: int) -> Index:
+    return Index(0, [(atom, factor * scale) for atom, factor in varying.terms])
+
+
+@lru_cache(maxsize=1 << 12)
+def _division(varying: Index, offset: int, divisor: int) -> tuple[Index, Index]:
+    return varying._shifted(offset)._divided(divisor)
+
+
 Coords = tuple[Index, ...]
 _ZERO = Index()
+_LONGEST = 64  # atoms
+
+
+def is_unwieldy(coords: Coords) -> bool:
+    """Whether composing has gone too far. Each reshape of a transpose can double an index's size."""
+    return sum([coord.size for coord in coords]) > _LONGEST
 
 
 @lru_cache(maxsize=1024)

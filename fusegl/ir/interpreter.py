@@ -14,6 +14,7 @@ import numpy as np
 from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.loops import nexts_of
 from fusegl.ir.primitives import (
+    CallArray,
     CallNumber,
     Carry,
     Change,
@@ -165,6 +166,8 @@ class _Run:
                 return values.view()
             case CallNumber(position):
                 return self._numbers[position]
+            case CallArray(position):
+                return self._numbers[position].view()
             case UserGLSL():
                 return self._shader(node, args)
             case Check(error, message) if args[0].any():

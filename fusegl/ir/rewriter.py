@@ -15,7 +15,7 @@ class Rewriter(Builder):
         self.new: dict[Node, Node] = {}  # what has become of each old node so far
 
     def args(self, old: Node) -> tuple[Node, ...]:
-        return tuple(self.new[arg] for arg in old.args)
+        return tuple(map(self.new.__getitem__, old.args))
 
     def copy(self, old: Node) -> Node:
         return self.add(old.op, self.args(old), old.shape, old.dtype)

@@ -5,7 +5,9 @@ from fusegl.ir.rewriter import Rewriter
 
 
 def prune(graph: Graph) -> Graph:
-    return Rewriter().rewrite(graph, nodes=live(graph))
+    """The same graph if it has none."""
+    nodes = live(graph)
+    return graph if len(nodes) == len(graph.nodes) else Rewriter().rewrite(graph, nodes=nodes)
 
 
 def live(graph: Graph) -> list[Node]:

@@ -11,7 +11,7 @@ from fusegl.ir.primitives import Cast, Full, LoopEnd, Primitive
 from fusegl.ir.rewriter import Rewriter
 from fusegl.ir.shape import Shape
 from fusegl.passes.prune import live, prune
-from fusegl.passes.rules import RULES, Proposal
+from fusegl.passes.rules import Proposal, rules_for
 from fusegl.passes.rules.carries import without_constant_carries
 
 
@@ -23,11 +23,13 @@ def simplify(traced: Graph) -> Graph:
     def first_value(b: Rewriter, node: Node) -> Node | None:
         return b.args(node)[0] if node in unchanged else None
 
-    graph = _Simplifier().rewrite(traced, first_value, nodes)
+    graph = _Simplifier().rewrite(traced, first_value if unchanged else None, nodes)
+    taken: set[Node] = set()
     for position, node in enumerate(graph.outputs):
-        if not node.args or node in graph.outputs[:position]:
+        if not node.args or node in taken:
             line = traced.outputs[position].line
             graph.outputs[position] = graph.add(Cast(), (node,), node.shape, node.dtype, line)
+        taken.add(node)
     return prune(graph)
 
 
@@ -48,9 +50,9 @@ class _Simplifier(Rewriter):
                 return reduced
             proposal = reduced
         elif args:
-            for rule in RULES:
+            for rule in rules_for(type(op)):  # type: ignore[arg-type]
                 if simpler := rule(self, proposal):
                     return simpler
-        if proposal not in self._shared:
-            self._shared[proposal] = super().add(*proposal)
-        return self._shared[proposal]
+        if (node := self._shared.get(proposal)) is None:
+            node = self._shared[proposal] = self.graph.add(*proposal, self.line)
+        return node

@@ -12,7 +12,7 @@ import networkx as nx
 from fusegl.codegen.compilation import Compilation, Kernel
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.line import Line
-from fusegl.ir.primitives import Full, Input, depth
+from fusegl.ir.primitives import CallArray, Full, Input, depth
 from fusegl.ir.text import node_text, type_text
 from fusegl.limits import Limits
 from fusegl.report import traffic
@@ -111,10 +111,16 @@ def _op(node: Node, graph: Graph) -> Data:
         "shape": list(node.shape),
         "dtype": str(node.dtype),
         "args": [arg.id for arg in node.args],
-        "name": graph.names.get(node.op.position) if isinstance(node.op, Input) else None,
+        "name": _name(node, graph),
         "text": node_text(node),
         "line": line_data(node.line),
     }
+
+
+def _name(node: Node, graph: Graph) -> str | None:
+    if isinstance(node.op, CallArray):
+        return "(list of floats)"
+    return graph.names.get(node.op.position) if isinstance(node.op, Input) else None
 
 
 def _value(node: Node) -> Data:

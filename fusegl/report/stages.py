@@ -69,6 +69,8 @@ def _schedule(schedule: Schedule) -> str:
 def _artifact(artifact: Artifact) -> Iterator[str]:
     for buffer, position in artifact.inputs.items():
         yield f"%{buffer} = array {position} of the call"
+    for buffer in artifact.lists:
+        yield f"%{buffer} = an array of the call's floats"
     for buffer, values in artifact.constants.items():
         yield f"%{buffer} = a constant of {values.nbytes} bytes"
     if artifact.checked_steps:

@@ -26,7 +26,7 @@ class HostNumber:
         return type(example(self))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if method == "__call__" and ufunc.nout == 1 and not kwargs and all(map(_is_number, args)):
+        if method == "__call__" and ufunc.nout == 1 and not kwargs and all(map(is_number, args)):
             return compute(ufunc, *args)
         # With a constant array it is traced too, so that a new float needn't retrace.
         if _any_traced((args, kwargs)) or (
@@ -82,7 +82,7 @@ def compute(function: Callable[..., Any], *args: Any) -> HostNumber:
     return HostNumber(recording.active().tape.record(function, *slots))
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return type(value) is not Tracer and isinstance(value, int | float | complex | np.number | np.bool_)
 
 
@@ -98,7 +98,7 @@ def _with_values(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any
 def _binary(evaluate: Callable[..., Any], function: Callable[[Any, Any], Any], reflected: bool) -> Any:
     def method(self: HostNumber, other: Any) -> Any:
         args = (other, self) if reflected else (self, other)
-        if _is_number(other):
+        if is_number(other):
             return evaluate(function, *args)
         # An array's own operator takes over. A NumPy scalar would make an array of a list.
         is_numpy = isinstance(self, np.generic) and isinstance(other, list | tuple)

@@ -9,7 +9,7 @@ from fusegl.errors import TraceError
 from fusegl.ir import dtypes
 from fusegl.ir.evaluate import evaluate
 from fusegl.ir.graph import Node
-from fusegl.ir.primitives import CallNumber, UserGLSL
+from fusegl.ir.primitives import CallArray, CallNumber, UserGLSL
 from fusegl.trace import floats, recording, tracer, trees
 from fusegl.trace.registry import HOST
 from fusegl.trace.release import as_user
@@ -21,9 +21,12 @@ def value(array: Any) -> np.ndarray | None:
     if array._storage.node.varies or not _is_computable(node := tracer.read(array)):
         return None
     current = recording.active()
-    return evaluate(
-        node, current.values, lambda scalar: current.tape.pin(Slot(scalar.op_as(CallNumber).position))
-    )
+
+    def pinned(leaf: Node) -> Any:
+        assert isinstance(leaf.op, CallNumber | CallArray)
+        return current.tape.pin(Slot(leaf.op.position))
+
+    return evaluate(node, current.values, pinned)
 
 
 def _is_computable(node: Node) -> bool:

@@ -10,8 +10,6 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, axes, unflatten
 from fusegl.ir.shape import Shape
@@ -33,13 +31,15 @@ class Layout:
     offset: int = 0
     shifts: tuple[Shift, ...] = ()
 
-    @classmethod
-    def whole(cls, shape: Shape) -> "Layout":
-        return cls(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def whole(shape: Shape) -> "Layout":
+        return Layout(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
 
     def with_axes(self, pairs: Sequence[tuple[int, int]]) -> "Layout":
         """From the same first element, with an extent and a stride for each axis."""
-        return replace(self, shape=tuple(n for n, _ in pairs), strides=tuple(stride for _, stride in pairs))
+        shape, strides = zip(*pairs, strict=True) if pairs else ((), ())
+        return Layout(shape, strides, self.offset, self.shifts)
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
@@ -48,7 +48,8 @@ class Layout:
     @property
     def is_ordered(self) -> bool:
         """Whether NumPy's order "K" is "C" for it."""
-        return all(a >= b for a, b in pairwise(abs(stride) for n, stride in self.pairs if n > 1 and stride))
+        steps = [abs(stride) for n, stride in self.pairs if n > 1 and stride]
+        return steps == sorted(steps, reverse=True)
 
     @property
     def is_contiguous(self) -> bool:
@@ -158,7 +159,11 @@ def _linear(shape: Shape, strides: tuple[int, ...], offset: int, base: Shape) ->
 
 
 def _unravel(position: int, shape: Shape) -> list[int]:
-    return [int(coord) for coord in np.unravel_index(position, shape)]
+    coords = []
+    for extent in reversed(shape):
+        position, coord = divmod(position, extent)
+        coords.append(coord)
+    return coords[::-1]
 
 
 def _update(base: Node, box: list[range], value: Node) -> Node:

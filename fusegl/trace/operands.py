@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.graph import Node
-from fusegl.ir.primitives import CallNumber
+from fusegl.ir.primitives import CallArray, CallNumber
 from fusegl.ir.shape import Shape, broadcast_shape
 from fusegl.ir.spec import loses_meaning
 from fusegl.trace import floats, recording, tracer
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.recording import builder, refuse, require_between
 from fusegl.trace.tracer import Tracer
+
+_FEW, _SMALL = 16, 256  # so many pieces, of so many elements, are joined in one kernel
 
 
 def operand(value: Any) -> Any:
@@ -37,6 +39,8 @@ def holds_stand_ins(value: Any) -> bool:
 
 def _stacked(items: Any) -> Tracer:
     """`np.array(items)`, in which Python's numbers aren't weak."""
+    if (built := built_on_host(items)) is not None:
+        return Tracer(built)
     nodes = [as_node(item) for item in items]
     if len({node.shape for node in nodes}) > 1:
         raise ValueError(
@@ -47,8 +51,33 @@ def _stacked(items: Any) -> Tracer:
     return Tracer(join(rows, 0))
 
 
+def built_on_host(items: Any, dtype: np.dtype | None = None) -> Node | None:
+    """A long list of numbers with a call's floats among them, as one array that Python makes at each call."""
+    numbers: list[Any] = []
+
+    def examples(item: Any) -> Any:
+        if isinstance(item, list | tuple):
+            return [examples(each) for each in item]
+        numbers.append(item)
+        return floats.example(item) if type(item) is HostNumber else item
+
+    nested = examples(items)
+    if len(numbers) <= _FEW or not all(map(floats.is_number, numbers)):
+        return None
+    example = np.array(nested)
+    dtype = recording.supported(example.dtype if dtype is None else dtype)
+    array = floats.compute(_array, example.shape, dtype, *numbers)
+    return builder().add(CallArray(floats.slot(array).position), (), example.shape, dtype)
+
+
+def _array(shape: Shape, dtype: np.dtype, *numbers: Any) -> np.ndarray:
+    return np.array(numbers, dtype).reshape(shape)
+
+
 def join(nodes: list[Node], axis: int) -> Node:
-    """Concatenates nodes of one dtype."""
+    """Concatenates nodes of one dtype. Many small ones go in runs, as each would be a kernel of its own."""
+    if len(nodes) > 2 * _FEW and all(node.size < _SMALL for node in nodes):
+        nodes = [join(nodes[start : start + _FEW], axis) for start in range(0, len(nodes), _FEW)]
     shape = list(nodes[0].shape)
     shape[axis] = sum(node.shape[axis] for node in nodes)
     result, box = builder().full(tuple(shape), 0, nodes[0].dtype), [range(extent) for extent in shape]
@@ -79,6 +108,8 @@ def assigned(value: Any, dtype: np.dtype) -> Node:
     if not holds_stand_ins(value):
         return as_node(_stored(value, dtype))
     if isinstance(value, list | tuple):
+        if (built := built_on_host(value, dtype)) is not None:
+            return built
         value = [Tracer(assigned(item, dtype)) for item in value]
     return as_node(value, dtype)
 
@@ -109,6 +140,8 @@ def sample(value: Any) -> Any:
 
 
 def as_node(value: Any, dtype: np.dtype | None = None) -> Node:
+    if type(value) is Tracer and not value._weak and dtype is value.dtype and dtype.isnative:  # most often
+        return tracer.read(value)
     value = operand(value)
     if dtype is None:
         dtype = np.result_type(sample(value))

@@ -86,12 +86,11 @@ class _Builder(Builder):
         self._constants: dict[Constant, Node] = {}  # so that a dump lists each once
 
     def add(self, op: Primitive, args: tuple[Node, ...], shape: Shape, dtype: np.dtype) -> Node:
-        if isinstance(op, Constant) and op in self._constants:
-            return self._constants[op]
-        node = self.graph.add(op, args, shape, supported(dtype), user_line())
-        if isinstance(op, Constant):
-            self._constants[op] = node
-        return node
+        if type(op) is not Constant:
+            return self.graph.add(op, args, shape, supported(dtype), user_line())
+        if op not in self._constants:
+            self._constants[op] = self.graph.add(op, args, shape, supported(dtype), user_line())
+        return self._constants[op]
 
 
 class Recording:
@@ -187,6 +186,8 @@ def escaped() -> TraceError:
 
 def supported(dtype: np.dtype) -> np.dtype:
     """`dtype` in native byte order."""
+    if dtype in dtypes.NATIVE:
+        return dtype
     if not dtypes.is_supported(dtype):
         raise refuse(f"dtype {dtype} is not supported. fusegl computes with {dtypes.SUPPORTED_NAMES}.")
     return dtypes.native(dtype)

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable
-from types import FunctionType
+from functools import lru_cache
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,10 @@ def as_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in ("fusegl", "numpy"):
         frame = frame.f_back
     line = frame.f_lineno or frame.f_code.co_firstlineno
-    code = _CALL.replace(
-        co_filename=frame.f_code.co_filename, co_firstlineno=line, co_name=frame.f_code.co_name
-    )
+    code = _call_at(frame.f_code.co_filename, line, frame.f_code.co_name)
     return FunctionType(code, frame.f_globals)(function, args, kwargs)
+
+
+@lru_cache(maxsize=4096)
+def _call_at(file: str, line: int, name: str) -> CodeType:
+    return _CALL.replace(co_filename=file, co_firstlineno=line, co_name=name)

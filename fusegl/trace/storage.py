@@ -36,6 +36,15 @@ class Storage:
         return self._contents.shape
 
     @property
+    def varies(self) -> bool:
+        return isinstance(self._contents, Node) and self._contents.varies
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether nothing has read it or may share it."""
+        return not (self.reads or self.aliases or self._doubt)
+
+    @property
     def is_current(self) -> bool:
         """Whether nothing that may be the same memory has been written since."""
         if self.aliases and any(other._contents is not node for other, node in self.aliases.items()):

@@ -14,7 +14,8 @@ class Tape:
     def __init__(self, floats: Sequence[float]) -> None:
         self.values: list[Any] = list(floats)
         self.pinned: dict[int, str] = {}  # the arguments whose exact value the trace relies on
-        self._sources = [frozenset([position]) for position in range(len(floats))]
+        self._arguments = len(floats)
+        self._fixed: set[int] = set()  # the positions of the values that are pinned, or follow from such
         self._steps: list[tuple[Callable[..., Any], tuple[Any, ...], type]] = []
         self._slots: dict[tuple[Any, ...], Slot] = {}  # so that a repeated step is one uniform
 
@@ -33,18 +34,29 @@ class Tape:
                 self.pin(slot)
             raise
         self._steps.append((function, args, type(value)))
-        self._sources.append(frozenset().union(*(self._sources[slot.position] for slot in slots)))
         self.values.append(value)
         return Slot(len(self.values) - 1)
 
     def pin(self, slot: Slot) -> Any:
         """The value in `slot`. From now on the trace holds only for the arguments that led to it."""
-        for position in self._sources[slot.position]:
-            self.pinned[position] = repr(self.values[position])
+        loose = self._loose(slot)
+        self._fixed |= loose
+        self.pinned |= {each: repr(self.values[each]) for each in sorted(loose) if each < self._arguments}
         return self.values[slot.position]
 
     def is_pinned(self, slot: Slot) -> bool:
-        return self._sources[slot.position] <= self.pinned.keys()
+        return all(position >= self._arguments for position in self._loose(slot))
+
+    def _loose(self, slot: Slot) -> set[int]:
+        """Its position and those that it comes from, as far as they aren't known to be fixed."""
+        found, pending = set(), [slot.position]
+        while pending:
+            if (position := pending.pop()) not in self._fixed and position not in found:
+                found.add(position)
+                if position >= self._arguments:
+                    _, args, _ = self._steps[position - self._arguments]
+                    pending += [arg.position for arg in args if type(arg) is Slot]
+        return found
 
     def replay(self, floats: list[float]) -> list[Any] | None:
         """The values for other arguments, or None if the trace doesn't hold for them."""

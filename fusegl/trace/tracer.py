@@ -40,7 +40,7 @@ def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return on_host(name, function, args, kwargs)
     leaves = trees.leaves((args, kwargs))
     for leaf in leaves:
-        if isinstance(leaf, Lazy):
+        if type(leaf) is not Tracer and isinstance(leaf, Lazy):
             return leaf.call(function, args, kwargs)
     # np.einsum returns whichever order suits its loops.
     in_c_order = function is not np.einsum and all(map(keeps_c_order, leaves))
@@ -49,12 +49,25 @@ def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
     if method == "__call__":
+        if not kwargs and ufunc in FUNCTIONS and _are_plain(args):
+            return _run(FUNCTIONS[ufunc], args, kwargs, all(map(keeps_c_order, args)))
         return call_function(ufunc, args, kwargs)
     if ufunc not in FUNCTIONS or method not in UFUNC_METHODS:
         return on_host(f"np.{ufunc.__name__}.{method}", getattr(ufunc, method), args, kwargs)
     return _run(
         UFUNC_METHODS[method], (ufunc, *args), kwargs, all(map(keeps_c_order, trees.leaves((args, kwargs))))
     )
+
+
+def _are_plain(args: Any) -> bool:
+    """Whether they are just arrays and numbers, of which the host can't know all. Most operands are."""
+    varies = False
+    for arg in args:
+        if type(arg) is Tracer:
+            varies = varies or arg._storage.varies
+        elif type(arg) is not float and type(arg) is not int:
+            return False
+    return varies
 
 
 def call_method(name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -102,17 +115,28 @@ def _run(implementation: Callable[..., Any], args: Any, kwargs: dict[str, Any], 
     """A new array is in C order if its operands are, or in Fortran's on request; else that is unknown."""
     start = next(storage.clock)
     result = implementation(*args, **kwargs)
-    if implementation not in OWN_LAYOUT:
-        for leaf in result if isinstance(result, tuple | list) else [result]:
-            if type(leaf) is Tracer and leaf._storage.made > start and not leaf._storage.is_captured:
-                contiguous = in_c_order or sum(extent > 1 for extent in leaf.shape) <= 1
+    if implementation in OWN_LAYOUT:
+        return result
+    for leaf in [result] if type(result) is Tracer or not isinstance(result, tuple | list) else result:
+        if type(leaf) is Tracer and leaf._storage.made > start and not leaf._storage.is_captured:
+            contiguous = in_c_order or not _has_order(leaf)
+            if leaf is not result or not _is_plain(leaf, contiguous):
                 leaf._hold(Storage(read(leaf), contiguous))
-                if (
-                    any(type(each) is str and each == "F" for each in (*args, kwargs.get("order")))
-                    and leaf.ndim > 1
-                ):
-                    _lay_out_as_fortran(leaf)
+            if len(leaf.shape) > 1 and "F" in [
+                each for each in (*args, kwargs.get("order")) if type(each) is str
+            ]:
+                _lay_out_as_fortran(leaf)
     return result
+
+
+def _has_order(array: "Tracer") -> bool:
+    return len(array.shape) > 1 and len([extent for extent in array.shape if extent > 1]) > 1
+
+
+def _is_plain(array: "Tracer", contiguous: bool) -> bool:
+    """Whether it is as if it had just been given a storage of its own."""
+    memory = array._storage
+    return not array._view and array._writable and memory.contiguous == contiguous and memory.is_untouched
 
 
 def _lay_out_as_fortran(array: "Tracer") -> None:
@@ -123,8 +147,9 @@ def _lay_out_as_fortran(array: "Tracer") -> None:
 
 def keeps_c_order(argument: Any) -> bool:
     if type(argument) is Tracer:
-        has_order = sum(extent > 1 for extent in argument.shape) > 1
-        return not has_order or (is_laid_out(argument) and (not argument._view or argument._view.is_ordered))
+        return not _has_order(argument) or (
+            is_laid_out(argument) and (not argument._view or argument._view.is_ordered)
+        )
     if type(argument) is np.ndarray:
         return Layout(argument.shape, argument.strides).is_ordered
     return not (type(argument) is str and argument in ("F", "f"))
@@ -141,19 +166,27 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
     _weak = False  # it stands for a Python number: see `weak.py`
     _bounds: Index | None = None  # what is known of such an int
     _test: tuple[Callable[..., Any], Index] | None = None  # and of such a bool: how that compares with 0
+    _scalar: bool
+    _storage: Storage
+    _view: Layout | None
+    _writable: bool
+    _recording: recording.Recording
+    _last_read: tuple[Node, Node] | None  # the base, and this view of it
 
     def __init__(
         self, node: Node, *, scalar: bool = False, dtype: np.dtype | None = None, contiguous: bool = True
     ) -> None:
         # `dtype` differs from the node's only in byte order.
-        vars(self).update(shape=node.shape, dtype=node.dtype if dtype is None else dtype)
+        vars(self).update(
+            shape=node.shape, dtype=node.dtype if dtype is None else dtype, _scalar=scalar and not node.shape
+        )
         self._hold(Storage(node, contiguous))
-        self._scalar = scalar and not node.shape
 
     def _hold(self, memory: Storage, view: Layout | None = None, writable: bool = True) -> None:
-        self._storage, self._view, self._writable = memory, view, writable
-        self._recording = recording.active()
-        self._last_read: tuple[Node, Node] | None = None  # the base, and this view of it
+        # In one go, as `__setattr__` is slow.
+        vars(self).update(
+            _storage=memory, _view=view, _writable=writable, _recording=recording.active(), _last_read=None
+        )
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -375,4 +408,6 @@ def write(tracer: Tracer, node: Node) -> None:
 
 
 def is_scalar(value: Any) -> bool:
+    if type(value) is Tracer:
+        return value._scalar or value._weak
     return isinstance(value, np.generic | int | float)

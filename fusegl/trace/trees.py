@@ -87,19 +87,37 @@ def rebuild(tree: Any, leaf: Callable[[Any], Any], swaps: Mapping[int, Any] | No
 
 
 def leaves(tree: Any) -> list[Any]:
+    """In the order in which `describe` meets them."""
     found: list[Any] = []
-    describe(tree, found.append)
+    _collect((tree,), found)
     return found
+
+
+def _collect(items: Iterable[Any], found: list[Any]) -> None:
+    for item in items:
+        kind = type(item)
+        if kind is tuple or kind is list:
+            _collect(item, found)
+        elif kind is dict:
+            _collect(item.values(), found)
+        elif _form_of_type(kind):  # type: ignore[arg-type]
+            describe(item, found.append)
+        else:
+            found.append(item)
 
 
 def branches(tree: Any) -> Iterator[Any]:
     """All that is no leaf, the outermost first."""
-    if parts := _parts(tree, ""):
-        yield tree
-        for _, item in parts:
-            yield from branches(item)
+    if type(tree) is tuple or type(tree) is list:
+        items = tree
     elif _form(tree):
-        yield tree
+        items = [item for _, item in _parts(tree, "")]
+    else:
+        return
+    yield tree
+    for item in items:
+        if _form(item):
+            yield from branches(item)
 
 
 def named(tree: Any, name: str) -> dict[str, Any]:

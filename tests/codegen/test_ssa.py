@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fusegl import fori_loop
-from fusegl.codegen.printing.printer import Printer
+from fusegl.codegen.printing.printer import Printer, plain
 from fusegl.codegen.ssa.body import Body
 from fusegl.codegen.ssa.expressions import Literal, Variable, call, infix, prefix, select
 from fusegl.codegen.ssa.statements import Evaluate
@@ -30,11 +30,11 @@ A, B, C = map(Variable, "abc")
     ],
 )
 def test_brackets_keep_the_tree(expression, text):
-    assert Printer(LLVMPIPE, {}).expression(expression) == text
+    assert plain(Printer(LLVMPIPE, {}).expression(expression)) == text
 
 
 def test_each_dialect_has_its_own_text():
-    assert Printer(TARGETS["es"], {}).expression(select(A, B, C)) == "choose(a, b, c)"
+    assert plain(Printer(TARGETS["es"], {}).expression(select(A, B, C))) == "choose(a, b, c)"
 
 
 def test_values_are_shared_hoisted_and_made_only_if_needed():

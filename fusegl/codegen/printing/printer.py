@@ -1,7 +1,8 @@
 """Prints expressions and statements in a device's dialect of GLSL."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,23 +42,37 @@ _PREFIX, _PRIMARY = len(_LEVELS) + 1, len(_LEVELS) + 2
 
 _Text = tuple[str, int]  # with the precedence of its loosest operator
 
+_NAME, _COMMENT = "\0", "\1"  # around a variable, and before a comment
+_UNSAFE = re.compile(r"[^ -~]|\\")
+_COMMENTS = re.compile(f"{_COMMENT}.*")
+
+
+def plain(text: str) -> str:
+    """The GLSL of what a printer has printed."""
+    return text.replace(_NAME, "").replace(_COMMENT, "// ")
+
+
+def anonymous(text: str) -> str:
+    """Without comments and layout, and with numbers for the variables: kernels may differ only in those."""
+    parts = _COMMENTS.sub("", text).split(_NAME)
+    aliases = {name: f"v{number}" for number, name in enumerate(dict.fromkeys(parts[1::2]))}
+    parts[1::2] = map(aliases.__getitem__, parts[1::2])
+    return " ".join("".join(parts).split())
+
 
 class Printer:
     """It notes the variables and functions that it prints, so that nobody has to read the text again.
 
-    An anonymous one numbers the variables and prints no comments, which makes kernels that differ only
-    in those the same.
+    Its variables and comments are marked, for `plain` and `anonymous` to finish the text.
     """
 
-    def __init__(self, limits: Limits, uniforms: dict[str, None], *, is_anonymous: bool = False) -> None:
-        self.uniforms, self.is_anonymous = dict(uniforms), is_anonymous
+    def __init__(self, limits: Limits, uniforms: dict[str, None]) -> None:
+        self.uniforms = dict(uniforms)
         self.variables: set[str] = set()
         self.functions: dict[str, None] = {}
         self._is_es, self._is_opaque = limits.is_es, limits.needs(Workaround.OPAQUE)
-        self._aliases: dict[str, str] = {}
         self._atoms: dict[Atom, str] = {}
         self._methods: dict[type, Callable[[Any], _Text]] = {
-            Variable: lambda variable: (self.name(variable.name), _PRIMARY),
             int: lambda number: (str(number), _PRIMARY if number >= 0 else 0),
             Bounded: lambda extent: (str(extent), _PRIMARY),
             Literal: _literal,
@@ -72,11 +87,7 @@ class Printer:
 
     def name(self, variable: str) -> str:
         self.variables.add(variable)
-        if not self.is_anonymous:
-            return variable
-        if variable not in self._aliases:
-            self._aliases[variable] = f"v{len(self._aliases)}"
-        return self._aliases[variable]
+        return f"{_NAME}{variable}{_NAME}"
 
     def uniform(self, name: str) -> str:
         """Declares an integer that the shader takes with each dispatch."""
@@ -85,12 +96,12 @@ class Printer:
 
     def comment(self, text: str) -> list[str]:
         """In printable ASCII with no backslash, which could join the next line to it."""
-        if self.is_anonymous:
-            return []
-        return ["// " + "".join(char if " " <= char <= "~" and char != "\\" else "?" for char in text)[:160]]
+        return [_COMMENT + _UNSAFE.sub("?", text[:160])]
 
     def expression(self, expression: Expression, least: int = 0) -> str:
         """In brackets, if it binds more loosely than `least`."""
+        if type(expression) is Variable:  # more than half of all
+            return self.name(expression.name)
         text, precedence = self._methods[type(expression)](expression)
         return text if precedence >= least else f"({text})"
 
@@ -121,10 +132,10 @@ class Printer:
         return f"{self.expression(member.operands[0], _PRIMARY)}.{member.name}", _PRIMARY
 
     def _formula(self, formula: Formula) -> _Text:
-        template, functions = dialect_of(formula.template, formula.suffix, self._is_es)
+        template, functions = _numbered(formula.template, formula.suffix, self._is_es)
         self.functions |= functions
         operands = [self.expression(each, _PRIMARY) for each in formula.operands]
-        return template.format(**dict(zip("abc", operands, strict=False))), 0
+        return template.format(*operands), 0
 
     def _index(self, index: Index) -> _Text:
         if not index.terms:
@@ -163,26 +174,29 @@ class Printer:
 
     def lines(self, statements: Iterable[Statement]) -> Iterator[str]:
         for statement in statements:
-            if isinstance(statement, Scope):
+            if isinstance(statement, Declare):
+                yield self._declaration(*statement)
+            elif isinstance(statement, Scope):
                 yield self._loop_head(statement)
                 yield from _indented(self.lines(statement.statements))
                 yield "}"
             elif isinstance(statement, If):
                 yield from self._if(statement)
-            elif not isinstance(statement, Source):
-                yield self._simple(statement)
-            elif not self.is_anonymous:
+            elif isinstance(statement, Source):
                 yield ""
                 yield from self.comment(statement.line.brief) if statement.line else ()
+            else:
+                yield self._simple(statement)
 
-    def _simple(self, statement: Declare | DeclareArray | Assign | Evaluate | Return) -> str:
+    def _declaration(self, glsl_type: str, variable: Variable, value: Expression) -> str:
+        if self._is_opaque and glsl_type in precise.OPAQUE:
+            value = Call(precise.OPAQUE[glsl_type], (value,))
+        elif glsl_type in precise.OPAQUE:
+            glsl_type = f"precise {glsl_type}"
+        return f"{glsl_type} {self.name(variable.name)} = {self.expression(value)};"
+
+    def _simple(self, statement: DeclareArray | Assign | Evaluate | Return) -> str:
         match statement:
-            case Declare(glsl_type, variable, value):
-                if self._is_opaque and glsl_type in precise.OPAQUE:
-                    value = Call(precise.OPAQUE[glsl_type], (value,))
-                elif glsl_type in precise.OPAQUE:
-                    glsl_type = f"precise {glsl_type}"
-                return f"{glsl_type} {self.name(variable.name)} = {self.expression(value)};"
             case DeclareArray(glsl_type, variable, length):
                 return f"{glsl_type} {self.name(variable.name)}[{length}];"
             case Assign():
@@ -222,6 +236,12 @@ def dialect_of(template: str, suffix: str, is_es: bool) -> tuple[str, dict[str, 
 
 
 @cache
+def _numbered(template: str, suffix: str, is_es: bool) -> tuple[str, dict[str, None]]:
+    text, functions = dialect_of(template, suffix, is_es)
+    return text.format(a="{0}", b="{1}", c="{2}"), functions
+
+
+@lru_cache(maxsize=4096)
 def _literal(literal: Literal) -> _Text:
     glsl_type, value = literal
     if glsl_type == "bool":

@@ -7,7 +7,7 @@ from fusegl.artifact import FLAGS, Shader, UserCode
 from fusegl.codegen.glsl import library
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.printing import user
-from fusegl.codegen.printing.printer import Printer
+from fusegl.codegen.printing.printer import Printer, anonymous, plain
 from fusegl.codegen.scalars import ZERO
 from fusegl.codegen.schedule import Schedule
 from fusegl.limits import Limits
@@ -39,19 +39,26 @@ class Printed(NamedTuple):
 
 
 def assemble(lowered: Lowered, stage: Stage, fast: bool, limits: Limits) -> Printed:
-    named, anonymous = (
-        _Sources(lowered, stage, fast, limits, Printer(limits, lowered.body.uniforms, is_anonymous=each))
-        for each in (False, True)
-    )
-    shaders = [
-        Shader(_digest(anonymous.vertex + key), source, named.vertex, stage.samplers, stage.user_code)
-        for source, key in zip(named.texts, anonymous.texts, strict=True)
-    ]
-    return Printed(shaders[0], shaders[-1], named.launch, tuple(named.flags))
+    sources = _Sources(lowered, stage, fast, limits, Printer(limits, lowered.body.uniforms))
+    shaders = [_shader(text, sources.vertex, stage) for text in sources.texts]
+    return Printed(shaders[0], shaders[-1], sources.launch, tuple(sources.flags))
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+class _Text(NamedTuple):
+    """A shader's sections, in order. Only the first, third and last come from a printer."""
+
+    head: str
+    helpers: list[str]
+    readers: list[str]
+    snippets: list[str]
+    main: str
+
+
+def _shader(text: _Text, vertex: str, stage: Stage) -> Shader:
+    sections = [plain(text.head), *text.helpers, *map(plain, text.readers), *text.snippets, plain(text.main)]
+    printed = anonymous("\n".join([text.head, *text.readers, text.main, vertex]))
+    key = hashlib.sha256("\n".join([printed, *text.helpers, *text.snippets]).encode()).hexdigest()
+    return Shader(key, "\n\n".join(sections) + "\n", plain(vertex), stage.samplers, stage.user_code)
 
 
 class _Function(NamedTuple):
@@ -122,16 +129,15 @@ class _Sources:
         whole.variables.update(main.variables)
         return _Variant(whole, helpers, flags)
 
-    def _text(self, variant: _Variant) -> str:
+    def _text(self, variant: _Variant) -> _Text:
         head = self._stage.head(self._p, len(self.launch), variant.flags)
-        sections = [
+        return _Text(
             "\n".join([version(self._limits), *head]),
-            *variant.helpers.values(),
-            *map(self._definition, self._readers),
-            *("\n".join(user.function(*each)) for each in self._lowered.snippets.items()),
+            list(variant.helpers.values()),
+            list(map(self._definition, self._readers)),
+            ["\n".join(user.function(*each)) for each in self._lowered.snippets.items()],
             self._definition(variant.main),
-        ]
-        return "\n\n".join(sections) + "\n"
+        )
 
     def _definition(self, function: _Function) -> str:
         p = self._p

@@ -5,9 +5,7 @@ hoists whatever doesn't vary. A value waits until a statement needs it: llvmpipe
 is given, and all that is computed early has to be put aside in memory.
 """
 
-from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from fusegl.codegen.ssa.expressions import Expression, Variable, infix, variables_in
 from fusegl.codegen.ssa.statements import Assign, Declare, Scope, Statement, operands_of
@@ -18,12 +16,8 @@ from fusegl.limits import Limits
 _UNROLLABLE = 32  # iterations of a loop that a driver may unroll
 
 
-class _Waiting(NamedTuple):
-    order: int
-    statement: Declare
-    uses: list[str]
-    scope: Scope
-    line: Line | None
+# A value that no statement has needed yet: its number, its statement, the names in that, and where it goes.
+_Waiting = tuple[int, Declare, list[str], Scope, Line | None]
 
 
 class Body:
@@ -33,7 +27,7 @@ class Body:
         self.line: Line | None = None  # of the user's source, for the statements that follow
         self._values: dict[Expression, Variable] = {}
         self._scopes: dict[str, Scope] = {}  # of the names that live inside a loop
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
         self._waiting: dict[str, _Waiting] = {}
         self._fetches: list[Variable] = []
 
@@ -42,15 +36,18 @@ class Body:
         return Variable(name)
 
     def name(self, hint: str, scope: Scope | None = None) -> str:
-        name = f"{hint}_{self._counts[hint]}"
-        self._counts[hint] += 1
+        count = self._counts.get(hint, 0)
+        name, self._counts[hint] = f"{hint}_{count}", count + 1
         if scope and scope.parent:
             self._scopes[name] = scope
         return name
 
     def scope_of(self, names: Iterable[str]) -> Scope:
-        scopes = (self._scopes[name] for name in names if name in self._scopes)
-        return max(scopes, key=lambda scope: scope.depth, default=self.root)
+        innermost = self.root
+        for name in names:
+            if (scope := self._scopes.get(name)) and scope.depth > innermost.depth:
+                innermost = scope
+        return innermost
 
     def assign(self, glsl_type: str, hint: str, expression: Expression) -> Variable:
         """A variable that holds `expression`."""
@@ -60,10 +57,10 @@ class Body:
             return Variable(expression.only_variable)
         if not (variable := self._values.get(expression)):
             uses = variables_in(expression)
-            scope = self.scope_of(uses)
+            scope = self.scope_of(uses) if self._scopes else self.root
             variable = self._values[expression] = Variable(self.name(hint, scope))
             statement = Declare(glsl_type, variable, expression)
-            self._waiting[variable.name] = _Waiting(len(self._values), statement, uses, scope, self.line)
+            self._waiting[variable.name] = len(self._values), statement, uses, scope, self.line
         return variable
 
     def fetch(self, glsl_type: str, hint: str, expression: Expression) -> Variable:
@@ -101,9 +98,10 @@ class Body:
         while pending:
             if waiting := self._waiting.pop(pending.pop(), None):
                 due.append(waiting)
-                pending += waiting.uses
-        for each in sorted(due):
-            each.scope.add(each.statement, each.line)
+                _, _, uses, _, _ = waiting
+                pending += uses
+        for _, statement, _, scope, line in sorted(due):
+            scope.add(statement, line)
 
     def open(self, parent: Scope, trips: int) -> tuple[Scope, str]:
         """A loop and its counter. It joins `parent` when closed, after all that was hoisted from it."""

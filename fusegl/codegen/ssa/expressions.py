@@ -101,10 +101,10 @@ def variables_in(*expressions: Expression) -> list[str]:
     pending = list(expressions)
     while pending:
         each = pending.pop()
-        if isinstance(each, Variable):
+        if type(each) is Variable:
             found.append(each.name)
-        elif isinstance(each, Index):
+        elif type(each) is Index:
             found += each.variables
-        elif not isinstance(each, int | Literal):
-            pending += each.operands
+        elif not isinstance(each, (Literal, int)):
+            pending += each.operands  # type: ignore[union-attr]
     return found

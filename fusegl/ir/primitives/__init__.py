@@ -15,6 +15,7 @@ from fusegl.ir.primitives.computing import (
 from fusegl.ir.primitives.loops import Carry, Final, Loop, LoopEnd, LoopIndex, Stack, depth
 from fusegl.ir.primitives.moving import Change, Combine, Gather, Materialize, Scatter, Update, View
 from fusegl.ir.primitives.sources import (
+    CallArray,
     CallNumber,
     Constant,
     DynamicIota,
@@ -28,6 +29,7 @@ from fusegl.ir.primitives.sources import (
 __all__ = [
     "LONGEST_REDUCTION",
     "Apply",
+    "CallArray",
     "CallNumber",
     "Carry",
     "Cast",

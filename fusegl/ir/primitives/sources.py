@@ -28,6 +28,18 @@ class Input(Primitive):
         return not args
 
 
+@dataclass(frozen=True)
+class CallArray(Primitive):
+    """An array that Python makes from the call's floats, at each call."""
+
+    position: int  # on the tape
+    kind = "list"
+    is_given = True
+
+    def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
+        return not args
+
+
 @dataclass(frozen=True, eq=False)
 class Constant(Primitive):
     """An array that the function captured, or built on the host."""

@@ -82,7 +82,8 @@ class Caller:
     def _of_numpy(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Thunk:
         if function.__name__ in namespace.IMPURE or runs_python(getattr(function, "__self__", function)):
             raise _refusal(function)
-        args, kwargs = self.argument((args, kwargs))
+        if kwargs or not all(type(each) in (tracer.Tracer, int, float) for each in args):
+            args, kwargs = self.argument((args, kwargs))
         if namespace.needs_hooks(function) and any(
             type(each) is tracer.Tracer for each in trees.leaves((args, kwargs))
         ):

@@ -29,6 +29,7 @@ IMMUTABLE = (
     *(range, np.dtype, np.number, np.bool_, np.datetime64, np.finfo, np.iinfo, np.ufunc, np._CopyMode),
     *(Fraction, PurePath, datetime.date, datetime.time, datetime.timedelta),
 )
+_ATOMS = frozenset([type(None), type(...), bool, int, float])
 _CODE = (type, FunctionType, BuiltinFunctionType, MethodType, ModuleType, partial, type(np.sum))
 # Special methods that C code calls.
 _PROTOCOLS = [
@@ -66,6 +67,8 @@ def runs_python(value: Any) -> bool:
 
 def is_immutable(value: Any) -> bool:
     kind = type(value)
+    if kind in _ATOMS:
+        return True
     if runs_python(value) or (issubclass(kind, np.dtype) and value.names):
         return False
     return issubclass(kind, IMMUTABLE) and (
@@ -133,6 +136,8 @@ def _is_generated(method: FunctionType) -> bool:
 
 def operand(outside: Outside, value: Any) -> Any:
     """For an operator or a subscript. Arrays become stand-ins, in tuples and lists too."""
+    if _is_plain(value) or (type(value) is tuple and all(map(_is_plain, value))):
+        return value
     if is_real_array(value):
         return outside.lift(value)
     if type(value) is Either:
@@ -142,15 +147,23 @@ def operand(outside: Outside, value: Any) -> Any:
     return expose(outside, value)
 
 
+def _is_plain(value: Any) -> bool:
+    """A quick test for most operands, which have nothing in them to guard or to replace."""
+    kind = type(value)
+    if kind is slice:
+        return {type(value.start), type(value.stop), type(value.step)} <= _ATOMS
+    return kind is Tracer or kind in _ATOMS
+
+
 def _may_hold_array(value: Any) -> bool:
     return type(value) in (tuple, list, Either) or is_real_array(value)
 
 
 def argument(hooks: Hooks, outside: Outside, value: Any, calls_back: bool = True) -> Any:
     """For a function of NumPy's, Python's or ours. It iterates, and may call back, through the hooks."""
-    convert = partial(argument, hooks, outside, calls_back=calls_back)
     if is_stand_in(value) or is_immutable(value):
         return value
+    convert = partial(argument, hooks, outside, calls_back=calls_back)
     if is_real_array(value):
         return outside.lift(value)
     if type(value) is Either:

@@ -17,6 +17,7 @@ from fusegl.ir.graph import Graph, Node
 from fusegl.ir.index import Index, axes
 from fusegl.ir.primitives import (
     LONGEST_REDUCTION,
+    CallArray,
     CallNumber,
     Carry,
     Check,
@@ -120,6 +121,8 @@ class _Padder(Rewriter):
                 return self._check(op, args[0])
             case Contraction():
                 return op.summed_product(self, args)
+            case CallArray() if not is_packed(shape):
+                raise TooSpecial
             case Scatter() if has_padding(args[1].shape) or not is_packed(shape):
                 raise TooSpecial
             case Composite() | UserGLSL() if any(has_padding(each.shape) for each in args) or has_padding(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusegl.ir.graph import Node
-from fusegl.ir.primitives import CallNumber, Input, LoopIndex, View
+from fusegl.ir.primitives import CallArray, CallNumber, Input, LoopIndex, View
 from fusegl.ir.shape import Bounded
 from fusegl.passes.lengths.outline import Outline
 
@@ -43,7 +43,7 @@ class Template:
         by_node = zip(*(each.numbers for each in outlines), strict=True)
         self.histories = [list(zip(*numbers, strict=True)) for numbers in by_node]
         self.first_array = _count(self.graph.nodes, Input)
-        self.first_number = _count(self.graph.nodes, CallNumber)
+        self.first_number = max(_count(self.graph.nodes, kind) for kind in (CallNumber, CallArray))
         self.bounds: dict[History, Bounded] = {}
         self._numbers: list[Callable[[Unknowns], Any]] = []
         self._arrays: list[History] = []
@@ -138,5 +138,5 @@ def _grown(history: History, growth: int) -> int:
     return max(16, *history) * growth + 64
 
 
-def _count(nodes: list[Node], kind: type[Input | CallNumber]) -> int:
+def _count(nodes: list[Node], kind: type[Input | CallNumber | CallArray]) -> int:
     return max((node.op.position + 1 for node in nodes if isinstance(node.op, kind)), default=0)

@@ -1,5 +1,11 @@
 """What `simplify.py` tries on each node. A rule builds something simpler, or returns None."""
 
+from collections.abc import Callable
+from functools import cache
+
+from fusegl.ir.builder import Builder
+from fusegl.ir.graph import Node
+from fusegl.ir.primitives import Cast, DynamicIota, Elementwise, Primitive, Reduce, View
 from fusegl.passes.rules.algebra import cheaper_form
 from fusegl.passes.rules.folding import fold_constants
 from fusegl.passes.rules.patches import read_through_update
@@ -8,6 +14,21 @@ from fusegl.passes.rules.slots import merge_slots
 from fusegl.passes.rules.splitting import split_reduction
 from fusegl.passes.rules.views import merge_views
 
-__all__ = ["RULES", "Proposal"]
+__all__ = ["Proposal", "rules_for"]
 
-RULES = (merge_views, merge_slots, read_through_update, split_reduction, fold_constants, cheaper_form)
+Rule = Callable[[Builder, Proposal], Node | None]
+
+# In the order in which they are tried, each with the primitives that it is about.
+_RULES: dict[Rule, type | tuple[type, ...]] = {
+    merge_views: View,
+    merge_slots: DynamicIota,
+    read_through_update: View,
+    split_reduction: Reduce,
+    fold_constants: Primitive,
+    cheaper_form: (Cast, Elementwise),
+}
+
+
+@cache
+def rules_for(kind: type) -> list[Rule]:
+    return [rule for rule, kinds in _RULES.items() if issubclass(kind, kinds)]

@@ -15,6 +15,8 @@ _LARGEST = 4096  # larger constant arrays are left to the device
 
 def fold_constants(b: Builder, proposal: Proposal) -> Node | None:
     op, args, shape, dtype = proposal
+    if args[0].args:  # most nodes leave here
+        return None
     if isinstance(op, Gather) and isinstance(args[0].op, Full):
         return b.full(shape, args[0].op.value, dtype)
     # A view of a constant shares its buffer.

@@ -13,7 +13,7 @@ def merge_slots(b: Builder, proposal: Proposal) -> Node | None:
     if not isinstance(op, DynamicIota) or all(isinstance(arg.op, LoopIndex) for arg in args):
         return None
     indices: dict[str, Node] = {}
-    expression = affine.slot(Node(-1, op, args, shape, dtype, None, True, None), indices)
+    expression = affine.slot(Node(-1, op, args, shape, dtype, None), indices)
     if expression is None:
         return None
     extents = [index.op_as(LoopIndex).loop.trips or 0 for index in indices.values()]

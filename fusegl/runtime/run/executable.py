@@ -87,6 +87,8 @@ class Executable:
         leases = {buffer: constant.lease for buffer, constant in self._constants.items()}
         for buffer, position in artifact.inputs.items():
             leases[buffer] = self._argument(arrays[position])
+        for buffer, position in artifact.lists.items():
+            leases[buffer] = self._argument(numbers[position])
         call = Call(self._driver, leases, numbers, artifact.checks, self._zeros)
         if self._checked:
             try:

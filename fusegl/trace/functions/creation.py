@@ -11,7 +11,7 @@ from fusegl.ir.shape import Shape
 from fusegl.ir.spec import as_shape
 from fusegl.trace import floats, known, tracer
 from fusegl.trace.floats import HostNumber
-from fusegl.trace.operands import as_node, join
+from fusegl.trace.operands import as_node, built_on_host, join
 from fusegl.trace.recording import builder
 from fusegl.trace.registry import implements
 from fusegl.trace.release import as_user
@@ -124,6 +124,8 @@ def _stacked(value: Any, dtype: np.dtype) -> Node:
         return as_node(value, dtype)
     if not holds_stand_in(value):
         return as_node(np.array(value, dtype))
+    if (built := built_on_host(value, dtype)) is not None:
+        return built
     items = [_stacked(item, dtype) for item in value]
     if len({item.shape for item in items}) > 1:
         raise ValueError("setting an array element with a sequence. The items have different shapes.")

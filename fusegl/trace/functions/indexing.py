@@ -17,14 +17,15 @@ from fusegl.trace.tracer import Tracer, read
 
 @implements(method="__getitem__")
 def getitem(a: Tracer, key: Any) -> Any:
+    if (items := keys.plain(a.shape, key)) is not None:
+        return _part(a, items)
     if masks.is_lazy(key):
         return masks.select(a, key)
     if (span := spans.of(a, key)) is not None:
         return span
     items = keys.parse(a.shape, key)
     if keys.is_basic(items):
-        part = tracer.view(a, keys.sliced(tracer.layout(a), items))
-        return Tracer(read(part), scalar=True) if _is_element(part.shape, items) else part
+        return _part(a, items)
     shape, coords, leads = keys.coordinates(a.shape, items)
     node = builder().gather(read(a), coords) if coords else read(a)
     # NumPy lays the result out with the index arrays' axes first, and the others in the order they had.
@@ -35,6 +36,11 @@ def getitem(a: Tracer, key: Any) -> Any:
         dtype=a.dtype if shape else None,
         contiguous=in_c_order or sum(extent > 1 for extent in shape) <= 1,
     )
+
+
+def _part(a: Tracer, items: list[Any]) -> Tracer:
+    part = tracer.view(a, keys.sliced(tracer.layout(a), items))
+    return Tracer(read(part), scalar=True) if _is_element(part.shape, items) else part
 
 
 @implements(method="__setitem__")

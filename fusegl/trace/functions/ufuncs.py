@@ -1,7 +1,7 @@
 """NumPy's ufuncs in terms of the primitives. NumPy itself picks the dtypes and refuses bad calls."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -13,17 +13,21 @@ from fusegl.ir.ops import OPS
 from fusegl.ir.primitives import Full
 from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import recording, tracer
+from fusegl.trace.floats import HostNumber
 from fusegl.trace.operands import as_node, deliver, may_overflow, operand, sample
 from fusegl.trace.recording import apply, cast, constant
 from fusegl.trace.registry import FUNCTIONS, implements
 from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
 
-_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_COMPARISONS = frozenset([np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal])
+_PLAIN = frozenset([Tracer, HostNumber, np.ndarray, int, float, type(None)])
+_known_loops: dict[Hashable, tuple[np.dtype, ...]] = {}
 
 
 def call(ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, **options: Any) -> Any:
-    if any(how in ("raise", "call") for _, how in np.geterr().items() - recording.active().errstate.items()):
+    now, before = np.geterr(), recording.active().errstate
+    if now != before and any(how in ("raise", "call") for _, how in now.items() - before.items()):
         raise recording.refuse(
             "A shader can't raise floating-point errors as np.errstate asks. Test with np.isfinite."
         )
@@ -48,6 +52,28 @@ def loop_dtypes(
     ufunc: np.ufunc, args: Any, outs: Any, where: Any, options: dict[str, Any]
 ) -> tuple[np.dtype, ...]:
     """The dtypes in which NumPy would take the arguments and give the results."""
+    if where is not True or options or not _PLAIN.issuperset(map(type, (*args, *outs))):
+        return _ask_numpy(ufunc, args, outs, where, options)
+    key = ufunc, *map(_kind, (*args, *outs))
+    if key not in _known_loops:
+        _known_loops[key] = _ask_numpy(ufunc, args, outs, where, options)
+    return _known_loops[key]
+
+
+def _kind(value: Any) -> Hashable:
+    """All that NumPy's choice of a loop, or its refusal, depends on."""
+    if type(value) is Tracer:
+        return type(value.dtype), value._weak, value._scalar
+    if type(value) is int:  # which dtypes hold it
+        return value < 0, max(value, ~value).bit_length()
+    if value is None or type(value) is float:
+        return value is None
+    return value.__class__ if type(value) is HostNumber else type(value.dtype)
+
+
+def _ask_numpy(
+    ufunc: np.ufunc, args: Any, outs: Any, where: Any, options: dict[str, Any]
+) -> tuple[np.dtype, ...]:
     samples = [sample(arg) for arg in args]
     targets = tuple(None if out is None or tracer.is_scalar(out) else sample(out) for out in outs)
     mask = True if where is True else sample(operand(where))

@@ -7,7 +7,7 @@ separator.
 
 import math
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,15 @@ from fusegl.errors import TraceError
 from fusegl.ir.dtypes import BOOL, INT32
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index, axes
-from fusegl.ir.primitives import Full, Uniform
+from fusegl.ir.primitives import CallArray, Full, Uniform
 from fusegl.ir.shape import Shape, broadcast_shape
 from fusegl.trace import floats, recording, tracer, weak
 from fusegl.trace.layout import Layout, Shift
 from fusegl.trace.operands import as_node, operand
 from fusegl.trace.recording import apply, builder, cast, constant, require_between
 from fusegl.trace.tracer import Tracer
+
+_PLAIN_ENDS = {int, type(None)}
 
 
 @dataclass
@@ -100,7 +102,25 @@ def spelled_out(shape: Shape, key: Any) -> list[tuple[Any, int]]:
     return placed + [(slice(None), each) for each in range(axis, len(shape))]
 
 
+def plain(shape: Shape, key: Any) -> list[Any] | None:
+    """A quick `parse` for the commonest keys, which hold only valid ints and slices of ints."""
+    given = key if type(key) is tuple else (key,)
+    if not 0 < len(given) <= len(shape):
+        return None
+    items: list[Any] = []
+    for item, extent in zip(given, shape, strict=False):
+        if type(item) is int and -extent <= item < extent:
+            items.append(item % extent)
+        elif type(item) is slice and {type(item.start), type(item.stop), type(item.step)} <= _PLAIN_ENDS:
+            items.append(range(extent)[item])
+        else:
+            return None
+    return items + [range(extent) for extent in shape[len(given) :]]
+
+
 def parse(shape: Shape, key: Any) -> list[Any]:
+    if (quick := plain(shape, key)) is not None:
+        return quick
     items: list[Any] = []
     for item, axis in spelled_out(shape, key):
         if type(item) is slice:
@@ -121,6 +141,8 @@ def parse(shape: Shape, key: Any) -> list[Any]:
 def _window(item: slice, extent: int) -> Window | None:
     """None for a slice that doesn't move."""
     start, stop = item.start, item.stop
+    if type(start) is not Tracer and type(stop) is not Tracer:
+        return None
     if not any(type(end) is Tracer and tracer.read(end).varies for end in (start, stop)):
         return None
     span = _distance(start, stop)
@@ -174,7 +196,8 @@ def sliced(layout: Layout, items: list[Any]) -> Layout:
                 offset += stride * item
             else:
                 shifts = (*shifts, Shift(checked(item, extent, axis), extent, stride))
-    return replace(layout.with_axes(pairs), offset=offset, shifts=shifts)
+    shape, strides = zip(*pairs, strict=True) if pairs else ((), ())
+    return Layout(shape, strides, offset, shifts)
 
 
 def is_pick(item: Any) -> bool:
@@ -262,7 +285,7 @@ def fixed_values(node: Node) -> Any:
     """Its values if they depend on no argument at all, else None. Asking pins no float."""
     seen, pending = set(), [node]
     while pending:
-        if (each := pending.pop()).varies or isinstance(each.op, Uniform):
+        if (each := pending.pop()).varies or isinstance(each.op, Uniform | CallArray):
             return None
         if each not in seen:
             seen.add(each)
