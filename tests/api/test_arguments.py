@@ -176,7 +176,7 @@ def test_a_function_that_keeps_retracing_warns_once():
         for sigma in range(30):
             f(X, float(sigma))
     assert [warning.filename for warning in caught] == [__file__]
-    g = fusegl.jit(lambda x, step: np.sort(x.ravel()[: 3 * step + 2]))
+    g = fusegl.jit(lambda x, step: np.tile(x, step + 1).cumsum())
     with pytest.warns(RuntimeWarning, match="'step' has a new value.* part of the cache key"):
         for step in range(10):
             g(X, step)
