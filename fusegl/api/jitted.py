@@ -127,7 +127,7 @@ class Jitted(Picklable, Inlined):
             if errstate_raises():
                 raise recording.refuse(_STRICT_FLOATS)
             arguments = _with_values(Arguments(self._parameters, args, kwargs))
-            return self._run(self._whole.required(arguments, self._device_for(arguments)), arguments, plans)
+            return self._run_required(arguments, plans)
         try:
             arguments = _with_values(Arguments(self._parameters, args, kwargs, _MOST_LEAVES))
         except (TraceError, RecursionError) as error:
@@ -144,6 +144,15 @@ class Jitted(Picklable, Inlined):
             return self._run(found, arguments, plans)
         except (TraceError, IndexError, ValueError, ArithmeticError) as error:
             return whole.refusal(error, [])  # a check has failed: live, it raises in its turn, or is caught
+
+    def _run_required(self, arguments: Arguments, plans: dict[Plan, None] | None) -> Any:
+        found = self._whole.required(arguments, self._device_for(arguments))
+        try:
+            return self._run(found, arguments, plans)
+        except (TraceError, IndexError, ValueError, ArithmeticError) as error:
+            if not (unrolled := self._whole.unrolled(found[0], arguments, error)):
+                raise
+        return self._run(unrolled, arguments, plans)
 
     def _run(self, found: Found, arguments: Arguments, plans: dict[Plan, None] | None) -> Any:
         variant, numbers = found

@@ -88,6 +88,16 @@ class WholePlans:
             traced = whole.trace(self._function, arguments, captures_vary=self._captures_vary, rolls=False)
         return self._added(traced, self._compiled(traced, arguments, device), arguments, start)
 
+    def unrolled(self, failed: Variant, arguments: Arguments, error: Exception) -> Found | None:
+        """A plan with no rolled loop, for a call in which a check has failed that rolling may have added."""
+        if not failed.trace.has_rolled:
+            return None
+        start = time.perf_counter()
+        traced = whole.unrolled(self._function, arguments, error, captures_vary=self._captures_vary)
+        return traced and self._added(
+            traced, self._compiled(traced, arguments, failed.device), arguments, start
+        )
+
     def attempted(self, arguments: Arguments, device: Device) -> Found | Refusal:
         """For a call that can be live instead."""
         key = device, arguments.key

@@ -81,6 +81,8 @@ class _Converter(ast.NodeTransformer):
                 self._shared |= dict.fromkeys(node.names, node)
         # They move to the top, as a loop's body is there twice.
         declarations = list(dict.fromkeys(self._shared.values()))
+        if self._hooks.rolls:
+            function.body = control.with_one_return(function.body)
         function.body = [*declarations, *self._block(function.body)]
 
     def visit(self, node: Any) -> Any:
@@ -137,6 +139,8 @@ class _Converter(ast.NodeTransformer):
         return self._call(FUNCTIONS[type(node.op)], node.left, node.right)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if self._hooks.rolls and isinstance(node.op, ast.Not):
+            return self._condition(node)
         self.generic_visit(node)
         if isinstance(node.operand, ast.Constant):
             return node
@@ -150,7 +154,9 @@ class _Converter(ast.NodeTransformer):
         if others:
             return ast.Compare(self._seen(node.left), node.ops, list(map(self._seen, node.comparators)))
         if isinstance(op, ast.Is | ast.IsNot) and isinstance(right, ast.Constant):
-            return node
+            may_be_traced = self._hooks.rolls and type(right.value) is bool
+            if not may_be_traced:
+                return node
         return self._call(FUNCTIONS[type(op)], node.left, right)
 
     # Attributes and subscripts
@@ -260,6 +266,8 @@ class _Converter(ast.NodeTransformer):
         """An expression that is a bool, or stands for one."""
         if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
             return self._chosen(self._condition(test.operand), _literal(False), _literal(True))
+        if isinstance(test, ast.Compare):
+            test = control.unchained(test)
         if not isinstance(test, ast.BoolOp):
             return self._hook("truth", self.visit(test))
         if not control.can_be_deferred(*test.values[1:]):
@@ -316,6 +324,7 @@ class _Converter(ast.NodeTransformer):
         return node
 
     def _rollable(self, node: ast.For) -> ast.AST:
+        node.body = control.without_continue(node.body)
         reader, temporaries = _reader(node.target, *node.body), _literal(control.temporaries(node))
         nesting, site = _literal(_nesting(node.target)), self._object(object())
         iterable, node.iter = self._source(node.iter), _literal(None)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.loops import nexts_of
-from fusegl.ir.primitives import Cast, Full, LoopEnd, Primitive
+from fusegl.ir.primitives import Cast, Full, LoopEnd, Primitive, Stack
 from fusegl.ir.rewriter import Rewriter
 from fusegl.ir.shape import Shape
 from fusegl.passes.prune import live, prune
@@ -44,6 +44,8 @@ class _Simplifier(Rewriter):
         proposal = Proposal(op, args, shape, dtype)
         if 0 in shape:
             proposal = Proposal(Full(dtype.type(0)), (), shape, dtype)
+        elif isinstance(op, Stack) and args[0].loop is not op.loop:  # each row is the same
+            return self.broadcast_to(args[0], shape)
         elif isinstance(op, LoopEnd):
             reduced = without_constant_carries(proposal, op.loop)
             if isinstance(reduced, Node):

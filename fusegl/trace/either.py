@@ -5,6 +5,7 @@ It is computed in the wider type. Where the difference would show, a check makes
 
 import operator
 from collections.abc import Callable, Iterable
+from functools import reduce
 from itertools import product
 from typing import Any, NoReturn
 
@@ -24,25 +25,11 @@ Types = frozenset[type]
 MESSAGE = "The type of a number depends on the data here. Give both choices one type, such as np.float64."
 _PYTHONS = (bool, int, float)
 # They give the same value in either type.
-_EXACT = {
-    getattr(operator, name)
-    for name in (
-        "add",
-        "iadd",
-        "sub",
-        "isub",
-        "mul",
-        "imul",
-        "neg",
-        "pos",
-        "lt",
-        "le",
-        "gt",
-        "ge",
-        "eq",
-        "ne",
-    )
-} | {abs}
+_EXACT_NAMES = "add iadd sub isub mul imul neg pos lt le gt ge eq ne"
+_EXACT = {abs, *(getattr(operator, name) for name in _EXACT_NAMES.split())}
+_DIVISIONS = {
+    getattr(operator, prefix + name) for name in ("truediv", "floordiv", "mod") for prefix in ("", "i")
+}
 
 
 class Either:
@@ -80,9 +67,15 @@ def widest(types: Types) -> type:
     if len(types) == 1:
         return next(iter(types))
     dtype = np.result_type(*(kind(1) for kind in types))
-    if dtype.kind in "iu" and dtype != INT64:  # it would wrap round, and Python's wouldn't
+    if _wraps_early(dtype.type) or dtype == np.float16:  # it can't hold Python's numbers
         raise refuse(MESSAGE)
     return type(dtype.type().item()) if types <= set(_PYTHONS) else dtype.type
+
+
+def narrower(types: Types) -> type | None:
+    """The type of a number that hasn't the widest, if there is only one."""
+    others = types - {widest(types)}
+    return next(iter(others)) if len(others) == 1 else None
 
 
 def nodes_of(number: Any, types: Types) -> list[Node]:
@@ -92,9 +85,21 @@ def nodes_of(number: Any, types: Types) -> list[Node]:
     node = as_node(value, np.dtype(kind))
     if len(types) == 1:
         return [node]
+    if kind is np.float32 and value.__class__ is not kind:
+        _require_room(value)
     if type(number) is Either and value.__class__ is kind:
         return [node, as_node(number.is_narrower)]
     return [node, constant(value.__class__ is not kind, BOOL)]
+
+
+def _require_room(number: Any) -> None:
+    """A Python number is held in a float32. That may round a float, but no more."""
+    if known := weak.bounds(number):
+        is_held = max(known.high, -known.low) <= 1 << 24
+    else:
+        is_held = type(number) is not float or not 0 < abs(number) < np.inf or 1e-37 < abs(number) < 1e38
+    if not is_held:
+        raise refuse(MESSAGE)
 
 
 def from_nodes(nodes: list[Node], types: Types) -> Any:
@@ -118,22 +123,42 @@ def computed(function: Callable[..., Any], args: tuple[Any, ...], plain: Callabl
     """An operator or a ufunc, which `plain` applies to ordinary values."""
     result = plain(*map(value_of, args))
     with np.errstate(all="ignore"):
-        outcomes = [function(*each) for each in product(*map(_examples, args))]
-    if len({(type(each), np.result_type(each)) for each in outcomes}) == 1:
+        outcomes = {tuple(map(type, each)): function(*each) for each in product(*map(_examples, args))}
+    if len({(type(each), np.result_type(each)) for each in outcomes.values()}) == 1:
         return result
-    types = frozenset(map(type, outcomes))
+    types = frozenset(map(type, outcomes.values()))
     is_exact = function in _EXACT or isinstance(function, np.ufunc) or _divides_safely(function, args)
-    if is_exact and is_scalar(result) and widest(types) is result.__class__:
-        flags = [each.is_narrower for each in args if type(each) is Either]
-        return Either(result, types, flags[0] | flags[-1])
+    keeps_value = is_exact and is_scalar(result) and not any(map(_wraps_early, types))
+    if keeps_value and widest(types) is result.__class__:
+        narrow = {kinds: type(each) is not result.__class__ for kinds, each in outcomes.items()}
+        if (flag := _is_narrower(args, narrow)) is not None:
+            return Either(result, types, flag)
     for each in args:
         settled(each)
     return result
 
 
+def _wraps_early(kind: type) -> bool:
+    return np.dtype(kind).kind in "iu" and np.dtype(kind) != INT64
+
+
+def _is_narrower(args: tuple[Any, ...], narrow: dict[tuple[type, ...], bool]) -> Tracer | None:
+    """Of a result, given the answer for each choice of types. None if the arguments' flags don't tell."""
+    eithers = {position: each for position, each in enumerate(args) if type(each) is Either}
+    answers: dict[tuple[bool, ...], bool] = {}  # by the flags
+    for kinds, answer in narrow.items():
+        flags = tuple(kinds[position] is not widest(each.types) for position, each in eithers.items())
+        if answers.setdefault(flags, answer) != answer:
+            return None
+    cases = []
+    for flags in filter(answers.__getitem__, answers):
+        pairs = zip(flags, eithers.values(), strict=True)
+        cases.append(reduce(operator.and_, (e.is_narrower if flag else ~e.is_narrower for flag, e in pairs)))
+    return reduce(operator.or_, cases)
+
+
 def _divides_safely(function: Callable[..., Any], args: tuple[Any, ...]) -> bool:
-    is_division = function in (operator.truediv, operator.itruediv)
-    return is_division and type(args[1]) in _PYTHONS and args[1] != 0
+    return function in _DIVISIONS and type(args[1]) in _PYTHONS and args[1] != 0
 
 
 def _examples(value: Any) -> Iterable[Any]:

@@ -122,7 +122,8 @@ class Recording:
         """Counts the iterations of Python's loops, and the items that have to be guarded."""
         self._steps += steps
         is_unrolled = self._steps > _FEW_STEPS and self.spent()[1] > _MOST_NODES
-        if not self.insists and (is_unrolled or self._steps > _MOST_STEPS):
+        is_long = is_unrolled or self._steps > _MOST_STEPS
+        if is_long and (not self.insists or self.choices.could_roll_more):
             self.is_too_long = not self.refusal
             raise refuse(TOO_LONG)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ class Column:
     nodes: list[Node]  # for numbers, as in `either.nodes_of`
     types: either.Types  # empty for arrays
     aliases: dict[Storage, Node] = field(default_factory=dict)  # the memory of some items, as it was
+    _rows: dict[int, "Column"] = field(default_factory=dict, init=False)  # so that an item stays one object
 
     def checked(self) -> list[Node]:
         if any(memory.node is not node for memory, node in self.aliases.items()):
@@ -29,14 +31,19 @@ class Column:
         return self.nodes
 
     def row(self, position: int) -> "Column":
-        return replace(self, nodes=[as_node(Tracer(node)[position]) for node in self.nodes])
+        if position not in self._rows:
+            nodes = [as_node(Tracer(node)[position]) for node in self.nodes]
+            self._rows[position] = replace(self, nodes=nodes)
+        return self._rows[position]
 
     def item(self) -> Any:
         """Once it has no leading axis."""
         nodes = self.checked()
-        if self.types:
-            return either.from_nodes(nodes, self.types)
-        array = Tracer(nodes[0], contiguous=False)
+        return either.from_nodes(nodes, self.types) if self.types else self._array
+
+    @cached_property
+    def _array(self) -> Tracer:
+        array = Tracer(self.nodes[0], contiguous=False)
         array._storage.is_captured = True  # a write would have to show in the other copies of this row
         array._storage.aliases = self.aliases
         return array

@@ -379,16 +379,22 @@ def _storage(tracer: Tracer) -> Storage:
 
 def read(tracer: Tracer) -> Node:
     node = _storage(tracer).node
+    _require_open(node, tracer)
     if tracer._view is not None:
+        for shift in tracer._view.shifts:
+            _require_open(shift.pick, tracer)
         if tracer._last_read is None or tracer._last_read[0] is not node:
             tracer._last_read = node, tracer._view.read(node)
         node = tracer._last_read[1]
+    return node
+
+
+def _require_open(node: Node, tracer: Tracer) -> None:
     if node.loop and not any(each.loop is node.loop for each in tracer._recording.loops):
         raise refuse(
             "A value from a loop's body is used after the loop, though the body is traced only once. "
             "Return it in the carry, or as the output of a scan."
         )
-    return node
 
 
 def write(tracer: Tracer, node: Node) -> None:
@@ -399,6 +405,8 @@ def write(tracer: Tracer, node: Node) -> None:
     if broadcast_shape(node.shape, shape) != shape:
         raise ValueError(f"could not broadcast input array from shape {node.shape} into shape {shape}")
     base = memory.node
+    for each in (base, *(shift.pick for shift in layout(tracer).shifts)):
+        _require_open(each, tracer)
     node = recording.cast(node, base.dtype, shape)
     for condition in tracer._recording.conditions:
         if memory.made < condition.began:

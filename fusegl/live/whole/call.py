@@ -41,6 +41,7 @@ class Trace:
     doubt: str  # as in `Recording`
     captured_inputs: list[Any]  # the arrays that the graph takes after the arguments
     captured_arrays: list[np.ndarray]  # all that it reads
+    has_rolled: bool = False
 
 
 class Refusal(NamedTuple):
@@ -83,6 +84,18 @@ def attempt(function: Callable[..., Any], arguments: Arguments, *, captures_vary
     return Refusal(line, message, found.guards, hooking=Backoff(1))
 
 
+def unrolled(
+    function: Callable[..., Any], arguments: Arguments, error: Exception, *, captures_vary: bool
+) -> Trace | None:
+    """For a rolled plan that has raised this. Python may catch it, or not have the limit."""
+    is_our_limit = isinstance(error, TraceError | OverflowError)  # any other error is likely to come again
+    tracing = _Tracing(function, arguments, 0 if captures_vary else _SMALL, rolls=False)
+    try:
+        return tracing.run(insists=is_our_limit)
+    except TraceError:
+        return None
+
+
 def refusal(error: Exception, guards: list[Guard]) -> Refusal:
     return Refusal(getattr(error, "line", None), str(error).partition("\n  at ")[0], guards)
 
@@ -106,13 +119,13 @@ class _Tracing:
             choices.start()
             current = Recording(arguments.floats, start, package_of(function), _trace.__code__)
             current.outside = self.outside = Outside(len(arguments.arrays), self._largest_constant)
-            current.choices, current.insists = choices, insists and choices.has_been_too_long
+            current.choices, current.insists = choices, insists
             try:
                 return _trace(function, arguments, current)
             except DeviceError:
                 raise
             except Exception as error:
-                if not choices.learn(error, current.is_too_long, insists):
+                if not choices.learn(error, current.is_too_long):
                     raise
 
 
@@ -163,6 +176,7 @@ def _trace(function: Callable[..., Any], arguments: Arguments, current: Recordin
         current.doubt,
         outside.inputs,
         arrays,
+        current.choices.has_rolled,
     )
 
 

@@ -14,7 +14,7 @@ from fusegl.live.whole.attributes import side_effect, special_method
 from fusegl.live.whole.outside import CONTAINERS, Outside, is_real_array
 from fusegl.live.whole.rolling.hooks import RollingHooks
 from fusegl.live.whole.values import expose, is_immutable, is_stand_in, open_branch
-from fusegl.trace import floats, patterns, recording, tracer, trees
+from fusegl.trace import either, floats, patterns, recording, tracer, trees
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.recording import refuse, unsupported
 
@@ -54,6 +54,8 @@ class TracingHooks(RollingHooks):
         for branch in trees.branches(subject):
             open_branch(self.outside, branch)
         expose(self.outside, leaves)
+        if recording.active().choices.has_rolled and any(map(_fools_patterns, leaves)):
+            raise refuse("A pattern can't match a bool that a rolled loop computes. Use `if`.")
         if any(isinstance(each, type) for each in named) and any(type(each) is HostNumber for each in leaves):
             subject = trees.rebuild(subject, floats.pin)  # `case float(x)` needs a real one
         if any_length and patterns.ARRAYS_MATCH and any(map(_is_traced_scalar, leaves)):
@@ -135,6 +137,11 @@ class TracingHooks(RollingHooks):
     def is_watched(self) -> bool:
         recording.active().spend(1)
         return True
+
+
+def _fools_patterns(value: Any) -> bool:
+    """`case True` goes by identity, and `case int()` by one class."""
+    return type(value) is either.Either or (is_stand_in(value) and value.__class__ is bool)
 
 
 def _is_traced_scalar(value: Any) -> bool:

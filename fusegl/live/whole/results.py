@@ -124,6 +124,8 @@ class _Filler:
             if leaf not in self.views:
                 self.views[leaf] = self._listed(leaf.items)
             return self.views[leaf]
+        if kind is Column:  # a number of either type
+            return self._values(leaf)
         if kind is View:
             return self.views.setdefault(leaf, self._view(leaf))
         return leaf
@@ -138,7 +140,11 @@ class _Filler:
         return found
 
     def _values(self, column: Column) -> Any:
-        values = self(column.nodes[0])
+        values, *flags = map(self, column.nodes)
+        if flags:
+            wide, narrow = either.widest(column.types), either.narrower(column.types)
+            typed = np.frompyfunc(lambda value, is_narrower: (narrow if is_narrower else wide)(value), 2, 1)  # type: ignore[misc]
+            return typed(np.asarray(values), np.asarray(flags[0]))
         is_pythons = column.types and not issubclass(either.widest(column.types), np.generic)
         return np.asarray(values).astype(object) if is_pythons else values
 
@@ -192,19 +198,24 @@ class Results:
         self.pattern = trees.rebuild(returned, self._stand_in, swaps)
         for items, listed in lists:
             listed.items[:] = trees.rebuild(tuple(items), self._stand_in, swaps)
-        shared = {*self._bases, *(leaf._storage for leaf in leaves if _may_be_a_view(leaf))}
-        aliases = [memory for column in self._columns for memory in column.aliases]
-        if not shared.isdisjoint(aliases) or len(set(aliases)) < len(aliases):
-            recording.active().doubt = "An array that a rolled loop appends is also another. Append a copy."
+        self._require_apart({leaf._storage for leaf in leaves if _may_be_a_view(leaf)})
+
+    def _require_apart(self, returned: set[Storage]) -> None:
+        """The arrays that a rolled loop has appended come back as copies, which must not show."""
+        listed = [memory for column in self._columns for memory in column.aliases]
+        taken_out = {alias for memory in returned for alias in memory.aliases}
+        every = [*listed, *taken_out, *(returned | self._bases.keys())]
+        if len(set(every)) < len(every):
+            raise refuse("An array that a rolled loop appends is also another. Append a copy.")
 
     def _column(self, column: Column) -> Column:
         """With its output in place of its nodes."""
         self._columns.append(column)
         values, *flags = column.checked()
-        for flag in flags:
-            recording.require_none(flag, TraceError, either.MESSAGE)
-        self._held.append(stack := Tracer(values))
-        return replace(column, nodes=[self._add(stack)], aliases={})  # type: ignore[list-item]
+        if flags and not either.narrower(column.types):
+            recording.require_none(flags.pop(), TraceError, either.MESSAGE)
+        self._held += (stacks := [Tracer(node) for node in (values, *flags)])
+        return replace(column, nodes=list(map(self._add, stacks)), aliases={})  # type: ignore[arg-type]
 
     def _add(self, array: Any, argument: int | None = None) -> Output:
         if id(array) not in self._by_array:
@@ -238,7 +249,9 @@ class Results:
         return self._outside.lift(leaf) if is_real_array(leaf) and dtypes.is_supported(leaf.dtype) else leaf
 
     def _stand_in(self, leaf: Any) -> Any:
-        leaf = self._lifted(either.settled(leaf))
+        if type(leaf) is either.Either:
+            return self._column(Column(either.nodes_of(leaf, leaf.types), leaf.types))
+        leaf = self._lifted(leaf)
         if type(leaf) is Rows:
             return Rows(leaf.count, rows.mapped(leaf.items, self._column))
         if type(leaf) is HostNumber:

@@ -28,7 +28,8 @@ class Aliasing:
         length: Any,
         since: int | None,
     ) -> None:
-        self.cycles: list[dict[Slot, Slot]] = []  # the arrays that change places, each with its next place
+        self.next_places: dict[Slot, Slot] = {}  # of the arrays that change places
+        self.written: set[Slot] = set()  # those of them that the body may write to
         self.uncertain: set[Storage] = set()  # the stand-ins that may be any memory after the loop
         self.needs_peeling = False
         self._opened, self._length, self._since = opened, length, since
@@ -38,14 +39,42 @@ class Aliasing:
         self._links.add_nodes_from(self._appended)
         for memory, slot in self._slots.items():
             self._links.add_edges_from([(memory, slot.first._storage), (memory, slot.next._storage)])
+        for memory in list(self._links):
+            self._links.add_edges_from((memory, alias) for alias in memory.aliases)
         for family in nx.connected_components(self._links):
             self._judge(family, [slot for memory, slot in self._slots.items() if memory in family])
 
-    def family(self, memory: Storage) -> set[Storage]:
+    def _family(self, memory: Storage) -> set[Storage]:
         return nx.node_connected_component(self._links, memory)
 
+    def last_place(self, start: Slot) -> Slot:
+        """Of the array that starts there."""
+        places = [start]
+        while (place := self.next_places[places[-1]]) is not start:
+            places.append(place)
+        return places[self._length % len(places)]
+
+    def origins(self, memory: Storage) -> list[Storage]:
+        """All that it may be in some iteration, going back from a stand-in to what its variable gets."""
+        found: list[Storage] = []
+        while memory not in found:
+            found += (memory, *memory.aliases)
+            if slot := self._slots.get(memory):
+                found.insert(0, slot.first._storage)
+                memory = slot.next._storage
+        return found
+
+    def heirs(self, memory: Storage) -> list[Storage]:
+        """Those that in the last iteration may be what it is, or has been."""
+        return [each for each in self._family(memory) if each is memory or each in self._slots]
+
+    def differs_each_time(self, array: Tracer) -> bool:
+        if any(shift.pick.loop is self._opened.loop for shift in tracer.layout(array).shifts):
+            return True
+        return any(self._is_new(each) and not each.is_captured for each in self.origins(array._storage))
+
     def is_appended_twice(self, memory: Storage) -> bool:
-        return sum(map(self.family(memory).__contains__, self._appended)) > 1
+        return sum(map(self._family(memory).__contains__, self._appended)) > 1
 
     def _judge(self, family: set[Storage], slots: list[Slot]) -> None:
         is_written = not family.isdisjoint(self._opened.written) or any(
@@ -58,20 +87,28 @@ class Aliasing:
             if is_written:
                 raise refuse(_SHARED)
             self.uncertain.update(slot.given._storage for slot in slots)
-        elif slots and not any(self._is_new(slot.next._storage) for slot in slots):
-            self._judge_cycle(slots)
-        elif is_written:
+        elif not is_written:
+            self._add_cycle([slot for slot in slots if self._goes_round(slot)], is_written=False)
+            if self._length <= len(slots):
+                self.uncertain.update(slot.given._storage for slot in slots)
+        elif slots and all(map(self._goes_round, slots)):
+            if not _are_apart(slots):
+                raise refuse(_SHARED)
+            self._add_cycle(slots, is_written=True)
+        else:
             # The first arrays are written too, so they have to be the loop's own.
             is_own = self._since and all(slot.first._storage.made > self._since for slot in slots)
             self.needs_peeling |= not (is_own and _are_apart(slots) and self._length > len(slots))
-        elif self._length <= len(slots):
-            self.uncertain.update(slot.given._storage for slot in slots)
 
-    def _judge_cycle(self, slots: list[Slot]) -> None:
-        if not _are_apart(slots):
-            raise refuse(_SHARED)
-        self.cycles.append({self._slots[slot.next._storage]: slot for slot in slots})
+    def _goes_round(self, slot: Slot) -> bool:
+        """Whether its variable only ever gets arrays that were there before the loop."""
+        return not any(map(self._is_new, self.origins(slot.given._storage)))
+
+    def _add_cycle(self, slots: list[Slot], *, is_written: bool) -> None:
+        self.next_places |= {self._slots[slot.next._storage]: slot for slot in slots}
         self.uncertain.update(slot.given._storage for slot in slots)
+        if is_written:
+            self.written.update(slots)
 
     def _is_new(self, memory: Storage) -> bool:
         return memory.made > self._opened.began and memory not in self._slots

@@ -24,7 +24,10 @@ class Choices:
     def __init__(self, rolls: bool) -> None:
         self.failures: dict[Hashable, Failure] = {}
         self._rolls, self._shortest = rolls, LONG
-        self.has_been_too_long = not rolls
+        self._appending: set[Hashable] = set()
+        self.peeled: set[Hashable] = (
+            set()
+        )  # the sites whose first and last iterations are traced by themselves
         self.start()
 
     def start(self) -> None:
@@ -41,26 +44,32 @@ class Choices:
         self._has_unrolled |= length >= _SHORT
         return False
 
+    def note_appended_array(self) -> None:
+        self._appending.add(self.open[-1])
+
     @property
     def has_rolled(self) -> bool:
         return bool(self.open or self.rolled)
 
-    def learn(self, error: Exception, is_too_long: bool, insists: bool) -> bool:
+    @property
+    def could_roll_more(self) -> bool:
+        """Whether shorter loops have been unrolled, which together may be too long."""
+        return self._has_unrolled and self._shortest == LONG
+
+    def learn(self, error: Exception, is_too_long: bool) -> bool:
         """Returns whether another trace may do better."""
-        if is_too_long and not self.has_been_too_long:
-            self.has_been_too_long = True
-            if self._has_unrolled and self._shortest == LONG:
-                self._shortest = _SHORT
-                return True
-            if insists:
-                return True
+        if is_too_long and self.could_roll_more:
+            self._shortest = _SHORT
+            return True
         if self.open:
             self._blame(error)
             return True
         if is_too_long or not self.rolled:
             return False
-        # What comes after a loop may have needed a value from it.
-        if min(self.rolled) < _VERY_LONG and self._shortest < _VERY_LONG:
+        # What comes after a loop may have needed an array that it has appended, or a value from it.
+        if not self._appending <= self.peeled:
+            self.peeled |= self._appending
+        elif min(self.rolled) < _VERY_LONG and self._shortest < _VERY_LONG:
             self._shortest = _VERY_LONG
         else:
             self._rolls = False

@@ -4,6 +4,7 @@ from dataclasses import replace
 from types import CellType
 from typing import Any
 
+from fusegl.ir import affine
 from fusegl.ir.graph import Node
 from fusegl.ir.primitives import Final, Stack
 from fusegl.live.whole.outside import is_real_array
@@ -17,6 +18,8 @@ from fusegl.trace.rows import Column, Rows
 from fusegl.trace.storage import Storage
 from fusegl.trace.tracer import Tracer
 
+_TWICE = "A rolled loop can't append one array twice. Append a copy."
+
 
 class Closing:
     def __init__(
@@ -27,6 +30,7 @@ class Closing:
         self._slots, self._aliasing = slots, aliasing
         self._stacked: list[Node] = []
         self._lasting: dict[Storage, Node] = {}  # what the last iteration leaves behind, with its carry
+        self._picks: dict[Node, Node] = {}  # and the positions of its views
         self._state: State | None = None
 
     def prepare(self, cells: list[CellType], before: State, appended: dict[int, list[Any]]) -> None:
@@ -45,6 +49,15 @@ class Closing:
             is_own = memory.made > self._opened.began and memory.is_current
             if is_own and (node := memory.node).loop is self._opened.loop:
                 carries[node] = self._lasting[memory] = carries.get(node) or self._carry_out(node)
+        for view in self._views():
+            for pick, _, _ in tracer.layout(view).shifts:
+                if pick.loop is self._opened.loop and pick not in self._picks:
+                    self._picks[pick] = self._carry_out(pick)
+
+    def _views(self) -> list[Tracer]:
+        """Those at a position that a loop has picked, as `a[i]` is."""
+        assert self._state
+        return [each for each in self._state.stand_ins if type(each) is Tracer and tracer.layout(each).shifts]
 
     def _reachable(self) -> dict[Storage, None]:
         """The memories that the variables hold, and that can be read after the loop."""
@@ -63,6 +76,8 @@ class Closing:
         if types := either.types_of(leaf):
             column = Column(either.nodes_of(leaf, types), types)
         elif is_array(leaf):
+            if not self._aliasing.differs_each_time(leaf):
+                raise refuse(_TWICE)
             column = Column([tracer.read(leaf)], types, self._aliases([leaf._storage]))
         elif is_immutable(leaf) and not is_real_array(leaf):
             return leaf
@@ -78,10 +93,14 @@ class Closing:
     def _aliases(self, memories: list[Storage]) -> dict[Storage, Any]:
         """Those that outlive the loop. What they hold is filled in when it has ended."""
         if any(map(self._aliasing.is_appended_twice, memories)):
-            raise refuse("A rolled loop can't append one array twice. Append a copy.")
-        reachable = self._reachable()
-        family = (memory for each in memories for memory in self._aliasing.family(each))
-        return dict.fromkeys(each for each in family if each.made < self._opened.began or each in reachable)
+            raise refuse(_TWICE)
+        reachable, began = self._reachable(), self._opened.began
+        found: list[Storage] = []
+        for memory in memories:
+            found += (each for each in self._aliasing.origins(memory) if each.made < began)
+            found += (each for each in self._aliasing.heirs(memory) if each in reachable)
+        recording.active().choices.note_appended_array()
+        return dict.fromkeys(found)
 
     def finish(self, shared: dict[Storage, Node]) -> None:
         """`shared` are the carries of the older arrays that the body writes to."""
@@ -98,25 +117,42 @@ class Closing:
             slot.finals = [ends[Final, carry] for carry in slot.carries]
         if self._state:
             self._replace_stand_ins(self._state)
+            for view in self._views():
+                self._stop(view, {pick: ends[Final, carry] for pick, carry in self._picks.items()})
 
         def ended(column: Column) -> Column:
             nodes = [ends[Stack, node] for node in column.nodes]
-            return Column(nodes, column.types, {memory: memory.node for memory in column.aliases})
+            own = [] if column.types else [Storage(nodes[0], True)]  # which shows that its rows belong to it
+            return Column(nodes, column.types, {memory: memory.node for memory in (*column.aliases, *own)})
 
         self.rows = {key: Rows(each.count, rows.mapped(each.items, ended)) for key, each in self.rows.items()}
+
+    def _stop(self, view: Tracer, finals: dict[Node, Node]) -> None:
+        """Leaves it where the last iteration has put it."""
+        layout, shifts = tracer.layout(view), []
+        offset = layout.offset
+        for shift in layout.shifts:
+            indices: dict[str, Node] = {}
+            position = affine.of_indices(shift.pick, indices)
+            if position and list(indices.values()) == [self._wiring.step]:
+                last = int(position.substitute(dict.fromkeys(indices, self._length - 1), min, max))
+                offset += shift.stride * min(
+                    max(last, 0), shift.extent - 1
+                )  # a check raises if it is outside
+            else:
+                shifts.append(shift._replace(pick=finals.get(shift.pick, shift.pick)))
+        view._hold(view._storage, replace(layout, offset=offset, shifts=tuple(shifts)), view._writable)
 
     def _replace_stand_ins(self, state: State) -> None:
         """By the arrays that have changed places, and by the ints whose last values are known."""
         known = {id(slot.next): slot.after(self._length) for slot in self._slots if slot.form.stride}
-        for cycle in self._aliasing.cycles:
+        for start in self._aliasing.next_places:
             if recording.active().conditions:
                 raise refuse("A loop that swaps arrays can't be rolled inside a branch.")
-            for start in cycle:
-                slot = start
-                for _ in range(self._length % len(cycle)):
-                    slot = cycle[slot]
+            slot = self._aliasing.last_place(start)
+            if start in self._aliasing.written:
                 start.first._storage.replace(slot.finals[0])
-                known[id(slot.next)] = start.first
+            known[id(slot.next)] = start.first
         last = {self._opened.index: self._length - 1}
 
         def replacement(value: Any) -> Any:

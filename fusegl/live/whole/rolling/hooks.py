@@ -12,12 +12,14 @@ from fusegl.live import operators
 from fusegl.live.hooks import Hooks, Inlined, Nesting, Thunk, given
 from fusegl.live.members import Origin, origin
 from fusegl.live.whole.outside import is_real_array
-from fusegl.live.whole.rolling import along, branches, lists, scalars, sources  # noqa: F401
+from fusegl.live.whole.rolling import branches, lists, loops, scalars, sources  # noqa: F401
 from fusegl.live.whole.rolling.iterations import Iterations
 from fusegl.live.whole.rolling.sources import Source
 from fusegl.trace import either, recording
 from fusegl.trace.recording import refuse
 from fusegl.trace.tracer import Tracer
+
+_IDENTITY = (operator.is_, operator.is_not)
 
 
 class RollingHooks(Hooks):
@@ -80,8 +82,12 @@ class RollingHooks(Hooks):
 
     def rolled_call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Thunk | None:
         """For a call on what only a rolled loop makes."""
+        if any(function is each for each in _IDENTITY) and _may_be_one(*map(_lifted, args)):
+            raise refuse("`is` can't tell what a rolled loop has computed from another value.")
         if recording.active().choices.open and scalars.takes(function, args, kwargs):
             return given(scalars.call(self, function, args))
+        if recording.active().choices.open and scalars.is_item(function) and not (args or kwargs):
+            return given(scalars.item(self, function.__self__))
         if thunk := lists.thunk(self, function, args, kwargs):
             return thunk
         if not scalars.has_either((*args, *kwargs.values())) or _only_hands_on(function):
@@ -95,6 +101,16 @@ class RollingHooks(Hooks):
             return self.call(function, args[0], _as_index(args[1]), *map(either.value_of, args[2:]))
         named = {name: either.settled(each) for name, each in kwargs.items()}
         return self.call(function, *map(either.settled, args), **named)
+
+
+def _may_be_one(first: Any, second: Any) -> bool:
+    """Whether two objects here may be one in Python, as a stand-in is any iteration's value."""
+    if first is second or {Tracer, either.Either}.isdisjoint(map(type, (first, second))):
+        return False
+    if type(first) is type(second) is Tracer and first.shape != second.shape:
+        return False
+    ours, theirs = (either.types_of(each) or {each.__class__} for each in (first, second))
+    return not ours.isdisjoint(theirs)
 
 
 def _is_key(args: tuple[Any, ...]) -> bool:

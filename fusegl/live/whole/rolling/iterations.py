@@ -32,7 +32,11 @@ class Iterations:
             self._recording.spend(1)
             yield source.item(number)
 
-        if type(source.length) is int:
+        if type(source.length) is int and source.length > 2 and (self._site, 0) in self._choices.peeled:
+            yield from body(0)
+            yield from self._stretch(body, 1, source.length - 2, 0)
+            yield from body(source.length - 1)
+        elif type(source.length) is int:
             yield from self._stretch(body, 0, source.length, 0)
         elif not self._choices.rolls((self._site, 0), None):
             yield from source.items()

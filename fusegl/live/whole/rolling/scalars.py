@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import reduce
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,17 @@ def call(hooks: Hooks, function: Any, args: tuple[Any, ...]) -> Any:
     if result.dtype == FLOAT64 and function not in (float, math.fabs, math.copysign, math.tanh, math.hypot):
         _require_in_domain(result, floats)
     return weak.number(as_node(result))
+
+
+def is_item(function: Any) -> bool:
+    """Whether it is the method `item` of a NumPy scalar that only the device knows."""
+    if type(function) is not MethodType or function.__func__ is not Tracer.item:
+        return False
+    return isinstance(function.__self__, np.generic) and tracer.read(function.__self__).varies  # type: ignore[arg-type]
+
+
+def item(hooks: Hooks, number: Tracer) -> Any:
+    return call(hooks, int, (number,)) if number.dtype.kind in "iu" else weak.number(as_node(number))
 
 
 def _better(best: Any, other: Any, beats: Callable[..., Any]) -> Any:

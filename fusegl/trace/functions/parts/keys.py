@@ -19,6 +19,7 @@ from fusegl.ir.index import Index, axes
 from fusegl.ir.primitives import CallArray, Full, Uniform
 from fusegl.ir.shape import Shape, broadcast_shape
 from fusegl.trace import floats, recording, tracer, weak
+from fusegl.trace.decisions import decided
 from fusegl.trace.layout import Layout, Shift
 from fusegl.trace.operands import as_node, operand
 from fusegl.trace.recording import apply, builder, cast, constant, require_between
@@ -154,6 +155,10 @@ def _window(item: slice, extent: int) -> Window | None:
     known = weak.bounds(start)
     if not known or known.low < 0 or known.high > extent - span:
         message = "A slice at a traced position must stay inside the axis, or its length would change."
+        # A rolled loop is split where that changes, so that a short last batch is traced by itself.
+        for test in (start >= 0, start <= extent - span):
+            if decided(test) is False and not any(each.tests for each in recording.active().loops):
+                raise recording.refuse(message)
         require_between(tracer.read(start), 0, extent - span + 1, TraceError, message)
     return Window(cast(tracer.read(start), INT32), extent - span + 1, range(0, span, item.step or 1))
 

@@ -58,6 +58,11 @@ class Selection(Lazy, NDArrayOperatorsMixin):
         """The mask, as it broadcasts with the values."""
         return Tracer(builder().reshape(self._mask, (self._mask.size,) + (1,) * self._after))
 
+    @property
+    def _is_prefix(self) -> bool:
+        """Whether the first so many are selected, as by a slice."""
+        return any(mask is self._mask for mask in recording.active().masks.values())
+
     def _or(self, filler: Any) -> Any:
         return np.where(self._kept, self._values, self.dtype.type(filler))
 
@@ -81,6 +86,22 @@ class Selection(Lazy, NDArrayOperatorsMixin):
         is_product = function in (np.matmul, np.dot) and len(args) == 2 and args[0] is self and not kwargs
         if is_product and len(lazy) == 1 and self._after and np.ndim(operand(args[1])) <= 2:
             return Selection(self._mask, function(self._values, args[1]), self._axis)
+        if function is np.linalg.norm and len(args) == 1 and not kwargs:
+            return function(self._or(0))
+        is_on_the_right = (
+            function in (np.matmul, np.dot) and len(args) == 2 and args[1] is self and not kwargs
+        )
+        if is_on_the_right and len(lazy) == 1 and (self.ndim, self._axis) == (2, 1):
+            product = function(args[0], self._values)
+            return Selection(self._mask, product, product.ndim - 1)
+        if (
+            function in (np.argmin, np.argmax)
+            and len(args) == self.ndim == 1
+            and not kwargs
+            and self._is_prefix
+        ):
+            recording.require_none(as_node(~self._kept[0]), ValueError, f"{function.__name__} of nothing")
+            return function(self._or(_never_chosen(np.min if function is np.argmin else np.max, self.dtype)))
         if function in (np.matmul, np.dot, np.inner) and len(args) == len(lazy) == 2 and not kwargs:
             return _product(lazy[0], lazy[1], function)
         return refuse_use()
@@ -130,7 +151,12 @@ class Selection(Lazy, NDArrayOperatorsMixin):
             return lambda *args, **kwargs: Selection(
                 self._mask, getattr(self._values, name)(*args, **kwargs), self._axis
             )
-        if name == "dot" or getattr(np, name, None) in _REDUCTIONS | {np.clip, np.round}:
+        if name == "dot" or getattr(np, name, None) in _REDUCTIONS | {
+            np.clip,
+            np.round,
+            np.argmin,
+            np.argmax,
+        }:
             return partial(getattr(np, name), self)
         return refuse_use()
 

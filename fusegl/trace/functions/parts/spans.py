@@ -24,6 +24,8 @@ class Span(Selection):
         self._longest, self._stays_inside = longest, stays_inside
 
     def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if function is np.flip and len(args) == self.ndim == 1 and not kwargs:
+            return _Backwards(self)
         outs = kwargs.get("out", ())
         if not any(type(out) is Span for out in outs):
             return super().call(function, args, kwargs)
@@ -36,6 +38,10 @@ class Span(Selection):
 
     def __ipow__(self, exponent: Any) -> Any:
         return self.call(np.power, (self, exponent), {"out": (self,)})
+
+    def __getitem__(self, key: Any) -> Selection:
+        is_backwards = type(key) is slice and key.start is key.stop is None and key.step == -1
+        return _Backwards(self) if is_backwards and self.ndim == 1 else super().__getitem__(key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         is_everything = key is Ellipsis or (type(key) is slice and key == slice(None))
@@ -57,6 +63,22 @@ class Span(Selection):
         )
         whole = tracer.view(target, Layout.whole(target._storage.shape))
         tracer.write(whole, builder().scatter(read(whole), positions, new))
+
+
+class _Backwards(Selection):
+    """A vector's span from its end. It sees later writes, but can't make any."""
+
+    def __init__(self, span: Span) -> None:
+        self._span, self._mask, self._axis = span, span._mask, 0
+        self.dtype, self.ndim = span.dtype, 1
+
+    @property
+    def _values(self) -> Tracer:  # type: ignore[override]
+        numbers, length = self._mask.args
+        positions = apply("subtract", apply("subtract", length, builder().integer(1)), numbers)
+        return Tracer(builder().gather(read(self._span._values), [positions]))
+
+    __getitem__ = __setitem__ = __ipow__ = refuse_use
 
 
 def of(a: Tracer, key: Any) -> Span | None:
