@@ -94,9 +94,9 @@ class WholePlans:
             return None
         start = time.perf_counter()
         traced = whole.unrolled(self._function, arguments, error, captures_vary=self._captures_vary)
-        return traced and self._added(
-            traced, self._compiled(traced, arguments, failed.device), arguments, start
-        )
+        if traced is None:
+            return None
+        return self._added(traced, self._compiled(traced, arguments, failed.device), arguments, start)
 
     def attempted(self, arguments: Arguments, device: Device) -> Found | Refusal:
         """For a call that can be live instead."""
