@@ -5,15 +5,17 @@ llvmpipe pays more for a load or a store than for a step's arithmetic. A block's
 
 from dataclasses import replace
 
+from fusegl.fusion.cost import cost
 from fusegl.fusion.serial import as_serial
 from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.index import at, axes, unflatten
 from fusegl.ir.loops import bodies, carries_needed, clone_iteration, nexts_of
-from fusegl.ir.primitives import DynamicIota, Gather, Loop, LoopEnd, LoopIndex, Parameter, Stack
+from fusegl.ir.primitives import DynamicIota, Elementwise, Gather, Loop, LoopEnd, LoopIndex, Parameter, Stack
 from fusegl.ir.rewriter import Rewriter
 from fusegl.limits import Limits
 
 STEPS = 8
+_CHEAP = 24  # a costlier op takes long enough to hide the loads, and its copies only spill
 
 
 def in_blocks(graph: Graph, limits: Limits) -> Graph:
@@ -39,6 +41,8 @@ def _pays(graph: Graph, loop: Loop, body: list[Node], limits: Limits) -> bool:
         return False
     if not all(isinstance(node.op, LoopEnd) and node.op.loop is loop for node in ends):
         return False
+    if any(cost(node) > _CHEAP for node in inside if isinstance(node.op, Elementwise)):
+        return False
     serial = as_serial(graph, loop, body, limits, copies=STEPS)
     moves_data = any(isinstance(node.op, Gather | Stack) for node in body)
     return bool(serial and not serial.tables and moves_data and ends[0].args[2].loop is not loop)
@@ -51,7 +55,9 @@ def _rebuild(b: Rewriter, old: Loop, body: list[Node]) -> None:
     if isinstance(control.op, Parameter):
         count = b.parameter(blocks)
     else:
-        count = b.apply("right_shift", b.apply("add", control, b.integer(STEPS - 1)), b.integer(3))
+        count = b.apply(
+            "right_shift", b.apply("add", control, b.integer(STEPS - 1)), b.integer(STEPS.bit_length() - 1)
+        )
     loop, nexts = replace(old, trips=blocks), nexts_of(ends)
     block = b.loop_index(loop)
     carries = {carry: b.carry(loop, carry.id, b.new[carry.args[0]]) for carry in nexts}

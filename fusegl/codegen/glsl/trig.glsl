@@ -11,33 +11,31 @@ float turned_sine_f32(float r, int quarters) {
     return intBitsToFloat(floatBitsToInt(y) ^ ((quarters & 2) << 30));
 }
 
-// (sin(r) / r - 1) / z, where z = r^2 and |r| <= 0.787.
+// (sin(r) / r - 1) / z, where z = r^2 and |r| <= 0.787. Estrin's scheme is for recurrences, which wait for it.
 double sin_series_f64(double z) {
-    double p = 1.5895433163714282e-10lf;
-    p = p * z - 2.5050734387407216e-8lf;
-    p = p * z + 2.75573135385054e-6lf;
-    p = p * z - 0.00019841269829358514lf;
-    p = p * z + 0.00833333333332184lf;
-    return p * z - 0.1666666666666663lf;
+    double w = z * z;
+    double low = 0.00833333333332184lf * z - 0.1666666666666663lf;
+    double middle = 2.75573135385054e-6lf * z - 0.00019841269829358514lf;
+    double high = 1.5895433163714282e-10lf * z - 2.5050734387407216e-8lf;
+    return low + (middle * w + high * (w * w));
 }
 
 // (cos(r) - 1) / z, where z = r^2 and |r| <= 0.787.
 double cos_series_f64(double z) {
-    double p = -1.1357336646592945e-11lf;
-    p = p * z + 2.087567808377374e-9lf;
-    p = p * z - 2.75573140151178e-7lf;
-    p = p * z + 2.4801587288295383e-5lf;
-    p = p * z - 0.0013888888888872186lf;
-    p = p * z + 0.04166666666666659lf;
-    return p * z - 0.5lf;
+    double w = z * z;
+    double low = 0.04166666666666659lf * z - 0.5lf;
+    double middle = 2.4801587288295383e-5lf * z - 0.0013888888888872186lf;
+    double high = 2.087567808377374e-9lf * z - 2.75573140151178e-7lf;
+    return low + (middle * w + (high - 1.1357336646592945e-11lf * w) * (w * w));
 }
 
 double turned_sine_f64(double r, int quarters) {
     bool odd = (quarters & 1) != 0;
     double z = r * r;
     double sine = sin_series_f64(z), cosine = cos_series_f64(z);
-    precise double y = (odd ? 1.0lf : r) * (1.0lf + z * (odd ? cosine : sine));
-    return (quarters & 2) != 0 ? -y : y;
+    double factor = odd ? 1.0lf : r;  // it takes the sign while the series are still being summed
+    precise double y = ((quarters & 2) != 0 ? -factor : factor) * (1.0lf + z * (odd ? cosine : sine));
+    return y;
 }
 
 real sin_T(real x) {
