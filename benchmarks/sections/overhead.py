@@ -17,9 +17,8 @@ def run() -> None:
     jitted = fusegl.jit(add_elu_sigmoid, fullgraph=False)  # as users have it, with the checks that this takes
     assert jitted.explain(*args).plans, "no shader ran"
     call = checked("16 elements", partial(jitted, *args), add_elu_sigmoid(*args))
-    loop = checked(
-        "rotate", partial(fusegl.jit(networks.rotate), args[0], 500), networks.rotate(args[0], 500)
-    )
+    x = normal(0, 80)  # too long for one invocation to run the loop alone
+    loop = checked("rotate", partial(fusegl.jit(networks.rotate), x, 500), networks.rotate(x, 500))
     rounds = [
         (
             timeit.repeat(call, number=1, repeat=500),
@@ -38,5 +37,7 @@ def run() -> None:
             target = f"{most}: {verdict(ours <= most * theirs)}"
             rows.append([f"{name}, {label}", f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.1f}", target])
     print_table(
-        "Microseconds for one kernel on 16 elements", ["", "fusegl", "bare dispatch", "ratio", "target"], rows
+        "Microseconds for one kernel on a few elements",
+        ["", "fusegl", "bare dispatch", "ratio", "target"],
+        rows,
     )

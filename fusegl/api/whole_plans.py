@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ _NODES_A_TRY = 100  # a larger graph counts as several
 _RETRACED = Refusal(None, "Each call has needed a new trace. Pass what changes as an array or a float.", [])
 _TINY_STEPS = (
     "NumPy runs this loop, as each of its steps is too little work to repay a shader. "
-    "Work on larger arrays in each step, or pass host_calls=False."
+    "Do more arithmetic or more elements in each step, or pass host_calls=False."
 )
 _NO_FLOAT64 = "A rolled loop would need float64, which the device lacks. Use float32, or pass precision=32."
 _MOST_UNROLLED = 1000
@@ -146,17 +147,18 @@ class WholePlans:
     def _last_resort(
         self, traced: Trace, compiled: Compiled | Member, arguments: Arguments
     ) -> Refusal | None:
-        """For a rolled loop that NumPy would run faster."""
+        """For a long loop, rolled or not, that NumPy would run faster."""
         loops = _rolled_loops(traced.graph)
-        if not loops or Array in map(type, arguments.arrays + traced.captured_inputs):
+        if not (loops or traced.is_unrolled) or Array in map(type, arguments.arrays + traced.captured_inputs):
             return None
-        line = max(loops, key=depth).line
-        if compiled.lack:
+        lines = Counter(node.line for node in traced.graph.nodes)
+        line = max(loops, key=depth).line if loops else max(lines, key=lines.__getitem__, default=None)
+        if compiled.lack and loops:
             if not _may_do_without_float64(traced.graph):
                 self.warn_of_lack(compiled.lack)
             return Refusal(line, _NO_FLOAT64, traced.guards, hooking=Backoff(1))
         own = compiled.special if isinstance(compiled, Member) else compiled
-        if self._options.host_calls and own.is_slower_than_numpy():
+        if self._options.host_calls and not own.lack and own.is_slower_than_numpy():
             return Refusal(line, _TINY_STEPS, traced.guards, is_plain=True)
         return None
 

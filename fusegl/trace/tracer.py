@@ -21,6 +21,7 @@ from fusegl.trace.recording import MOVE_OUT, refuse, shaped_by_data, unsupported
 from fusegl.trace.registry import FUNCTIONS, HOST, METHODS, OWN_LAYOUT, UFUNC_METHODS
 from fusegl.trace.storage import Storage
 
+CANT_BRANCH = "Python can't branch on a traced array"
 _SHAPED_BY_DATA = re.compile(r"\.(nonzero|argwhere|unique.*|extract|trim_zeros|(union|intersect|set.*)1d)$")
 
 
@@ -259,7 +260,7 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
         if (values := known_value(self)) is not None:
             return bool(values)
         raise refuse(
-            "Python can't branch on a traced array, as its values aren't known until the shader runs. "
+            f"{CANT_BRANCH}, as its values aren't known until the shader runs. "
             "Use np.where(condition, a, b), np.maximum for max, and & | ~ for and, or and not; or list a "
             "scalar argument in static_argnames."
         )

@@ -58,3 +58,27 @@ def test_one_size_does_not_decide_for_another():
     jitted = jit_ordinarily(sweeps)
     assert not jitted.explain(grid()).plans
     assert jitted.explain(grid(600_000)).plans
+
+
+def test_a_loop_of_many_shapes_compiles_no_shader():
+    def eliminated(a):
+        for k in range(len(a) - 1):
+            a[k + 1 :, k] /= a[k, k]
+            a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+        return a
+
+    fusegl.get_device()
+    matrix, before = grid((24, 24)) + np.eye(24, dtype=np.float32), fusegl.cache_info().programs
+    assert_alike(jit_ordinarily(eliminated)(matrix.copy()), eliminated(matrix), 0)
+    assert fusegl.cache_info().programs <= before
+
+
+def test_a_short_loop_may_branch_where_it_must_be_one_plan():
+    def highest(x):
+        top = x[0]
+        for each in x:
+            if each > top:
+                top = each
+        return top
+
+    assert_alike(fusegl.jit(highest, fullgraph=True)(grid(5)), highest(grid(5)))

@@ -41,7 +41,8 @@ class Trace:
     doubt: str  # as in `Recording`
     captured_inputs: list[Any]  # the arrays that the graph takes after the arguments
     captured_arrays: list[np.ndarray]  # all that it reads
-    has_rolled: bool = False
+    has_rolled: bool
+    is_unrolled: bool  # a long Python loop is in it step by step
 
 
 class Refusal(NamedTuple):
@@ -80,7 +81,10 @@ def attempt(function: Callable[..., Any], arguments: Arguments, *, captures_vary
         return found
     line, message = found.line, f"{recording.TOO_LONG} {_ROLLING}"
     for failure in list(tracing.choices.failures.values())[-1:]:
-        line, message = failure.line or line, f"{recording.TOO_LONG} What stops that: {failure.reason}."
+        line, message = (
+            failure.line or line,
+            f"{recording.TOO_LONG} Avoid this in the loop: {failure.reason}.",
+        )
     return Refusal(line, message, found.guards, hooking=Backoff(1))
 
 
@@ -125,7 +129,7 @@ class _Tracing:
             except DeviceError:
                 raise
             except Exception as error:
-                if not choices.learn(error, current.is_too_long):
+                if not choices.learn(error, current.is_too_long, insists):
                     raise
 
 
@@ -177,6 +181,7 @@ def _trace(function: Callable[..., Any], arguments: Arguments, current: Recordin
         outside.inputs,
         arrays,
         current.choices.has_rolled,
+        current.is_unrolled,
     )
 
 

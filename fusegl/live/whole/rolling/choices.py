@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fusegl.errors import TraceError
 from fusegl.ir.line import Line
+from fusegl.trace.tracer import CANT_BRANCH
 
 LONG = 16  # iterations from which a loop is rolled; shorter ones fuse better if they are unrolled
 _SHORT, _VERY_LONG = 4, 65
@@ -33,7 +34,7 @@ class Choices:
     def start(self) -> None:
         self.open: list[Hashable] = []  # the sites whose bodies are being traced, the outermost first
         self.rolled: list[int] = []  # the lengths of the loops so far
-        self._has_unrolled = False
+        self._longest_unrolled = 0
 
     def rolls(self, site: Hashable, length: int | None) -> bool:
         """None is a length at which it should be rolled in any case."""
@@ -41,7 +42,7 @@ class Choices:
             return False
         if length is None or length >= self._shortest:
             return True
-        self._has_unrolled |= length >= _SHORT
+        self._longest_unrolled = max(self._longest_unrolled, length)
         return False
 
     def note_appended_array(self) -> None:
@@ -54,15 +55,19 @@ class Choices:
     @property
     def could_roll_more(self) -> bool:
         """Whether shorter loops have been unrolled, which together may be too long."""
-        return self._has_unrolled and self._shortest == LONG
+        return self._longest_unrolled >= _SHORT and self._shortest == LONG
 
-    def learn(self, error: Exception, is_too_long: bool) -> bool:
+    def learn(self, error: Exception, is_too_long: bool, insists: bool) -> bool:
         """Returns whether another trace may do better."""
         if is_too_long and self.could_roll_more:
             self._shortest = _SHORT
             return True
         if self.open:
             self._blame(error)
+            return True
+        is_branch = str(error).startswith(CANT_BRANCH)  # which only a rolled loop can
+        if insists and is_branch and self._longest_unrolled and self._shortest == LONG:
+            self._shortest = 2
             return True
         if is_too_long or not self.rolled:
             return False

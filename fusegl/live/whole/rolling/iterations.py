@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.live.whole.rolling.choices import Choices
+from fusegl.live.whole.rolling.choices import LONG, Choices
 from fusegl.live.whole.rolling.sources import Source
 from fusegl.live.whole.rolling.state import State
 from fusegl.live.whole.rolling.trial import Findings, Trial, Unsettled
@@ -43,16 +43,21 @@ class Iterations:
         elif unsettled := (yield from self._rolled(body, source.length, 0, None)):
             raise self._refusal(unsettled, 0)
 
-    def _stretch(self, body: Body, start: Any, length: int, level: int) -> Iterator[Any]:
-        """Above level 0, each iteration is a whole period of the level below."""
+    def _stretch(
+        self, body: Body, start: Any, length: int, level: int, is_rest: bool = False
+    ) -> Iterator[Any]:
+        """Above level 0, each iteration is a whole period of the level below.
+
+        What is left after the last period is rolled however short it is, so as to share their shaders.
+        """
         peeled, since = 0, None
-        while length > 1 and self._choices.rolls((self._site, level), None if level else length):
+        while length > 1 and self._choices.rolls((self._site, level), None if level or is_rest else length):
             shifted: Body = lambda number, start=start: body(start + number)  # type: ignore[misc]  # noqa: E731
             unsettled = yield from self._rolled(shifted, length, level, since)
             if not unsettled:
                 return
             if unsettled.tests:
-                yield from self._split(unsettled.tests, body, start, length, level)
+                yield from self._split(unsettled.tests, body, start, length, level, is_rest)
                 return
             if peeled == _MOST_PEELED:
                 raise self._refusal(unsettled, level)
@@ -64,7 +69,7 @@ class Iterations:
             yield from body(start + number)
 
     def _split(
-        self, tests: list[IndexTest], body: Body, start: Any, length: int, level: int
+        self, tests: list[IndexTest], body: Body, start: Any, length: int, level: int, is_rest: bool
     ) -> Iterator[Any]:
         """Into stretches whose iterations all take the same way. Those that repeat are rolled in turn."""
         test = min(tests, key=lambda each: (each.repeats, -each.period))
@@ -75,13 +80,13 @@ class Iterations:
                 return self._stretch(body, start + number * period, period, level)
 
             yield from self._stretch(periods, 0, count, level + 1)
-            yield from self._stretch(body, start + count * period, length % period, level)
+            yield from self._stretch(body, start + count * period, length % period, level, period > LONG)
             return
         cuts = (np.flatnonzero(np.diff(test.outcomes)) + 1).tolist()
         if len(cuts) > _MOST_CUTS:
             raise self._refusal(Unsettled("A test of the loop's index follows no simple pattern."), level)
         for first, end in pairwise([0, *cuts, length]):
-            yield from self._stretch(body, start + first, end - first, level)
+            yield from self._stretch(body, start + first, end - first, level, is_rest)
 
     def _rolled(
         self, body: Body, length: Any, level: int, since: int | None

@@ -81,6 +81,7 @@ def _to_int(rounded: Any, number: Any) -> Any:
         return number
     if number.dtype.kind == "f":
         number = rounded(Tracer(as_node(number, FLOAT64), scalar=True))
+        recording.require_none(as_node(np.isnan(number)), ValueError, "cannot convert float NaN to integer")
     if number.dtype.itemsize == 8:
         fits = (number < weak.LARGEST) & (number > -weak.LARGEST)
         recording.require_none(as_node(~fits), OverflowError, "cannot convert this number to an integer")
