@@ -33,7 +33,7 @@ from fusegl.codegen.ssa.statements import (
     Return,
     Statement,
 )
-from fusegl.codegen.tiles import Tiles
+from fusegl.codegen.tiles import Tiles, length_name
 from fusegl.fusion.group import Group
 from fusegl.fusion.underflow import Test
 from fusegl.ir.access import Between, in_box, operands, tables
@@ -60,7 +60,7 @@ from fusegl.ir.primitives import (
     View,
     depth,
 )
-from fusegl.ir.shape import Shape
+from fusegl.ir.shape import Bounded, Shape, has_padding
 from fusegl.limits import Limits
 
 NUMBERS = Variable("numbers")
@@ -180,11 +180,23 @@ class Lowered:
 
     def _is_inside(self, node: Node, coords: Coords) -> Expression | None:
         """A tile's overhang, and the side of an update that isn't chosen, compute what nobody asked for."""
+        if has_padding(node.shape):
+            return self._is_unpadded(node, coords)
         index = flatten(coords, node.shape)
         if index.low >= 0 and index.high < node.size:
             return None
         size = self.body.uniform("count") if self._schedule.any_length else node.size
         return self.body.assign("bool", "inside", infix(call("uint", index), "<", call("uint", size)))
+
+    def _is_unpadded(self, node: Node, coords: Coords) -> Expression:
+        tests = []
+        for coord, extent in zip(coords, node.shape, strict=True):
+            length = self.body.uniform(length_name(extent.number)) if isinstance(extent, Bounded) else extent
+            if isinstance(extent, Bounded) or coord.low < 0 or coord.high >= extent:
+                tests.append(
+                    self.body.assign("bool", "inside", infix(call("uint", coord), "<", call("uint", length)))
+                )
+        return self.body.assign("bool", "inside", all_of(*tests) or TRUE)
 
     def _leaf(self, node: Node, coords: Coords) -> Expression:
         if isinstance(node.op, View):

@@ -46,7 +46,8 @@ def program(group: Group, lowered: Lowered, schedule: Schedule, limits: Limits) 
 
 
 def _lengths(group: Group, launch: tuple[str, ...]) -> dict[int, int]:
-    numbers = [extent.number for extent in group.shape if isinstance(extent, Bounded)]
+    shapes = (group.shape, *(node.shape for node in (*group.nodes, *group.reads)))
+    numbers = [extent.number for shape in shapes for extent in shape if isinstance(extent, Bounded)]
     numbers += (
         node.op.length for node in group.nodes if isinstance(node.op, Reduce) and node.op.length is not None
     )
