@@ -1,7 +1,12 @@
 """What a live call costs for each op and each break, and a solver that tests for convergence as it goes."""
 
 import logging
+import time
+from collections import Counter
+from copy import deepcopy
 from functools import partial
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -10,6 +15,9 @@ from benchmarks.measure import best_times, print_table
 from benchmarks.programs import jacobi
 from benchmarks.races import checked, verdict
 from benchmarks.workloads import normal
+from fusegl.live import convert
+from fusegl.live.whole import call
+from tests.live.test_libraries import CASES as LIBRARY_FUNCTIONS
 
 live = partial(fusegl.jit, fullgraph=False)
 
@@ -34,6 +42,36 @@ class Compiles(logging.Handler):
 def run() -> None:
     overheads()
     solver()
+    preparations()
+
+
+def preparations() -> None:
+    """The CPU seconds of a library function's traces of a whole plan, and of its conversions."""
+    seconds: Counter[str] = Counter()
+    running: list[float] = []
+
+    def timed(function: Any) -> Any:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            running.append(time.thread_time())
+            try:
+                return function(*args, **kwargs)
+            finally:
+                start = running.pop()
+                seconds[name] += 0 if running else time.thread_time() - start
+
+        return wrapper
+
+    with (
+        patch.object(call, "attempt", timed(call.attempt)),
+        patch.object(convert, "_converted_code", timed(convert._converted_code)),
+    ):
+        for name, (function, *args) in LIBRARY_FUNCTIONS.items():  # noqa: B007
+            live(function, host_calls=True)(*deepcopy(args))
+    ((slowest, most),) = seconds.most_common(1)
+    row = [slowest, f"{most:.2f}", f"1: {verdict(most <= 1)}"]
+    print_table(
+        f"Seconds to prepare the slowest of {len(seconds)} library functions", ["", "fusegl", "target"], [row]
+    )
 
 
 def overheads() -> None:

@@ -24,7 +24,7 @@ class Definition(NamedTuple):
 
 def definition_of(code: CodeType) -> Definition | None:
     """A copy of its own. None if there is no source, or if that has been edited since it was run."""
-    for candidate in _definitions(_parsed(_text(code.co_filename)), code.co_firstlineno):
+    for candidate in _candidates(code):
         if getattr(candidate.node, "name", "<lambda>") != code.co_name:
             continue
         definition = Definition(_bare(candidate.node), candidate.class_name)
@@ -34,6 +34,22 @@ def definition_of(code: CodeType) -> Definition | None:
         except SyntaxError:
             continue
     return None
+
+
+def _candidates(code: CodeType) -> Iterator[Definition]:
+    """A library's file may take a third of a second to parse, so the statement around it is tried first."""
+    text = _text(code.co_filename)
+    yield from _definitions(_parsed(_statement_around(code, text.split("\n"))), code.co_firstlineno)
+    yield from _definitions(_parsed(text), code.co_firstlineno)
+
+
+def _statement_around(code: CodeType, lines: list[str]) -> str:
+    """A guess from the indentation, on its own lines."""
+    last = max((line or 0 for *_, line in code.co_lines()), default=0)
+    outermost = [i for i, line in enumerate(lines) if line[:1].isalpha() or line.startswith(("@", "_"))]
+    start = max((i for i in outermost if i < code.co_firstlineno), default=0)
+    end = min((i for i in outermost if i >= max(last, code.co_firstlineno)), default=len(lines))
+    return "\n" * start + "\n".join(lines[start:end])
 
 
 def compiled(definition: Definition, like: CodeType) -> CodeType:

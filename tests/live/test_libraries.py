@@ -1,7 +1,6 @@
 """Public functions of other packages, decorated as they are, under the default options."""
 
 import copy
-import time
 
 import matplotlib
 import numpy as np
@@ -30,8 +29,6 @@ from skimage import metrics as image_metrics
 from sklearn import decomposition, metrics, preprocessing
 from sklearn.utils import extmath
 
-from fusegl.live import convert
-from fusegl.live.whole import call
 from tests.helpers import has_doubles
 from tests.live.helpers import assert_alike, jit_ordinarily
 
@@ -217,28 +214,6 @@ def ran_shaders():
     return {}
 
 
-@pytest.fixture
-def preparation(monkeypatch):
-    """Gets the CPU seconds of each trace of a whole plan, and of each conversion outside those."""
-    seconds, running = [], []
-
-    def timed(function):
-        def wrapper(*args, **kwargs):
-            running.append(time.thread_time())
-            try:
-                return function(*args, **kwargs)
-            finally:
-                start = running.pop()
-                if not running:
-                    seconds.append(time.thread_time() - start)
-
-        return wrapper
-
-    monkeypatch.setattr(call, "attempt", timed(call.attempt))
-    monkeypatch.setattr(convert, "_converted_code", timed(convert._converted_code))
-    return seconds
-
-
 def check(name, plans_run):
     """Returns whether shaders ran."""
     function, *args = CASES[name]
@@ -259,11 +234,9 @@ def test_a_few(name, plans_run):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
-def test_a_function(name, plans_run, preparation, ran_shaders, record_property):
+def test_a_function(name, plans_run, ran_shaders, record_property):
     ran_shaders[name] = check(name, plans_run)
     record_property("ran_shaders", ran_shaders[name])
-    record_property("preparation", sum(preparation))
-    assert sum(preparation) < 1
 
 
 @pytest.mark.slow
