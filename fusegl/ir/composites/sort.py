@@ -29,6 +29,7 @@ _STEPS = 4  # searches are rounded up to a multiple of this many steps, so that 
 class Sort(Composite):
     """Its last argument, in the order of its first. That may be the only one. NaN comes last."""
 
+    stable: bool = True  # else equal keys may come in any order
     kind = "sort"
 
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
@@ -36,8 +37,8 @@ class Sort(Composite):
 
     def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
         if len(args) == 1:
-            return np.sort(args[0], stable=True)
-        return np.take_along_axis(args[1], np.argsort(args[0], stable=True), axis=-1)
+            return np.sort(args[0], stable=self.stable)
+        return np.take_along_axis(args[1], np.argsort(args[0], stable=self.stable), axis=-1)
 
     def expand(self, b: Builder, args: Sequence[Node], limits: Limits) -> Node:
         """Sorts by the same keys build the same nodes for them, which `simplify` then shares."""
@@ -55,10 +56,10 @@ def sort(b: Builder, keys: Node, *others: Node) -> list[Node]:
     return [by_keys(b, keys, each) for each in (keys, *others)]
 
 
-def by_keys(b: Builder, keys: Node, values: Node) -> Node:
+def by_keys(b: Builder, keys: Node, values: Node, stable: bool = True) -> Node:
     if keys.shape[-1] <= 1 or not keys.size:
         return values
-    return b.add(Sort(), (keys,) if values is keys else (keys, values), keys.shape, values.dtype)
+    return b.add(Sort(stable), (keys,) if values is keys else (keys, values), keys.shape, values.dtype)
 
 
 def _rank(b: Builder, keys: Node, run: int) -> Node:

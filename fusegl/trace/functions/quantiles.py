@@ -54,7 +54,7 @@ class _Sorted:
         self._length = math.prod(node.shape[each] for each in reduced)
         rows = builder().transpose(node, [*kept, *reduced])
         rows = builder().reshape(rows, (math.prod(self.shape), self._length))
-        [self._rows] = order.sort(rows)
+        self._rows = order.sorted_values(rows)
         self._skips = skip_nan and node.dtype.kind == "f"
         self.count: Any = self._length
         if self._skips:

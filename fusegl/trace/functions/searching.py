@@ -81,7 +81,7 @@ def _contains(table: Node, values: Node) -> Node:
     if min(table.size, values.size) <= _FEW:
         pairs = compare("equal", builder().reshape(values, (*values.shape, 1)), table)
         return builder().reduce("bitwise_or", pairs, False)
-    [table] = order.sort(table)
+    table = order.sorted_values(table)
     found = apply("minimum", order.search(table, values, right=False), integer(table.size - 1))
     return compare("equal", builder().take(table, found), values)
 

@@ -1,7 +1,8 @@
-"""Sorting and partitioning. Every kind of sort is the stable one, and a partition is a whole sort."""
+"""Sorting and partitioning. A partition is a whole sort."""
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,20 +37,26 @@ def _mirrored(node: Node, descending: Any) -> Node:
     return apply("negative" if node.dtype.kind == "f" else "invert", node)
 
 
-def _sorted(a: Any, axis: int | None, descending: Any) -> Tracer:
-    ordered = _along(axis, lambda keys: ordering.sort(keys)[0], _mirrored(as_node(a), descending))
+def _sorted(a: Any, axis: int | None, descending: Any, stable: bool = False) -> Tracer:
+    ordered = _along(axis, partial(ordering.sorted_values, stable=stable), _mirrored(as_node(a), descending))
     return Tracer(_mirrored(ordered, descending), dtype=a.dtype)
 
 
-def _sorting_positions(a: Any, axis: int | None, descending: Any) -> Tracer:
+def _sorting_positions(a: Any, axis: int | None, descending: Any, stable: bool = True) -> Tracer:
     node = _mirrored(as_node(a), descending)
-    return Tracer(cast(_along(axis, ordering.argsort, builder().reshape(node, node.shape or (1,))), INT64))
+    keys = builder().reshape(node, node.shape or (1,))
+    return Tracer(cast(_along(axis, partial(ordering.argsort, stable=stable), keys), INT64))
+
+
+def _is_stable(kind: Any, options: dict[str, Any]) -> bool:
+    """NumPy goes by the first letter of "stable" and "mergesort"."""
+    return bool(options.get("stable")) or (kind is not None and kind[:1].lower() in ("s", "m", b"s", b"m"))
 
 
 @implements(np.sort)
 def sort(a: Any, axis: int | None = -1, kind: Any = None, order: Any = None, **options: Any) -> Tracer:
     np.sort(sample(a), -1, kind, order, **options)
-    return _sorted(a, axis, options.get("descending"))
+    return _sorted(a, axis, options.get("descending"), _is_stable(kind, options))
 
 
 @implements(method="sort")
@@ -60,7 +67,7 @@ def _sort_in_place(a: Tracer, axis: int = -1, *args: Any, **kwargs: Any) -> None
 @implements(np.argsort, method="argsort")
 def argsort(a: Any, axis: int | None = -1, kind: Any = None, order: Any = None, **options: Any) -> Tracer:
     np.argsort(sample(a), -1, kind, order, **options)
-    return _sorting_positions(a, axis, options.get("descending"))
+    return _sorting_positions(a, axis, options.get("descending"), _is_stable(kind, options))
 
 
 @implements(np.lexsort)

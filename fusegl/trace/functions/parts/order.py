@@ -17,5 +17,9 @@ def sort(keys: Node, *others: Node) -> list[Node]:
     return sorting.sort(builder(), keys, *others)
 
 
-def argsort(keys: Node) -> Node:
-    return sorting.by_keys(builder(), keys, builder().positions(keys.shape))
+def sorted_values(keys: Node, stable: bool = False) -> Node:
+    return sorting.by_keys(builder(), keys, keys, stable)
+
+
+def argsort(keys: Node, stable: bool = True) -> Node:
+    return sorting.by_keys(builder(), keys, builder().positions(keys.shape), stable)
