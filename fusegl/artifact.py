@@ -163,6 +163,32 @@ class KernelStep:
         return (*self.reads, *(each.buffer for each in self.writes), SAVED, PACKED)
 
 
+class Routine(NamedTuple):
+    """A function of the host's, with the arguments that follow its arrays."""
+
+    name: str
+    options: tuple[int | str, ...]
+
+
+class Layout(NamedTuple):
+    """The array that a routine sees in a buffer. The strides and the offset are in bytes."""
+
+    shape: Shape
+    strides: tuple[int, ...]
+    offset: int
+    lengths: tuple[tuple[int, int], ...]  # axes that a call cuts short, with positions among its numbers
+
+
+@dataclass(frozen=True, eq=False)
+class HostStep:
+    name: str
+    routine: Routine
+    reads: tuple[Tensor, ...]
+    write: Tensor
+    layouts: tuple[Layout, ...]  # of the reads, and then of the write
+    frees: tuple[int, ...]
+
+
 class Carry(NamedTuple):
     buffer: int
     first: int
@@ -185,7 +211,7 @@ class LoopStep:
     frees: tuple[int, ...]
 
 
-Step = KernelStep | LoopStep
+Step = KernelStep | HostStep | LoopStep
 
 
 class Output(NamedTuple):

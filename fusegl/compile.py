@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from fusegl import progress
 from fusegl.artifact import Artifact, Program
@@ -21,6 +21,7 @@ from fusegl.ir.graph import Graph
 from fusegl.limits import SLACK, TEXEL, Limits
 from fusegl.passes.blocks import in_blocks
 from fusegl.passes.expand import expand
+from fusegl.passes.host_calls import with_host_calls
 from fusegl.passes.lookups import with_lookups
 from fusegl.passes.rasterize import rasterized
 from fusegl.passes.recurrences import as_scans
@@ -33,6 +34,7 @@ STAGES = (
     "recurrences",
     "simplify",
     "lookups",
+    "host",
     "expand",
     "rasterize",
     "blocks",
@@ -58,18 +60,19 @@ def optimize(traced: Graph, fused: bool = True) -> Graph:
     return graph
 
 
+class Fused(NamedTuple):
+    """A graph for one device, with its kernels. They have no code yet."""
+
+    graph: Graph
+    regions: list[Region]
+    limits: Limits
+
+
 @progress.shown()
-def compile_graph(
-    name: str,
-    traced: Graph,
-    graph: Graph,
-    limits: Limits,
-    *,
-    doubles: bool = True,
-    fused: bool = True,
-    tracks: bool = False,
-) -> Compilation:
-    """`graph` is `optimize(traced)`. For `tracks`, see fusion/underflow.py."""
+def into_kernels(graph: Graph, limits: Limits, *, fused: bool = True, host_calls: bool = False) -> Fused:
+    """`graph` comes from `optimize`."""
+    if host_calls and (handed := with_host_calls(graph, limits)) is not graph:
+        graph = _made("host", handed)
     if (expanded := expand(graph, limits)) is not graph:
         _made("expand", expanded)
         graph = _made("simplify", simplify(expanded))
@@ -84,9 +87,18 @@ def compile_graph(
     if _needs_textures(regions, limits):
         limits = replace(limits, texture_reads=True)
         regions = fuse(graph, limits, enabled=fused)
-    groups = list(groups_in(_made("fuse", regions)))
+    return Fused(graph, _made("fuse", regions), limits)
+
+
+@progress.shown()
+def compile_kernels(
+    name: str, traced: Graph, fused: Fused, *, doubles: bool = True, tracks: bool = False
+) -> Compilation:
+    """For `tracks`, see fusion/underflow.py."""
+    graph, regions, limits = fused
+    groups = list(groups_in(regions))
     arithmetic = Arithmetic(graph, limits, doubles=doubles, tracks=tracks)
-    kernels = kernels_of(_generate(graph, groups, limits, arithmetic))
+    kernels = kernels_of(groups, _generate(graph, groups, limits, arithmetic))
     artifact = _made("assemble", steps.assemble(graph, regions, kernels, tracks_underflow=tracks))
     return Compilation(traced, kernel_graph(kernels), kernels, name, graph, regions, artifact)
 
@@ -96,7 +108,7 @@ def _generate(
 ) -> dict[Group, Program]:
     printer = fragment if limits.fragment else compute
     variables = names.variables(graph)
-    distinct = by_structure(groups, arithmetic.watches)
+    distinct = by_structure([group for group in groups if not group.on_host], arithmetic.watches)
     programs: dict[Group, Program] = {}
     for number, alike in enumerate(distinct, start=1):
         progress.stage("writing kernel %d of %d", number, len(distinct))
@@ -107,7 +119,7 @@ def _generate(
         lowered = _made("lower", lower(group, chosen, limits, arithmetic, names.shared(alike, variables)))
         bounds.require_short_loops(group, lowered, limits)
         programs |= dict.fromkeys(alike, _made("print", printer.program(group, lowered, chosen, limits)))
-    return {group: programs[group] for group in groups}
+    return programs
 
 
 def _made(stage: str, product: T) -> T:
@@ -124,6 +136,6 @@ def _needs_textures(regions: list[Region], limits: Limits) -> bool:
 
 def compile_alone(graph: Graph, limits: Limits) -> Artifact:
     """For a small graph of fusegl's own making, which needs no optimizing and no report."""
-    artifact = compile_graph("", graph, graph, limits)._artifact
+    artifact = compile_kernels("", graph, into_kernels(graph, limits))._artifact
     assert artifact
     return artifact

@@ -4,7 +4,7 @@ import subprocess
 from itertools import product
 
 from fusegl import Spec
-from fusegl.compile import compile_graph, optimize
+from fusegl.compile import compile_kernels, into_kernels, optimize
 from fusegl.limits import Limits, Workaround
 from fusegl.live.whole.call import trace
 from fusegl.trace.arguments import Arguments, Parameters
@@ -30,9 +30,10 @@ def traced(function, *args):
     return trace(function, Arguments(Parameters(function, ()), args, {})).graph
 
 
-def lower(function, *args, limits=LLVMPIPE, fuse=True):
+def lower(function, *args, limits=LLVMPIPE, fuse=True, host_calls=False):
     graph = traced(function, *args)
-    return compile_graph("f", graph, optimize(graph, fuse), limits, doubles=limits.float64, fused=fuse)
+    fused = into_kernels(optimize(graph, fuse), limits, fused=fuse, host_calls=host_calls)
+    return compile_kernels("f", graph, fused, doubles=limits.float64)
 
 
 def labels(graph):

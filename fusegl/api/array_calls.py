@@ -112,7 +112,7 @@ def _compiled(function: Function, arguments: Arguments, device: Device) -> Varia
     for node in traced.graph.outputs:  # the host would only fill its memory in vain
         check_fits(device, node.shape, node.dtype)
     try:
-        compiled = compiled_for(traced.graph, function.__name__, device, _OPTIONS, keeps=False)
+        compiled = compiled_for(traced.graph, function.__name__, device, _OPTIONS, keeps=False).completed()
     except LimitError as error:
         raise TraceError(error) from None
     if compiled.lack:

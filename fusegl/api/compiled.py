@@ -2,9 +2,9 @@
 
 import logging
 import time
-from collections.abc import Hashable, Sequence
-from functools import cached_property, partial
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from fusegl import progress
@@ -13,9 +13,11 @@ from fusegl.api.array import Array, leases, to_device
 from fusegl.api.lone_snippets import Snippets
 from fusegl.api.options import Options
 from fusegl.codegen.compilation import Compilation, for_host
-from fusegl.compile import compile_graph, optimize
+from fusegl.compile import Fused, compile_kernels, into_kernels, optimize
 from fusegl.errors import DeviceError
-from fusegl.fusion.estimate import device_time, numpy_time
+from fusegl.fusion.estimate import plain_call_reason, too_small_reason
+from fusegl.fusion.group import Group
+from fusegl.fusion.order import groups_in
 from fusegl.ir.dtypes import FLOAT64
 from fusegl.ir.graph import Graph
 from fusegl.ir.interpreter import Interpreter
@@ -28,12 +30,14 @@ from fusegl.runtime.objects.pool import Lease
 from fusegl.runtime.run.call import MetZero, Underflow
 from fusegl.runtime.run.executable import Executable
 
+T = TypeVar("T")
+
 by_structure: "WeakValueDictionary[Hashable, Compiled]" = WeakValueDictionary()
 
 
 def compiled_for(traced: Graph, name: str, device: Device, options: Options, *, keeps: bool) -> "Compiled":
     """If it `keeps` the result, that outlives the function for a while."""
-    key = device, name, options.precision, options.fuse, structure(traced)
+    key = device, name, options.precision, options.fuse, options.host_calls, structure(traced)
     compiled = by_structure.get(key)
     if compiled is None:
         compiled = by_structure[key] = Compiled(traced, name, device, options)
@@ -44,25 +48,61 @@ def compiled_for(traced: Graph, name: str, device: Device, options: Options, *, 
 
 
 class Compiled:
+    """Each stage is done when it is first needed: a call that NumPy makes needs few."""
+
     def __init__(self, traced: Graph, name: str, device: Device, options: Options) -> None:
-        self.device, start = device, time.perf_counter()
-        progress.stage("compiling %s", name)
+        self.device, self.name, self.options, self.traced = device, name, options, traced
+        self.seconds = 0.0  # that the stages have taken so far
         self._driver = driver_of(device)
-        limits, precision, fuse = self._driver.limits, options.precision, options.fuse
-        self.name, self.options, self.traced, self._graph = name, options, traced, optimize(traced, fuse)
+        limits, precision = self._driver.limits, options.precision
+        self._graph = self._timed(optimize, traced, options.fuse)
         self.doubles = precision != 32 and limits.float64 and (precision == 64 or not limits.emulates_float64)
-        self._compile = partial(
-            compile_graph, name, traced, self._graph, limits, doubles=self.doubles, fused=fuse
-        )
         wide = [node for node in self._graph.nodes if node.dtype == FLOAT64]
         self.lack = ""  # why the host does the work, and how to get shaders
         if wide and precision != 32 and not self.doubles:
-            self.compilation = for_host(name, traced, self._graph, _lack(name, device))
             first = next((node for node in wide if node.args), wide[0])
             self.lack = f"{_lack(name, device)}\n  at {first.line}"
-        else:
-            self.compilation = self._compile()
-        self.seconds = time.perf_counter() - start
+
+    def _timed(self, stage: Callable[..., T], *args: Any, **options: Any) -> T:
+        progress.stage("compiling %s", self.name)
+        start = time.perf_counter()
+        product = stage(*args, **options)
+        self.seconds += time.perf_counter() - start
+        return product
+
+    @cached_property
+    def _fused(self) -> Fused:
+        fused, host_calls = self.options.fuse, self.options.host_calls
+        return self._timed(into_kernels, self._graph, self._driver.limits, fused=fused, host_calls=host_calls)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return list(groups_in(self._fused.regions))
+
+    @cached_property
+    def compilation(self) -> Compilation:
+        return self.for_host(_lack(self.name, self.device)) if self.lack else self._compile(tracks=False)
+
+    def _compile(self, *, tracks: bool) -> Compilation:
+        return self._timed(
+            compile_kernels, self.name, self.traced, self._fused, doubles=self.doubles, tracks=tracks
+        )
+
+    def for_host(self, reason: str) -> Compilation:
+        return for_host(self.name, self.traced, self._graph, reason)
+
+    def completed(self) -> Self:
+        """Raises now what compiling would."""
+        assert self.compilation
+        return self
+
+    @cached_property
+    def why_plain(self) -> str:
+        """Why NumPy should make a call on host arrays by itself; empty if it shouldn't."""
+        limits = self._driver.limits
+        if self.lack:
+            return _lack(self.name, self.device)
+        return too_small_reason(self.traced, limits) or plain_call_reason(self.traced, self.groups, limits)
 
     @cached_property
     def outline(self) -> Outline:
@@ -71,10 +111,6 @@ class Compiled:
     def needs_new_shaders(self) -> bool:
         programs = (kernel._program for kernel in self.compilation.kernels)
         return any(each and each.shader.key not in self._driver.programs.by_key for each in programs)
-
-    def is_slower_than_numpy(self) -> bool:
-        groups = [kernel._group for kernel in self.compilation.kernels]
-        return device_time(groups, self._driver.limits) > numpy_time(self.traced)
 
     @cached_property
     def _executable(self) -> Executable:

@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 
 from fusegl.api.plan import Plan
+from fusegl.fusion.estimate import LARGE
 from fusegl.live.queued.breaks import Break
-from fusegl.live.queued.session import LARGE
 from fusegl.report import dot, explanation, files, html
 from fusegl.report.model import Data, line_data
 

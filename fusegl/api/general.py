@@ -8,7 +8,7 @@ from typing import Any
 from fusegl.api.compiled import Compiled, compiled_for
 from fusegl.api.options import Options
 from fusegl.errors import DeviceError, FuseGLError, LimitError
-from fusegl.fusion.estimate import operations
+from fusegl.fusion.estimate import operations, plain_call_reason, too_small_reason
 from fusegl.ir.graph import Graph
 from fusegl.limits import SLACK
 from fusegl.passes.lengths.outline import Outline, outline
@@ -32,12 +32,14 @@ class Family:
         self.template = Template(outlines, limits.block_bytes - SLACK)
         if limits.fragment and self.template.bounds:  # a draw would cover all of the padding
             raise TooSpecial
-        self.compiled = Compiled(padded(self.template), like.name, like.device, like.options)
+        graph = padded(self.template, host_calls=like.options.host_calls and limits.software)
+        self.compiled = Compiled(graph, like.name, like.device, like.options)
         arrays = (node for kernel in self.compiled.compilation.kernels for node in kernel._group.writes)
         if self.compiled.lack or (
             self.template.bounds and any(n.nbytes + SLACK > limits.block_bytes for n in arrays)
         ):
             raise TooSpecial
+        self.work = operations(self.compiled.traced)  # at its bounds
         self.last_member: int | None = None  # the id of the one that has run last
 
 
@@ -52,6 +54,7 @@ class Member:
         self.device, self.name, self.options = shared.device, shared.name, shared.options
         self._shapes = [node.shape for node in traced.outputs]
         work = operations(traced)
+        self._share = min(1, work / (self.family.work + 1))
         self.repays_its_trace = work >= _WORK_OF_A_NODE * len(traced.nodes)
         self._patience = max(_STEADY_CALLS, _STEADY_WORK / (work + _WORK_OF_A_CALL))
         self._calls_in_a_row = 0
@@ -60,6 +63,11 @@ class Member:
     def special(self) -> Compiled:
         """Its own plan, for reports, and for when its numbers have stopped varying."""
         return compiled_for(self.traced, self.name, self.device, self.options, keeps=False)
+
+    @cached_property
+    def why_plain(self) -> str:
+        limits, shared = driver_of(self.device).limits, self.family.compiled
+        return plain_call_reason(self.traced, shared.groups, limits, self._share)
 
     def run(self, arrays: list[Any], numbers: list[Any], resident: bool) -> list[Any]:
         family, template = self.family, self.family.template
@@ -89,8 +97,11 @@ def prepared(
     earlier: Iterable[Compiled | Member],
     *,
     keeps: bool,
+    may_be_plain: bool,
 ) -> Compiled | Member:
     """`earlier` are the function's other plans, the newest last."""
+    if may_be_plain and too_small_reason(traced, driver_of(device).limits):
+        return compiled_for(traced, name, device, options, keeps=keeps)
     others = [each for each in earlier if (each.device, each.name, each.options) == (device, name, options)]
     kin: list[Compiled | Member] = []
     if others and options.fuse and operations(traced) < _HEAVY:
@@ -104,8 +115,10 @@ def prepared(
         if binding := family.template.bind(own):
             return Member(traced, own, family, binding)
     compiled = compiled_for(traced, name, device, options, keeps=keeps)
-    if not is_new or compiled.lack or not compiled.needs_new_shaders():
+    if may_be_plain and compiled.why_plain:
         return compiled
+    if not is_new or compiled.lack or not compiled.needs_new_shaders():
+        return compiled.completed()
     history = families[0].template.outlines if families else [kin[-1].outline]
     try:
         family = Family([*history[1 - _MOST_OUTLINES :], own], compiled)

@@ -17,13 +17,14 @@ from fusegl.api.stretches import Compiles, Stretches
 from fusegl.api.variant import Variant
 from fusegl.api.whole_plans import Found, WholePlans
 from fusegl.errors import DeviceError, TraceError
+from fusegl.fusion.estimate import LARGE
 from fusegl.ir.spec import Spec
 from fusegl.live.backoff import Backoff
 from fusegl.live.floating_point import errstate_raises, faults_raise
 from fusegl.live.hooks import Inlined
 from fusegl.live.queued.breaks import Break
 from fusegl.live.queued.hooks import HOOKS
-from fusegl.live.queued.session import LARGE, Session, has_large_array
+from fusegl.live.queued.session import Session, has_large_array
 from fusegl.live.whole import call as whole
 from fusegl.live.whole.call import Refusal
 from fusegl.runtime.closing import despite_closing
@@ -37,10 +38,13 @@ _STRICT_FLOATS = (
     "A shader can't raise floating-point errors, as np.errstate or a warning filter asks. "
     "Test with np.isfinite."
 )
+_PLAIN = object()  # in place of a result: NumPy is to make the call by itself, with no hooks
 
 
 class Jitted(Picklable, Inlined):
     """A function that runs as shaders. `__wrapped__` is the undecorated one."""
+
+    _runs_plain = True  # the undecorated one works on real arrays
 
     def __init__(
         self,
@@ -60,18 +64,20 @@ class Jitted(Picklable, Inlined):
 
     def _start(self, is_copy: bool) -> None:
         self._device: Device | None = None  # opened by the first call, so that a server can fork before it
-        self._whole = WholePlans(self.__wrapped__, self._name, self._options, is_copy)
+        self._whole = WholePlans(self.__wrapped__, self._name, self._options, is_copy, self._runs_plain)
         self._compiles, self._hooking = Compiles(), Backoff(_PATIENCE)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if recording.thread.recording:
             return whole.inline(self, args, kwargs)
         result = despite_closing(self._replay, args, kwargs)
+        if result is _PLAIN:
+            return self.__wrapped__(*args, **kwargs)
         if type(result) is not Refusal:
             return result
         hooking = result.hooking or self._hooking
         is_promising = not result.hooking and has_large_array((*args, *kwargs.values()), LARGE)
-        if result.is_plain or (self._options.host_calls and not is_promising and not hooking.allows()):
+        if self._options.host_calls and not is_promising and not hooking.allows():
             return self.__wrapped__(*args, **kwargs)
         with Session(self._stretches(), self._package, hooking):
             return HOOKS.call(self.__wrapped__, *args, **kwargs)()
@@ -99,15 +105,14 @@ class Jitted(Picklable, Inlined):
         """A call's result, with its explanation."""
         plans: dict[Plan, None] = {}
         refusal = result = despite_closing(self._replay, args, kwargs, plans)
-        if type(result) is not Refusal:
+        if result is _PLAIN:
+            result = self.__wrapped__(*args, **kwargs)
+        if type(refusal) is not Refusal:
             return result, Explanation(self._name, list(plans), [])
         stretches = self._stretches()
         stretches.plans, stretches.breaks = plans, {}
-        if refusal.is_plain:
-            result = self.__wrapped__(*args, **kwargs)
-        else:
-            with Session(stretches, self._package, self._hooking):
-                result = HOOKS.call(self.__wrapped__, *args, **kwargs)()
+        with Session(stretches, self._package, self._hooking):
+            result = HOOKS.call(self.__wrapped__, *args, **kwargs)()
         breaks = list(stretches.breaks.values())
         if refusal.hooking or all(each.line != refusal.line for each in breaks):
             reason, _, remedy = refusal.message.partition(". ")
@@ -122,7 +127,7 @@ class Jitted(Picklable, Inlined):
     def _replay(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], plans: dict[Plan, None] | None = None
     ) -> Any:
-        """The result of the whole plan; or a `Refusal`, and then nothing has happened."""
+        """The result of the whole plan; or `_PLAIN` or a `Refusal`, and then nothing has happened."""
         if self._options.fullgraph:
             if errstate_raises():
                 raise recording.refuse(_STRICT_FLOATS)
@@ -157,9 +162,12 @@ class Jitted(Picklable, Inlined):
     def _run(self, found: Found, arguments: Arguments, plans: dict[Plan, None] | None) -> Any:
         variant, numbers = found
         self._check_precision(variant, arguments)
-        result = variant.run(
-            arguments.arrays, numbers, resident=self._is_resident(arguments), arguments=arguments
-        )
+        resident = self._is_resident(arguments)
+        if variant.why_plain and not resident:
+            if plans is not None:
+                plans[variant.plan(arguments, is_plain=True)] = None
+            return _PLAIN
+        result = variant.run(arguments.arrays, numbers, resident=resident, arguments=arguments)
         if plans is not None:
             plans[variant.plan(arguments)] = None
         return result

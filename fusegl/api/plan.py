@@ -5,26 +5,28 @@ import json
 import os
 import time
 import weakref
-from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from fusegl.api.array import Array, leases
 from fusegl.api.lone_snippets import Snippets
+from fusegl.api.timing import HostStopwatch, Seconds, kernel_times, least, least_time, line_times
 from fusegl.codegen.compilation import Compilation
 from fusegl.errors import DeviceError
 from fusegl.ir.interpreter import Interpreter
 from fusegl.ir.spec import Spec
 from fusegl.live.whole.call import Trace
-from fusegl.report import dot, files, html, traffic
+from fusegl.report import dot, files, html
 from fusegl.report.model import Data, Origin, count_ops, model
-from fusegl.report.profile import KernelTime, Profile
+from fusegl.report.profile import Profile
 from fusegl.report.text import text
 from fusegl.report.units import count
 from fusegl.runtime.device import Device, driver_of
 from fusegl.runtime.run.stopwatch import Stopwatch
 from fusegl.trace.arguments import Arguments
-
-_PATIENCE, _MOST_CALLS = 0.5, 20  # a profile goes on for so many seconds, or calls
 
 
 class Plan(Compilation):
@@ -42,11 +44,14 @@ class Plan(Compilation):
         device: Device,
         doubles: bool,
         seconds: float,
+        function: Callable[..., Any] | None,
+        why_plain: str,
     ) -> None:
         vars(self).update(vars(compilation))
         pinned = list(dict.fromkeys(arguments.float_names[position] for position in trace.tape.pinned))
         described = f"{device.name}, {device.renderer}, {device.shaders} shaders"
-        self._origin = Origin(trace.graph, described, driver_of(device).limits, doubles, pinned)
+        self._origin = Origin(trace.graph, described, driver_of(device).limits, doubles, pinned, why_plain)
+        self._function = function
         self._trace, self._device, self._seconds = trace, device, seconds
         self._parameters, self._key = arguments.parameters, arguments.key
         # A method's plan must not keep its instance alive.
@@ -81,45 +86,73 @@ class Plan(Compilation):
         return str(self) if suffix == ".txt" else writers[suffix](self._data())
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
-        """Runs the plan a few times on arguments like those that it was made for, and times each kernel.
+        """Times the plan, each kernel and the plain function, on arguments like those that it was made for.
 
-        The arguments are left as they are. Each figure is the least of those calls.
+        The arguments are left as they are. Each figure is the least of a few calls.
         """
-        arrays, numbers = self._matched(args, kwargs)
+        arguments, numbers = self._matched(args, kwargs)
+        arrays = arguments.arrays + self._trace.captured_inputs
         written = {output.argument for output in self._trace.outputs}
-        resident = any(type(array) is Array for array in arrays)
-        start = time.perf_counter()
-        on_host = self._artifact is None
-        stopwatch = (
-            Stopwatch(self._artifact, driver_of(self._device)) if self._artifact else _HostStopwatch(self)
-        )
-        linking = time.perf_counter() - start
+        resident, driver = any(type(array) is Array for array in arrays), driver_of(self._device)
+        interpreter = Interpreter(self._trace.graph, Snippets(driver).run)
 
-        def call() -> dict[str, float]:
+        def fresh() -> list[Any]:
+            own = [copy.deepcopy(array) if i in written else array for i, array in enumerate(arrays)]
+            return leases(own) if self._artifact else own
+
+        start = time.perf_counter()
+        if self._artifact:
+            stopwatch: Stopwatch | HostStopwatch = Stopwatch(self._artifact, driver)
+        else:
+            stopwatch = HostStopwatch(self.kernels[0].name, interpreter)
+
+        def parts() -> Seconds:
             stopwatch.seconds.clear()
             stopwatch.runs.clear()
-            own = [copy.deepcopy(array) if i in written else array for i, array in enumerate(arrays)]
-            stopwatch.run(own if on_host else leases(own), numbers, resident=resident)
+            stopwatch.run(fresh(), numbers, resident=resident)
             return dict(stopwatch.seconds)
 
-        first, start = call(), time.perf_counter()  # a driver may compile at the first dispatch
-        calls = [call()]
-        while len(calls) < _MOST_CALLS and time.perf_counter() - start < _PATIENCE:
-            calls.append(call())
-        best = {key: min(each.get(key, 0) for each in calls) for key in first}
-        total = sum(best.get(kernel.name, 0) for kernel in self.kernels)
-        times = []
-        for kernel in self.kernels:
-            seconds, runs = best.get(kernel.name, 0.0), stopwatch.runs[kernel.name]
-            rate = traffic.kernel_bytes(kernel._group) * runs / seconds / 1e9 if runs else 0.0
-            times.append(KernelTime(kernel.name, seconds, runs, rate, seconds / total if runs else 0.0))
-        first_total = sum(first.get(kernel.name, 0) for kernel in self.kernels)
-        compiling = self._seconds + linking + max(0, first_total - total)
-        compiling = max(compiling, self._profile.compile if self._profile else 0)
-        self._profile = Profile(times, best.get("upload", 0.0), best.get("download", 0.0), compiling)
+        parts()  # a driver may compile at the first dispatch
+        first, best = time.perf_counter() - start, least(parts)
+        kernels = kernel_times(self.kernels, best, stopwatch.runs)
+        compiling = self._seconds + max(0, first - sum(best.values()))
+        plain = self._plain_seconds(arguments, numbers, interpreter)
+        self._profile = Profile(
+            kernels,
+            best.get("upload", 0.0),
+            best.get("download", 0.0),
+            max(compiling, self._profile.compile if self._profile else 0),
+            line_times(self.kernels, best, driver.limits),
+            self._call_seconds(fresh, numbers, resident) if self._artifact else plain,
+            plain,
+            "" if resident else self._origin.why_plain,
+        )
         return self._profile
 
-    def _matched(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], list[Any]]:
+    def _call_seconds(self, fresh: Callable[[], list[Any]], numbers: list[Any], resident: bool) -> float:
+        """Without the waits between its kernels."""
+        assert self._artifact
+        executable = Stopwatch(self._artifact, driver_of(self._device), times_parts=False)
+        return least_time(partial(executable.run, numbers=numbers, resident=resident), fresh)
+
+    def _plain_seconds(self, arguments: Arguments, numbers: list[Any], interpreter: Interpreter) -> float:
+        """Where there is no function that NumPy could run, it runs the traced ops."""
+        function, written = self._function, {output.argument for output in self._trace.outputs}
+        captured = self._trace.captured_inputs
+        arrays = [np.asarray(each) if type(each) is Array else each for each in arguments.arrays + captured]
+
+        def fresh() -> list[Any]:
+            return [array.copy("K") if i in written else array for i, array in enumerate(arrays)]
+
+        if function is None or Array in map(type, captured):
+            return least_time(partial(interpreter.run, numbers=numbers), fresh)
+        with np.errstate(all="ignore"):
+            return least_time(
+                lambda call: function(*call[0], **call[1]),
+                lambda: arguments.replaced(fresh(), arguments.floats),
+            )
+
+    def _matched(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, list[Any]]:
         args, kwargs = self._complete(args, kwargs)
         if (instance := self._instance()) is not None and not (args and args[0] is instance):
             args = (instance, *args)
@@ -132,19 +165,4 @@ class Plan(Compilation):
         if numbers is None:
             why = arguments.difference(self._key) or "a float has another value than the trace needed"
             raise ValueError(f"this plan was made for other arguments: {why}. Call lower with these.")
-        return arguments.arrays + self._trace.captured_inputs, numbers
-
-
-class _HostStopwatch:
-    """As a `Stopwatch`, for a plan whose one kernel is the host's."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.seconds: dict[str, float] = {}
-        self.runs: Counter[str] = Counter()
-        self._name = plan.kernels[0].name
-        self._interpreter = Interpreter(plan._trace.graph, Snippets(driver_of(plan._device)).run)
-
-    def run(self, arrays: list[Any], numbers: list[Any], *, resident: bool) -> None:
-        start = time.perf_counter()
-        self._interpreter.run(arrays, numbers)
-        self.seconds[self._name], self.runs[self._name] = time.perf_counter() - start, 1
+        return arguments, numbers

@@ -13,8 +13,9 @@ from fusegl.api.cache import Cache
 from fusegl.api.general import Member, prepared
 from fusegl.api.options import Options
 from fusegl.api.plan import Plan
-from fusegl.api.variant import Variant
+from fusegl.api.variant import Variant, may_be_plain
 from fusegl.errors import DeviceError, FuseGLError, LimitError, TraceError
+from fusegl.fusion.estimate import stretch_may_pay
 from fusegl.ir.line import Line
 from fusegl.live.backoff import Backoff
 from fusegl.live.queued.breaks import Break
@@ -25,7 +26,6 @@ from fusegl.runtime.closing import despite_closing
 from fusegl.runtime.device import Device, driver_of
 from fusegl.trace.arguments import Arguments, Parameters
 
-_LEAST_SAVING = 1 << 17  # elements of temporary arrays that a stretch has to spare NumPy
 _PATIENCE = 4  # new plans in a row at one line
 _PARAMETERS = Parameters(lambda arrays, floats: None, ())
 _plans: Cache[Variant] = Cache()  # of all functions
@@ -65,8 +65,7 @@ class Stretches:
         targets: list[np.ndarray],
         work: int,
     ) -> bool:
-        # Each array that is kept costs a copy, besides its store.
-        if self.host_calls and work - 2 * sum(target.size for target in targets) < _LEAST_SAVING:
+        if self.host_calls and not stretch_may_pay(work, sum(target.size for target in targets)):
             return False
         results = despite_closing(self._results, stretch, arrays, floats)
         if results is None:
@@ -77,7 +76,7 @@ class Stretches:
 
     def _results(self, stretch: Stretch, arrays: list[np.ndarray], floats: list[float]) -> list[Any] | None:
         device, backoff = self._device(), self._compiles.by_line[stretch.ops[-1].line]
-        key = device, self._name, self._options.precision, self._options.fuse, stretch
+        key = device, self._name, self._options, stretch
         if found := _plans.find(key, floats):
             backoff.reward()
         elif backoff.allows() or not self.host_calls:
@@ -88,7 +87,7 @@ class Stretches:
         if not found:
             return None
         variant, numbers = found
-        if variant.compiled.lack:
+        if variant.compiled.lack or variant.why_plain:
             return None
         try:
             results = variant.run(arrays, numbers, resident=False)
@@ -107,6 +106,7 @@ class Stretches:
         try:
             with np.errstate(all="ignore"):
                 traced = trace(stretch.traced, arguments)
+            is_optional = may_be_plain(traced, self._options)
             compiled = prepared(
                 traced.graph,
                 self._name,
@@ -114,11 +114,13 @@ class Stretches:
                 self._options,
                 (each.compiled for each in _plans.variants()),
                 keeps=False,
+                may_be_plain=is_optional,
             )
         except (TraceError, LimitError) as error:
             logging.getLogger("fusegl").info("NumPy runs a stretch of %s: %s", self._name, error)
             return None
-        variant = Variant(traced, compiled, arguments, 0)
+        why_plain = compiled.why_plain if is_optional else ""
+        variant = Variant(traced, compiled, arguments, 0, why_plain=why_plain)
         _plans.add(key, variant)
         if compiled.lack:
             self._warn_of_lack(compiled.lack)

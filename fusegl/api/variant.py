@@ -1,5 +1,6 @@
 """A function, traced and compiled for one kind of call."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +9,10 @@ import numpy as np
 from fusegl.api.array import Array, overlap
 from fusegl.api.compiled import Compiled
 from fusegl.api.general import Member
+from fusegl.api.options import Options
 from fusegl.api.plan import Plan
 from fusegl.errors import DeviceError
+from fusegl.ir.primitives import UserGLSL
 from fusegl.live.queued.memory import may_overlap_itself
 from fusegl.live.whole.call import Trace
 from fusegl.live.whole.results import filled
@@ -24,24 +27,44 @@ class Variant:
     owner: object
 
     def __init__(
-        self, trace: Trace, compiled: Compiled | Member, arguments: Arguments, seconds: float
+        self,
+        trace: Trace,
+        compiled: Compiled | Member,
+        arguments: Arguments,
+        seconds: float,
+        function: Callable[..., Any] | None = None,
+        why_plain: str = "",
     ) -> None:
-        """Tracing took `seconds`."""
+        """Tracing took `seconds`. `function` is the undecorated one, if NumPy can run that."""
         self.trace, self.compiled = replace(trace, graph=compiled.traced), compiled
         self.device, self.guards = compiled.device, trace.guards
-        self._seconds = seconds
-        self._plan: Plan | None = None
+        self._seconds, self._function = seconds, function
+        self.why_plain = why_plain  # if NumPy makes the calls on host arrays by itself
+        self._plans: dict[bool, Plan] = {}
         dump(compiled.name, lambda path: self.plan(arguments).save(path))
         self.written = [output.argument for output in trace.outputs if output.argument is not None]
         self._captured_arrays = [each for each in trace.captured_inputs if type(each) is Array]
 
-    def plan(self, arguments: Arguments) -> Plan:
-        """For a call of this kind. It has that call's own shapes and numbers, even if shared shaders run."""
-        if self._plan is None:
+    def plan(self, arguments: Arguments, *, is_plain: bool = False) -> Plan:
+        """For a call of this kind. It has that call's own shapes and numbers, even if shared shaders run.
+
+        If the call `is_plain`, its one kernel is the host's.
+        """
+        if is_plain not in self._plans:
             own = self.compiled.special if isinstance(self.compiled, Member) else self.compiled
+            compilation = own.for_host(self.why_plain) if is_plain else own.compilation
             trace, seconds = replace(self.trace, graph=own.traced), self._seconds + own.seconds
-            self._plan = Plan(own.compilation, trace, arguments, self.device, own.doubles, seconds)
-        return self._plan
+            self._plans[is_plain] = Plan(
+                compilation,
+                trace,
+                arguments,
+                self.device,
+                own.doubles,
+                seconds,
+                self._function,
+                self.why_plain,
+            )
+        return self._plans[is_plain]
 
     def numbers(self, floats: list[float]) -> list[Any] | None:
         """The values of its tape, or None if the trace doesn't hold for these floats."""
@@ -95,6 +118,13 @@ class Variant:
                 f"{self.compiled.name} runs on {self.device}, and has captured an Array on {array.device}. "
                 "Move the Array with to_device, or give jit its device."
             )
+
+
+def may_be_plain(trace: Trace, options: Options) -> bool:
+    """Whether the undecorated function would do without the device, given host arrays."""
+    if not options.host_calls or Array in map(type, trace.captured_inputs):
+        return False
+    return not any(isinstance(node.op, UserGLSL) for node in trace.graph.nodes)
 
 
 def _write_back(target: Any, result: Any) -> Any:

@@ -4,7 +4,6 @@ import logging
 import multiprocessing
 import time
 import warnings
-from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from fusegl.api.compiled import Compiled
 from fusegl.api.general import Member, prepared
 from fusegl.api.options import Options
 from fusegl.api.retraces import Retraces
-from fusegl.api.variant import Variant
+from fusegl.api.variant import Variant, may_be_plain
 from fusegl.errors import DeviceError, LimitError, PrecisionWarning
 from fusegl.fusion.loops import repeats
 from fusegl.ir.dtypes import FLOAT64
@@ -36,10 +35,6 @@ Found = tuple[Variant, list[Any]]  # with the values of its tape
 _PATIENCE = 8  # traces that no call has used again, after which most new kinds of call are live
 _NODES_A_TRY = 100  # a larger graph counts as several
 _RETRACED = Refusal(None, "Each call has needed a new trace. Pass what changes as an array or a float.", [])
-_TINY_STEPS = (
-    "NumPy runs this loop, as each of its steps is too little work to repay a shader. "
-    "Do more arithmetic or more elements in each step, or pass host_calls=False."
-)
 _NO_FLOAT64 = "A rolled loop would need float64, which the device lacks. Use float32, or pass precision=32."
 _MOST_UNROLLED = 1000
 _log = logging.getLogger("fusegl")
@@ -62,7 +57,11 @@ class _Refused:
 
 
 class WholePlans:
-    def __init__(self, function: Callable[..., Any], name: str, options: Options, is_copy: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], name: str, options: Options, is_copy: bool, runs_plain: bool
+    ) -> None:
+        """`runs_plain` says whether the function works on real arrays too."""
+        self._runs_plain = runs_plain
         self._function, self._name, self._options, self._is_copy = function, name, options, is_copy
         self.variants: Cache[Variant] = Cache()
         self._refusals: Cache[_Refused] = Cache()
@@ -70,7 +69,7 @@ class WholePlans:
         self._last_key: Hashable = None  # of the last call that found nothing
         self._captures_vary = False  # a captured array has been edited
         self._has_warned = False
-        self._said: set[Hashable] = set()  # the refusals that are in the log
+        self._said: set[str] = set()  # in the log
 
     def required(self, arguments: Arguments, device: Device) -> Found:
         if found := self.variants.find((device, arguments.key), arguments.floats):
@@ -130,37 +129,32 @@ class WholePlans:
             self._tracing.charge(len(traced.graph.nodes) / _NODES_A_TRY)
             try:
                 compiled = self._compiled(traced, arguments, device)
-                traced = self._last_resort(traced, compiled, arguments) or traced
+                traced = self._lacking_float64(traced, compiled, arguments) or traced
             except LimitError as error:
                 traced = whole.refusal(error, traced.guards)
         if isinstance(traced, Trace):
             if isinstance(compiled, Member) and compiled.repays_its_trace:
                 self._tracing.reward(_PATIENCE)
             return self._added(traced, compiled, arguments, start)
-        if (traced.line, traced.message) not in self._said:
-            self._said.add((traced.line, traced.message))
-            way = "as plain NumPy" if traced.is_plain else "live"
-            _log.info("%s runs %s: %s\n  at %s", self._name, way, traced.message, traced.line)
+        self._say(f"runs live: {traced.message}\n  at {traced.line}")
         self._refusals.add((device, arguments.key), _Refused(traced, device), arguments.instance)
         return traced
 
-    def _last_resort(
+    def _say(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            _log.info("%s %s", self._name, text)
+
+    def _lacking_float64(
         self, traced: Trace, compiled: Compiled | Member, arguments: Arguments
     ) -> Refusal | None:
-        """For a long loop, rolled or not, that NumPy would run faster."""
+        """For a rolled loop, as its steps may run as shaders in a live call."""
         loops = _rolled_loops(traced.graph)
-        if not (loops or traced.is_unrolled) or Array in map(type, arguments.arrays + traced.captured_inputs):
+        if not (compiled.lack and loops) or Array in map(type, arguments.arrays + traced.captured_inputs):
             return None
-        lines = Counter(node.line for node in traced.graph.nodes)
-        line = max(loops, key=depth).line if loops else max(lines, key=lines.__getitem__, default=None)
-        if compiled.lack and loops:
-            if not _may_do_without_float64(traced.graph):
-                self.warn_of_lack(compiled.lack)
-            return Refusal(line, _NO_FLOAT64, traced.guards, hooking=Backoff(1))
-        own = compiled.special if isinstance(compiled, Member) else compiled
-        if self._options.host_calls and not own.lack and own.is_slower_than_numpy():
-            return Refusal(line, _TINY_STEPS, traced.guards, is_plain=True)
-        return None
+        if not _may_do_without_float64(traced.graph):
+            self.warn_of_lack(compiled.lack)
+        return Refusal(max(loops, key=depth).line, _NO_FLOAT64, traced.guards, hooking=Backoff(1))
 
     def _before_tracing(self, arguments: Arguments, device: Device) -> float:
         """Returns the time."""
@@ -173,17 +167,32 @@ class WholePlans:
         # In a worker, `self` and static arguments are copies too, even if the function was imported.
         is_fleeting = self._is_copy or bool(arguments.objects and multiprocessing.parent_process())
         earlier = (each.compiled for each in self.variants.variants())
-        return prepared(traced.graph, self._name, device, self._options, earlier, keeps=is_fleeting)
+        is_on_host = self._runs_plain and Array not in map(type, arguments.arrays)
+        return prepared(
+            traced.graph,
+            self._name,
+            device,
+            self._options,
+            earlier,
+            keeps=is_fleeting,
+            may_be_plain=is_on_host and may_be_plain(traced, self._options),
+        )
 
     def _added(self, traced: Trace, compiled: Compiled | Member, arguments: Arguments, start: float) -> Found:
         compiling = compiled.seconds if isinstance(compiled, Compiled) else 0
         key, seconds = (compiled.device, arguments.key), max(0, time.perf_counter() - start - compiling)
-        variant = Variant(traced, compiled, arguments, seconds)
+        function = self._function if self._runs_plain else None
+        why_plain = compiled.why_plain if function and may_be_plain(traced, self._options) else ""
+        variant = Variant(traced, compiled, arguments, seconds, function, why_plain)
         known, is_first = (
             self.variants.known(key),
             all(each.device.closed for each in self.variants.variants()),
         )
-        is_costly = bool(known) or (isinstance(compiled, Compiled) and compiled.needs_new_shaders())
+        is_costly = bool(known) or (
+            isinstance(compiled, Compiled) and not variant.why_plain and compiled.needs_new_shaders()
+        )
+        if variant.why_plain and not compiled.lack:
+            self._say("runs as plain NumPy on some host arrays, as shaders would be no faster.")
         self.variants.add(key, variant, arguments.instance)
         self._retraces.note(known, arguments, is_first=is_first, warns=self._options.fullgraph and is_costly)
         return variant, traced.tape.values

@@ -58,6 +58,8 @@ def errors(function: Jitted, explanation: Explanation, reruns: Reruns, ours: Cal
             if not comparison.matches:
                 raise Mistake(f"{key} differs from {name}'s: {comparison}{'' if whole else _UNREPEATABLE}")
         lines = [f"{key} matches {name}: {comparison}" for key, comparison in comparisons.items()]
+    if whole and whole._artifact is None:
+        lines.append(f"no shader ran: {whole.kernels[0]._reason}")
     return "\n".join(lines) or "nothing to compare"
 
 

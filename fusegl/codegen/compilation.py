@@ -11,6 +11,7 @@ from fusegl.fusion.group import RESULT, Group, Region
 from fusegl.fusion.order import dependencies
 from fusegl.ir.graph import Graph
 from fusegl.ir.index import axes
+from fusegl.ir.primitives import HostCall
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,13 +19,14 @@ class Kernel:
     name: str
     _group: Group = field(repr=False)
     _program: Program | None = field(repr=False)
-    _reason: str = field(default="", repr=False)  # why it has no program, and how to get one
+    _reason: str = field(default="", repr=False)  # why it has no program
+    _routine: str = field(default="NumPy", repr=False)  # and what does its work then
 
     @property
     def source(self) -> str:
         """Its complete GLSL."""
         if self._program is None:
-            return f"// No shader: NumPy does the work on the host.\n// {self._reason}\n"
+            return f"// No shader: {self._routine} does the work on the host.\n// {self._reason}\n"
         return self._program.shader.source
 
     @property
@@ -50,8 +52,15 @@ class Compilation:
         return self._traced.to_networkx()
 
 
-def kernels_of(programs: dict[Group, Program]) -> list[Kernel]:
-    return [Kernel(_name(i, group), group, program) for i, (group, program) in enumerate(programs.items())]
+def kernels_of(groups: list[Group], programs: dict[Group, Program]) -> list[Kernel]:
+    return [_kernel(_name(i, group), group, programs.get(group)) for i, group in enumerate(groups)]
+
+
+def _kernel(name: str, group: Group, program: Program | None) -> Kernel:
+    if program:
+        return Kernel(name, group, program)
+    call = next(iter(group.writes)).op_as(HostCall)
+    return Kernel(name, group, None, call.reason, call.numpy_name)
 
 
 def _name(position: int, group: Group) -> str:

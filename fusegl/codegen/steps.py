@@ -7,6 +7,7 @@ from fusegl.artifact import (
     Artifact,
     Base,
     ComputeProgram,
+    HostStep,
     KernelStep,
     LoopStep,
     Output,
@@ -26,6 +27,7 @@ from fusegl.ir.primitives import (
     Check,
     Constant,
     Full,
+    HostCall,
     Input,
     Parameter,
     Primitive,
@@ -45,6 +47,8 @@ def assemble(
     def step(region: Region) -> Step:
         if isinstance(region, Repeat):
             return _loop_step(region, spans[region], tuple(map(step, region.body)))
+        if region.on_host:
+            return _host_step(names[region], region, spans[region])
         first = len(checks)
         checks.extend(_check(node) for node in region.writes if isinstance(node.op, Check))
         return _kernel_step(names[region], region, programs[region], spans[region], range(first, len(checks)))
@@ -66,7 +70,7 @@ def assemble(
 def _checked_count(regions: list[Region], programs: dict[Group, Program]) -> int:
     """How many regions run before the status is read."""
     for count in range(len(regions), 0, -1):
-        if any(programs[group].has_status for group in groups_in([regions[count - 1]])):
+        if any(programs[group].has_status for group in groups_in([regions[count - 1]]) if not group.on_host):
             return count
     return 0
 
@@ -122,6 +126,12 @@ def _kernel_step(name: str, group: Group, program: Program, lifetime: Lifetime, 
         depth=depth(group.within),
         frees=tuple(node.id for node in lifetime.frees),
     )
+
+
+def _host_step(name: str, group: Group, lifetime: Lifetime) -> HostStep:
+    (node,) = group.writes
+    call, frees = node.op_as(HostCall), tuple(each.id for each in lifetime.frees)
+    return HostStep(name, call.routine, tuple(map(_tensor, node.args)), _tensor(node), call.layouts, frees)
 
 
 def _loop_step(repeat: Repeat, lifetime: Lifetime, body: tuple[Step, ...]) -> LoopStep:

@@ -1,97 +1,158 @@
-"""Whether a plan's kernels would beat NumPy's ops. It counts, and reads no clock.
+"""The cost model, which decides what NumPy does: one op of a plan, a stretch of a live call, or a whole call.
 
-The times are in nanoseconds. llvmpipe's and NumPy's were measured on two cores of an AMD EPYC; a GPU's
-are guesses.
+It counts, and reads no clock, so that a program gives the same bits on every run. The times are in
+nanoseconds. llvmpipe's and NumPy's were measured on two cores of an AMD EPYC; a GPU's are guesses.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from fusegl.fusion.cost import cost, price
+from fusegl.fusion.cost import price
 from fusegl.fusion.group import Group
-from fusegl.ir.composites import Composite
+from fusegl.fusion.numpy_times import elements, numpy_op_time, numpy_time, runs
 from fusegl.ir.composites.contraction import Contraction
+from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.graph import Graph, Node
-from fusegl.ir.primitives import Carry, Cast, Change, DynamicIota, Gather, Loop, Reduce, Stack, View
+from fusegl.ir.primitives import Change, Combine, DynamicIota, Gather, HostCall, Reduce, Scatter, Stack
 from fusegl.limits import Limits
 
-_UNKNOWN_TRIPS = 1000
+LARGE = 1 << 15  # elements from which a live call queues an op
+_LEAST_SAVING = 1 << 17  # elements of temporary arrays that a stretch has to spare NumPy
+_MARGIN = 1.2  # by which shaders have to win, as the estimates err, and compiling isn't free
+_CALL, _HOST_CALL = 30_000, 15_000
+_LONE = 64  # elements that leave all but one core idle
 
 
 class _Rates(NamedTuple):
     dispatch: float
-    byte: float  # that a kernel writes, with the reads for it
+    transfer: float  # for each byte of the arguments and results
+    read: float  # for each byte
+    write: float
     instruction: float
+    gather: float  # for each element
+    scatter: float
+    atomic: float
     lone_access: float  # a load or a store, where one invocation is all that runs
     lone_instruction: float
 
 
-_SOFTWARE, _GPU = _Rates(45_000, 0.25, 0.012, 10, 0.4), _Rates(20_000, 0.01, 0.0005, 100, 2)
-_NUMPY_SCALAR, _NUMPY_VIEW, _NUMPY_CALL = 60, 150, 600
-_NUMPY_BYTE, _BLAS_BYTE = 0.07, 0.01  # of an op's result, and of a matmul's products
-_LONE = 64  # elements that leave all but one core idle
-
-
-def _runs(loop: Loop | None) -> int:
-    return (loop.trips or _UNKNOWN_TRIPS) * _runs(loop.parent) if loop else 1
-
-
-def _elements(node: Node) -> int:
-    if isinstance(node.op, Contraction):
-        return math.prod(node.op.extents(node.args))
-    if isinstance(node.op, Reduce | Change):
-        return node.args[-1].size
-    return (
-        0 if node.op.is_free or not node.args or node.ends_loop or isinstance(node.op, Carry) else node.size
-    )
+_SOFTWARE = _Rates(35_000, 0, 0.085, 0.115, 0.012, 1.2, 2, 10, 10, 0.4)
+_SOFTWARE_FRAGMENTS = _Rates(80_000, 0.2, 0.2, 0.25, 0.025, 2.5, 100, 100, 10, 0.4)
+_GPU = _Rates(20_000, 0.1, 0.005, 0.005, 0.0005, 0.1, 0.1, 0.5, 100, 2)
 
 
 def operations(traced: Graph) -> int:
     """On single elements, in one call."""
-    return sum(_elements(node) * _runs(node.loop) for node in traced.nodes)
+    return sum(elements(node) * runs(node.loop) for node in traced.nodes)
 
 
-def numpy_time(traced: Graph) -> float:
-    return sum(_numpy_time(node) * _runs(node.loop) for node in traced.nodes)
+def host_call_reason(node: Node, stored: Sequence[Node]) -> str:
+    """Why NumPy is to compute a node on a software renderer; empty if it isn't.
+
+    Kernels have to store those operands for it, which they would otherwise compute on the way.
+    """
+    rates = _SOFTWARE
+    storing = sum(rates.dispatch + each.nbytes * rates.write for each in stored)
+    on_host = _HOST_CALL + numpy_op_time(node) + storing + node.nbytes * rates.read
+    if isinstance(node.op, Change):  # a shader would change it in place
+        on_host += node.nbytes * rates.write
+    in_shaders = _expanded_time(node, rates)
+    return _compared("it", on_host, in_shaders) if on_host < in_shaders else ""
 
 
-def _numpy_time(node: Node) -> float:
-    is_slot = isinstance(node.op, Gather) and all(isinstance(each.op, DynamicIota) for each in node.args[1:])
-    if is_slot or isinstance(node.op, View):
-        return _NUMPY_VIEW
-    elements = _elements(node)
-    if elements <= 1:
-        return 0 if isinstance(node.op, Cast) else elements * _NUMPY_SCALAR
-    nbytes = elements * node.dtype.itemsize
+def _expanded_time(node: Node, rates: _Rates) -> float:
+    """Apart from one dispatch, which the work around it would need in any case."""
+    source = node.args[-1]
     if isinstance(node.op, Contraction):
-        return _NUMPY_CALL + max(
-            nbytes * _BLAS_BYTE, sum(each.nbytes for each in node.args) * _NUMPY_BYTE / 2
-        )
-    weight = 10 if isinstance(node.op, Composite) else 1 + cost(node) / 16
-    return _NUMPY_CALL + nbytes * _NUMPY_BYTE * weight
+        # A tile of up to 8 by 8 results shares its factors.
+        products, size = elements(node), node.dtype.itemsize
+        fetched = sum(max(each.size, products / 8) for each in node.args) * size
+        return max(products * rates.instruction * size, fetched * rates.read * 0.5)
+    if isinstance(node.op, Reduce):
+        return source.nbytes * rates.read
+    if isinstance(node.op, ScatterReduce):
+        return 2 * rates.dispatch + source.size * 2 * rates.atomic
+    steps = math.log2(source.shape[-1])  # of a sort
+    return steps / 2 * rates.dispatch + source.size * steps * (rates.gather + rates.scatter)
 
 
-def device_time(groups: list[Group], limits: Limits) -> float:
-    rates = _SOFTWARE if limits.software else _GPU
-    return sum(
-        _runs(group.within) * (rates.dispatch + _kernel_time(group, rates, limits)) for group in groups
-    )
+def stretch_may_pay(computed: int, kept: int) -> bool:
+    """Before it is traced, from its elements. Each that is kept costs a copy, besides its store."""
+    return computed - 2 * kept >= _LEAST_SAVING
 
 
-def _kernel_time(group: Group, rates: _Rates, limits: Limits) -> float:
-    is_lone, outside = math.prod(group.shape) <= _LONE, _runs(group.within)
-    total = 0.0
+def too_small_reason(traced: Graph, limits: Limits) -> str:
+    """Why NumPy is to make a call that no plan could make faster, so that none need be compiled."""
+    least = _MARGIN * (_CALL + 2 * _rates(limits).dispatch)
+    on_host = numpy_time(traced)
+    if on_host >= least:
+        return ""
+    return f"It is too little work to repay a dispatch: NumPy should take {_duration(on_host)}."
+
+
+def plain_call_reason(traced: Graph, groups: list[Group], limits: Limits, share: float = 1) -> str:
+    """Why NumPy is to make a call on host arrays by itself; empty if these kernels are to.
+
+    They do that `share` of their elements.
+    """
+    rates, on_host = _rates(limits), numpy_time(traced)
+    moved = sum(node.nbytes for node in traced.nodes if node.op.is_given and node.op.varies)
+    in_plan = _CALL + (moved + sum(node.nbytes for node in traced.outputs)) * rates.transfer
+    for group in groups:
+        start = _HOST_CALL if group.on_host else rates.dispatch
+        in_plan += runs(group.within) * (start + share * sum(node_times(group, limits).values()))
+    if in_plan * _MARGIN < on_host:
+        return ""
+    return f"Shaders have too little to gain. {_compared('the call', on_host, in_plan)}"
+
+
+def _compared(what: str, on_host: float, otherwise: float) -> str:
+    return f"NumPy should do {what} in {_duration(on_host)}, against {_duration(otherwise)}."
+
+
+def _duration(nanoseconds: float) -> str:
+    if nanoseconds < 1e6:
+        return f"about {math.ceil(nanoseconds / 1e3)} us"
+    return f"about {nanoseconds / 1e6:,.1f} ms"
+
+
+def _rates(limits: Limits) -> _Rates:
+    if not limits.software:
+        return _GPU
+    return _SOFTWARE_FRAGMENTS if limits.fragment else _SOFTWARE
+
+
+def node_times(group: Group, limits: Limits) -> dict[Node, float]:
+    """In one run of a kernel. A load counts for the first node that uses it."""
+    rates, is_lone = _rates(limits), math.prod(group.shape) <= _LONE
+    times, unread = {}, dict(group.reads)
     for node, points in group.nodes.items():
+        if isinstance(node.op, HostCall):
+            return {node: node.op.nanoseconds}
         loop = node.op.loop if isinstance(node.op, Stack) else node.loop
-        evaluations = sum(map(group.evaluations, points)) * max(1, _runs(loop) // outside)
+        evaluations = sum(map(group.evaluations, points)) * max(1, runs(loop) // runs(group.within))
         steps = evaluations * (node.args[0].shape[-1] if isinstance(node.op, Reduce) else 1)
-        is_access = isinstance(node.op, Gather | Stack) or (isinstance(node.op, Change) and group.serial)
         if is_lone:
-            total += steps * (
+            is_access = isinstance(node.op, Gather | Stack) or (isinstance(node.op, Change) and group.serial)
+            times[node] = steps * (
                 rates.lone_access if is_access else price(node, limits) * rates.lone_instruction
             )
-        else:
-            total += steps * price(node, limits) * rates.instruction
-        if node in group.writes and not is_lone:
-            total += evaluations * node.dtype.itemsize * rates.byte
-    return total
+            continue
+        times[node] = steps * (price(node, limits) * rates.instruction + _access_time(node, rates))
+        if node in group.writes:
+            times[node] += evaluations * node.dtype.itemsize * rates.write
+        for arg in node.args:
+            if arg in unread:
+                fetched = min(arg.size, sum(map(group.evaluations, unread.pop(arg))))
+                times[node] += fetched * arg.dtype.itemsize * rates.read
+    return times
+
+
+def _access_time(node: Node, rates: _Rates) -> float:
+    """For one element at a position that depends on the data."""
+    if not isinstance(node.op, Gather | Scatter) or isinstance(node.args[1].op, DynamicIota):
+        return 0
+    if isinstance(node.op, Gather):
+        return rates.gather
+    return rates.scatter if node.op.combine is Combine.SET else rates.atomic

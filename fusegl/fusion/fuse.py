@@ -39,7 +39,8 @@ def fuse(graph: Graph, limits: Limits, *, enabled: bool = True) -> list[Region]:
     if not rough.holds_for(amounts):
         partition = Partition(graph, facts, limits, amounts, cuts, inlined, serials)
     while True:
-        runs = [run for group in partition.groups if not group.serial for run in cutting.cuts(group, limits)]
+        shared = (group for group in partition.groups if not (group.serial or group.on_host))
+        runs = [run for group in shared for run in cutting.cuts(group, limits)]
         if not runs:
             return ordered([*partition.groups, *partition.repeats.values()], graph)
         for nodes, reason in runs:

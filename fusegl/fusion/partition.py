@@ -16,7 +16,7 @@ from fusegl.fusion.storage import Cut, Facts, StoragePolicy, steps
 from fusegl.fusion.uses import Use, Uses
 from fusegl.ir.access import computed_shape, operands, tables
 from fusegl.ir.graph import Ending, Graph, Node
-from fusegl.ir.index import Coords, Index, at, unflatten
+from fusegl.ir.index import Coords, Index, at, axes, unflatten
 from fusegl.ir.loops import ends
 from fusegl.ir.primitives import (
     Carry,
@@ -26,6 +26,7 @@ from fusegl.ir.primitives import (
     Final,
     Full,
     Gather,
+    HostCall,
     Iota,
     Loop,
     LoopEnd,
@@ -66,7 +67,9 @@ class Partition:
         for node in reversed(graph.nodes):
             if node in alone:
                 continue
-            if not isinstance(node.op, LoopEnd) or node.loop in inlined:
+            if isinstance(node.op, HostCall):
+                self._assign_host_call(node, self._uses.of(node))
+            elif not isinstance(node.op, LoopEnd) or node.loop in inlined:
                 self._assign(node, self._uses.of(node))
             elif node is ends_of[node.op.loop][-1]:  # they stand together, so all their uses are known by now
                 self._assign_loop(node.op.loop, ends_of[node.op.loop])
@@ -110,10 +113,24 @@ class Partition:
                 home.writes[node] = reason or _STACKED
             self._compute(node, home, home.own)
         for group, coords in uses:
-            if not is_buffer and (home is None or isinstance(node.op, Full)):
+            if not is_buffer and (home is None or isinstance(node.op, Full)) and not group.on_host:
                 self._compute(node, group, coords)
             elif group is not home:
                 group.reads.setdefault(node, []).append(coords)
+
+    def _assign_host_call(self, node: Node, uses: list[Use]) -> None:
+        reason = self._policy.demand(node)
+        if not uses and not reason:
+            return
+        level = max([self._lowest_level(node), *(self._before(reader, node.loop) for reader, _ in uses)])
+        group = Group(node.shape, level, 0, node.loop, on_host=True)
+        self.groups.append(group)
+        group.writes[node], group.nodes[node] = reason or "a host call makes it", [group.own]
+        for reader, coords in uses:
+            reader.reads.setdefault(node, []).append(coords)
+        for arg in node.args:
+            self._uses.by_node[arg][group, axes(arg.shape)] = None
+            self._uses.hosted.add(arg)
 
     def _reason(self, node: Node) -> str:
         verdict = self._policy.verdict(node)
@@ -205,7 +222,9 @@ class Partition:
                 group.reads.setdefault(node, []).append(coords)
         for node in stacks:
             value = node.args[0]
-            is_plain = value.loop is loop and not isinstance(value.op, LoopIndex | Carry | LoopEnd | Change)
+            is_plain = value.loop is loop and not isinstance(
+                value.op, LoopIndex | Carry | LoopEnd | Change | HostCall
+            )
             if is_plain and node not in self._cuts and value not in self._stacked:
                 self._stacked[value] = node
             else:
@@ -242,7 +261,7 @@ class Partition:
             return (
                 not in_place
                 and node not in self._uses.gathered  # even one element is read from its buffer
-                and not group.target
+                and not (group.target or group.on_host)
                 and (group.shape, group.own, group.part, group.within) == (shape, coords, part, node.loop)
                 and group.lanes == lanes
                 and (group, coords) not in apart

@@ -19,6 +19,7 @@ from fusegl.ir.primitives import (
     Combine,
     Final,
     Gather,
+    HostCall,
     Loop,
     LoopEnd,
     LoopIndex,
@@ -132,7 +133,7 @@ def _is_hoisted(reader: Node, later: list[Node]) -> bool:
 
 
 def _is_small(node: Node, loop: Loop) -> bool:
-    if isinstance(node.op, Scatter | Materialize | UserGLSL) or is_rolled(node):
+    if isinstance(node.op, Scatter | Materialize | UserGLSL | HostCall) or is_rolled(node):
         return False
     if isinstance(node.op, LoopEnd) and node.op.loop is not loop:  # only the outermost loop can pause
         return isinstance(node.op, Final) and node.op.loop.trips is not None and node.size <= SMALL

@@ -92,6 +92,8 @@ class StoragePolicy:
             return "it is then changed in place"
         if node in self._uses.carried and not is_uploaded(node):
             return "a loop carries it"
+        if node in self._uses.hosted:
+            return "a host call reads it"
         return ""
 
     def is_routine(self, node: Node, uses: list[Use]) -> bool:
@@ -102,6 +104,7 @@ class StoragePolicy:
             or node in held.overwritten
             or node in held.carried
             or node in held.gathered
+            or node in held.hosted
         ):
             return False
         if not node.args:

@@ -14,7 +14,7 @@ import numpy as np
 from fusegl.fusion.reuse import is_contracted
 from fusegl.ir.dtypes import BOOL, FLOAT16
 from fusegl.ir.graph import Ending, Graph, Node
-from fusegl.ir.primitives import Carry, Cast, Full, Reduce, View
+from fusegl.ir.primitives import Carry, Cast, Full, HostCall, Reduce, View
 
 _NORMAL = 2.0**-126
 _FAINT = 2.0**-100  # from here on, a lost subnormal doesn't show in a sum's digits
@@ -154,14 +154,16 @@ class _Analysis:
             return True
         if isinstance(node.op, Cast):
             return node.dtype in self._flushed and _is_float(node.args[0]) and _narrows(node)
-        is_exact = not isinstance(node.op, Carry) and (_moves(node) or node.applies("sqrt"))
+        is_exact = not isinstance(node.op, Carry) and (
+            _moves(node) or node.applies("sqrt") or isinstance(node.op, HostCall)
+        )
         return node.dtype in self._flushed and not is_exact
 
     def _may_be_verbatim(self, node: Node) -> bool:
         if isinstance(node.op, Full):
             return node.op.value != 0 and not _is_normal(node)
         hands_on = _moves_or_signs(node) and any(arg in self._verbatim for arg in _operands(node))
-        return hands_on or not node.args or isinstance(node.op, Carry)
+        return hands_on or not node.args or isinstance(node.op, Carry | HostCall)
 
     def may_compare_subnormals(self, node: Node) -> bool:
         """Against a normal constant, a subnormal compares as zero does."""

@@ -16,6 +16,7 @@ class Uses:
 
     by_node: dict[Node, dict[Use, None]] = field(default_factory=lambda: defaultdict(dict))
     gathered: set[Node] = field(default_factory=set)  # read at positions that depend on the data
+    hosted: set[Node] = field(default_factory=set)  # read by host calls
     overwritten: dict[Node, list[Group]] = field(default_factory=dict)  # by these kernels, in place
     carried: dict[Node, int] = field(default_factory=dict)  # taken by a host's loop, with their lowest levels
 

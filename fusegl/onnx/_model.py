@@ -17,7 +17,7 @@ from fusegl.api import recent
 from fusegl.api.array import Array, to_device
 from fusegl.api.device_name import Where, opened, portable
 from fusegl.api.jitted import Jitted
-from fusegl.api.options import Options
+from fusegl.api.options import chosen
 from fusegl.api.plan import Plan
 from fusegl.errors import TraceError
 from fusegl.ir.graph import Node
@@ -52,6 +52,8 @@ def load(path: str | os.PathLike[str], *, device: str | Device | None = None) ->
 
 
 class _WithWeights(Jitted):
+    _runs_plain = False
+
     def _is_resident(self, arguments: Arguments) -> bool:
         """The weights always are, so only the inputs tell."""
         return Array in map(type, arguments.kwargs.values())
@@ -101,7 +103,9 @@ class Model:
                 raise _Fix(_sources(error.node, sources)) from None
 
         run.__name__ = run.__qualname__ = self._name
-        self._jitted = _WithWeights(run, self._spec, "_fixed", Options(fullgraph=True))
+        self._jitted = _WithWeights(
+            run, self._spec, "_fixed", chosen(None, fuse=True, fullgraph=True, host_calls=None)
+        )
         self._fixed: frozenset[str] = frozenset()  # the inputs and weights whose values the trace needs
         self._uploaded: dict[Device, list[Array]] = {}
         self._lock = threading.Lock()

@@ -36,6 +36,8 @@ def _apart(group: Group, kernel: Kernel, shared: Node | None = None) -> str:
     other = kernel._group
     if group.within is not other.within:
         return "a loop starts or ends between them"
+    if group.on_host or other.on_host:
+        return "one of them is a host call"
     if group.serial or other.serial:
         return "one invocation runs a loop alone"
     if group.target or other.target:

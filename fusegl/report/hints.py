@@ -25,16 +25,16 @@ class Hint(NamedTuple):
     line: Line | None = None
 
 
-def hints(plan: Compilation, limits: Limits, doubles: bool, pinned: list[str]) -> list[Hint]:
-    """`pinned` names the float arguments whose values the trace needed."""
+def hints(plan: Compilation, limits: Limits, doubles: bool, pinned: list[str], why_plain: str) -> list[Hint]:
+    """For the last two, see `Origin`."""
     nodes = plan._simplified.nodes
-    calls = [kernel for kernel in plan.kernels if kernel.on_host]
-    if calls:
+    if plan._artifact is None:
         return [
-            Hint(f"NumPy does the work on the host: {calls[0]._reason}"),
+            Hint(f"NumPy does the work on the host: {plan.kernels[0]._reason}"),
             *[*_promotions(nodes)][:_SAME_KIND],
         ]
     kinds = [
+        _host_work(plan, why_plain),
         _promotions(nodes) if doubles else (),
         _costly_ops(plan, limits),
         _repetition(plan),
@@ -42,6 +42,15 @@ def hints(plan: Compilation, limits: Limits, doubles: bool, pinned: list[str]) -
         _overheads(plan, limits, pinned),
     ]
     return [hint for kind in kinds for hint in list(dict.fromkeys(kind))[:_SAME_KIND]]
+
+
+def _host_work(plan: Compilation, why_plain: str) -> Iterator[Hint]:
+    if why_plain:
+        yield Hint(f"With NumPy arrays the function runs undecorated, unless host_calls=False. {why_plain}")
+    for kernel in plan.kernels:
+        if kernel.on_host:
+            text = f"{kernel._routine} runs on the host, as {kernel.name}. {kernel._reason}"
+            yield Hint(text, next(iter(kernel._group.writes)).line)
 
 
 def _promotions(nodes: list[Node]) -> Iterator[Hint]:
@@ -98,7 +107,7 @@ def _repetition(plan: Compilation) -> Iterator[Hint]:
         if kernels >= 20 and not any(kernel._group.target for kernel in own):
             cure = "If a Python loop repeats it, write one that can be rolled, or use fusegl.fori_loop."
             yield Hint(f"This line ends {kernels} kernels. {cure}", line)
-    if (shaders := len({kernel.source for kernel in plan.kernels})) > 30:
+    if (shaders := len({kernel.source for kernel in plan.kernels if not kernel.on_host})) > 30:
         yield Hint(f"The first call has to compile {shaders} different shaders.")
 
 

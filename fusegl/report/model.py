@@ -33,6 +33,7 @@ class Origin(NamedTuple):
     limits: Limits
     doubles: bool
     pinned: list[str]  # the float arguments whose values the trace needed
+    why_plain: str  # why a call on host arrays does without the plan, if it does
 
 
 def model(plan: Compilation, origin: Origin, profile: Profile | None = None) -> Data:
@@ -73,7 +74,7 @@ def count_ops(plan: Compilation) -> int:
 
 def _summary(plan: Compilation, origin: Origin) -> Data:
     graph = plan._simplified
-    found = hints(plan, origin.limits, origin.doubles, origin.pinned)
+    found = hints(plan, origin.limits, origin.doubles, origin.pinned, origin.why_plain)
     return {
         "name": plan._name,
         "device": origin.device,

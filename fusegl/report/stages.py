@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
 
-from fusegl.artifact import Artifact, ComputeProgram, LoopStep, Program, Step
+from fusegl.artifact import Artifact, ComputeProgram, HostStep, LoopStep, Program, Step
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.ssa.text import statement_lines
@@ -87,6 +87,9 @@ def _steps(steps: Iterable[Step]) -> Iterator[str]:
             yield from (f"  %{each.buffer} = %{each.first}, and then %{each.next}" for each in step.carries)
             yield from _indented(_steps(step.body))
             yield from (f"%{final.buffer} = the last %{carry}" for final, carry in step.finals.items())
+        elif isinstance(step, HostStep):
+            reads = _buffers(each.buffer for each in step.reads)
+            yield f"%{step.write.buffer} = {step.name}({reads}), on the host"
         else:
             yield f"{_buffers(tensor.buffer for tensor in step.writes)} = {step.name}({_buffers(step.reads)})"
             yield from _indented(_launches(step.program))

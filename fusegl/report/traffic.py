@@ -18,7 +18,7 @@ def runs(loop: Loop | None) -> int:
 
 def kernel_bytes(group: Group) -> int:
     """In one run."""
-    if group.serial:
+    if group.serial or group.on_host:
         return sum(node.nbytes for node in (*group.reads, *group.writes))
     read = 0
     for node, points in group.reads.items():

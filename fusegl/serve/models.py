@@ -140,6 +140,8 @@ class _Admitted(Jitted):
         self._admit = admit
 
     def _run(self, found: Found, arguments: Arguments, plans: dict[Plan, None] | None) -> Any:
+        if found[0].why_plain:  # NumPy's temporaries aren't the plan's, so the ceiling stays
+            return super()._run(found, arguments, plans)
         self._admit(found[0].plan(arguments))
         self.has_run_a_plan = True
         try:

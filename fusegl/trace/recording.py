@@ -116,7 +116,7 @@ class Recording:
         self.read_only_before = 0  # on the storages' clock, while a loop's condition is traced
         self.insists = True  # on one plan, however long that takes
         self.is_too_long = False  # it has given up
-        self._steps = self._items = self._undone_nodes = 0
+        self._steps = self._undone_nodes = 0
 
     def spend(self, steps: int) -> None:
         """Counts the iterations of Python's loops."""
@@ -126,16 +126,6 @@ class Recording:
         if is_long and (not self.insists or self.choices.could_roll_more):
             self.is_too_long = not self.refusal
             raise refuse(TOO_LONG)
-
-    def spend_on_items(self, count: int) -> None:
-        """Of a container, which have to be guarded."""
-        self._items += count
-        self.spend(count)
-
-    @property
-    def is_unrolled(self) -> bool:
-        is_long = self._steps - self._items > _FEW_STEPS and self.spent()[1] > 4 * _FEW_STEPS
-        return is_long or bool(self.choices.failures)
 
     def spent(self) -> tuple[int, int]:
         return self._steps, len(self.graph.nodes) - self._undone_nodes

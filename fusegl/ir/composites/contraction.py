@@ -3,20 +3,30 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fusegl.ir.builder import Builder
 from fusegl.ir.composites import Composite
-from fusegl.ir.dtypes import FLOAT16, FLOAT32
+from fusegl.ir.dtypes import FLOAT16, FLOAT32, FLOAT64
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
 from fusegl.ir.primitives.base import Typed
-from fusegl.ir.shape import Shape
+from fusegl.ir.shape import Bounded, Shape
 from fusegl.limits import Limits
 
 _FEW_PRODUCTS = 1 << 15  # they take less time than einsum's search for the best way
+
+
+class Matrices(NamedTuple):
+    """A contraction's labels, as the axes of a stack of matrix products."""
+
+    left: int  # the position of the factor that has the rows
+    batch: range
+    rows: range
+    inner: range
+    columns: range
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,24 @@ class Contraction(Composite):
                 if found.get(label, 1) == 1:
                     found[label] = extent
         return tuple(found[label] for label in range(len(found)))
+
+    def as_matrices(self, args: Sequence[Typed]) -> Matrices | None:
+        """As BLAS can write it straight into the result, if it can."""
+        if len(args) != 2 or self.dtype not in (FLOAT32, FLOAT64):
+            return None
+        extents = self.extents(args)
+        first, second = (
+            {label for label, extent in zip(labels, arg.shape, strict=True) if extent > 1}
+            for arg, labels in zip(args, self.labels, strict=True)
+        )
+        inner = range(self.rank, len(extents))
+        if not (first ^ second).isdisjoint(inner):
+            return None
+        last = max((label for label in range(self.rank) if extents[label] > 1), default=-1)
+        position, left, right = (0, first, second) if last in second else (1, second, first)
+        columns = _run_before(self.rank, left, extents)
+        rows = _run_before(columns.start, right, extents)
+        return Matrices(position, range(rows.start), rows, inner, columns)
 
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
         return (result.shape, result.dtype) == (self.extents(args)[: self.rank], self.dtype)
@@ -77,6 +105,16 @@ class Contraction(Composite):
         for _ in range(self.rank, count):
             product = b.reduce("add", product, 0)
         return b.cast(product, self.dtype)
+
+
+def _run_before(stop: int, others: set[int], extents: Shape) -> range:
+    """The labels before `stop` that can merge into one axis, and that are not among the others."""
+    start = stop
+    while start and start - 1 not in others:
+        start -= 1
+        if isinstance(extents[start], Bounded):
+            break
+    return range(start, stop)
 
 
 def _aligned(b: Builder, node: Node, labels: tuple[int, ...], count: int) -> Node:

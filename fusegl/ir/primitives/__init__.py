@@ -12,6 +12,7 @@ from fusegl.ir.primitives.computing import (
     UserGLSL,
     UserKernel,
 )
+from fusegl.ir.primitives.host import HostCall
 from fusegl.ir.primitives.loops import Carry, Final, Loop, LoopEnd, LoopIndex, Stack, depth
 from fusegl.ir.primitives.moving import Change, Combine, Gather, Materialize, Scatter, Update, View
 from fusegl.ir.primitives.sources import (
@@ -42,6 +43,7 @@ __all__ = [
     "Final",
     "Full",
     "Gather",
+    "HostCall",
     "Input",
     "Iota",
     "Loop",

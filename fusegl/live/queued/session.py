@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fusegl import progress
+from fusegl.fusion.estimate import LARGE
 from fusegl.live.backoff import Backoff
 from fusegl.live.floating_point import faults_always_warn, faults_raise
 from fusegl.live.hooks import Thunk, given
@@ -23,7 +24,6 @@ from fusegl.live.queued.stretch import Stretch
 from fusegl.runtime import interrupts
 from fusegl.trace.lines import innermost_line
 
-LARGE = 1 << 15  # elements from which an op is worth queueing
 _MOST_OPS = 512
 _PATIENCE = 16
 _POWERS = (operator.pow, operator.ipow, np.power, np.float_power)  # a known exponent has faster shaders

@@ -42,7 +42,6 @@ class Trace:
     captured_inputs: list[Any]  # the arrays that the graph takes after the arguments
     captured_arrays: list[np.ndarray]  # all that it reads
     has_rolled: bool
-    is_unrolled: bool  # a long Python loop is in it step by step
 
 
 class Refusal(NamedTuple):
@@ -51,7 +50,6 @@ class Refusal(NamedTuple):
     line: Line | None
     message: str
     guards: list[Guard]
-    is_plain: bool = False  # NumPy is to do all the work, with no hooks
     hooking: Backoff | None = None  # for a long loop: hooks slow it, so they have to lead to shaders at once
 
 
@@ -181,7 +179,6 @@ def _trace(function: Callable[..., Any], arguments: Arguments, current: Recordin
         outside.inputs,
         arrays,
         current.choices.has_rolled,
-        current.is_unrolled,
     )
 
 

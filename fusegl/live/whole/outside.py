@@ -90,7 +90,7 @@ class Outside:
             return container
         self._opened.add(id(container))
         label, reader = self.label(container), partial(items_of, container)
-        recording.active().spend_on_items(len(container))
+        recording.active().spend(len(container))
         is_fixed = isinstance(container, tuple | frozenset)
         for item in reader() if is_fixed else self.read(container, MISSING, reader, label):
             self.mark(item, f"an item of {label}")

@@ -40,6 +40,7 @@ from fusegl.ir.primitives import (
 )
 from fusegl.ir.rewriter import Rewriter
 from fusegl.ir.shape import Bounded, Shape, has_padding, is_packed
+from fusegl.passes.host_calls import host_call
 from fusegl.passes.lengths.indices import Indices, Shifted, Value
 from fusegl.passes.lengths.outline import is_never_clamped
 from fusegl.passes.lengths.template import History, Template, TooSpecial, varies
@@ -47,9 +48,9 @@ from fusegl.passes.lengths.template import History, Template, TooSpecial, varies
 _CHUNK = 1024  # of a long reduction
 
 
-def padded(template: Template) -> Graph:
+def padded(template: Template, *, host_calls: bool) -> Graph:
     """Its results are new arrays, even where the original changes an argument."""
-    padder = _Padder(template)
+    padder = _Padder(template, host_calls)
     graph = padder.rewrite(template.graph, padder.rule)
     pairs = zip(graph.outputs, template.graph.outputs, strict=True)
     graph.outputs = [padder.packed(new, old) for new, old in pairs]
@@ -58,8 +59,9 @@ def padded(template: Template) -> Graph:
 
 
 class _Padder(Rewriter):
-    def __init__(self, template: Template) -> None:
+    def __init__(self, template: Template, host_calls: bool) -> None:
         super().__init__()
+        self._host_calls = host_calls
         self._template, self._indices = template, Indices(self, template)
         self._loops: dict[Loop | None, Loop | None] = {None: None}
 
@@ -120,7 +122,8 @@ class _Padder(Rewriter):
             case Check() if has_padding(shape):
                 return self._check(op, args[0])
             case Contraction():
-                return op.summed_product(self, args)
+                handed = self._host_calls and host_call(self, self.add(op, args, shape, node.dtype))
+                return handed or op.summed_product(self, args)
             case CallArray() if not is_packed(shape):
                 raise TooSpecial
             case Scatter() if has_padding(args[1].shape) or not is_packed(shape):

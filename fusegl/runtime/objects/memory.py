@@ -2,8 +2,8 @@
 
 import ctypes
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import lru_cache, partial
 from weakref import WeakValueDictionary
 
@@ -129,6 +129,19 @@ class Memory:
         """Like `read`, where the buffer has no other use."""
         return self.read(lease, shape, dtype)
 
+    def on_host(self, lease: Lease, nbytes: int) -> np.ndarray:
+        """Its bytes, to read after `finish`."""
+        return self.read(lease, (min(nbytes, lease.buffer.capacity),), np.dtype(np.uint8))
+
+    def filling(self, lease: Lease, nbytes: int) -> AbstractContextManager[np.ndarray]:
+        """Bytes for the host to write, which then are the buffer's."""
+        return self._written(lease, np.empty(nbytes, np.uint8))
+
+    @contextmanager
+    def _written(self, lease: Lease, data: np.ndarray) -> Iterator[np.ndarray]:
+        yield data
+        self.write(lease, data)
+
     def save(self) -> None:
         """Gives each buffer that an `Array` may hold a copy on the host, which outlives the context."""
         self._gl.glFinish()  # shaders may still be writing to host memory
@@ -180,6 +193,13 @@ class SharedMemory(Memory):
 
     def finish(self) -> None:
         self._gl.glFinish()
+
+    def on_host(self, lease: Lease, nbytes: int) -> np.ndarray:
+        assert lease.buffer.host is not None
+        return lease.buffer.host
+
+    def filling(self, lease: Lease, nbytes: int) -> AbstractContextManager[np.ndarray]:
+        return nullcontext(self.on_host(lease, nbytes))
 
     def hand_over(self, lease: Lease, shape: Shape, dtype: np.dtype) -> np.ndarray:
         host = lease.buffer.host

@@ -11,6 +11,7 @@ from fusegl.artifact import (
     Artifact,
     ComputeProgram,
     FragmentProgram,
+    HostStep,
     KernelStep,
     LoopStep,
     Output,
@@ -24,6 +25,7 @@ from fusegl.runtime.objects.pool import Lease
 from fusegl.runtime.run.call import Call, Rerun, Runner, Zeros
 from fusegl.runtime.run.dispatch import Dispatcher
 from fusegl.runtime.run.draw import Drawer
+from fusegl.runtime.run.host import HostCaller
 from fusegl.runtime.run.loop import Looper
 
 
@@ -48,7 +50,9 @@ class Executable:
             return Looper(step, [self._runner(each) for each in step.body], self._driver)
         return self._kernel_runner(step)
 
-    def _kernel_runner(self, step: KernelStep) -> Runner:
+    def _kernel_runner(self, step: KernelStep | HostStep) -> Runner:
+        if isinstance(step, HostStep):
+            return HostCaller(step, self._driver)
         if isinstance(step.program, FragmentProgram):
             return Drawer(step, step.program, self._driver)
         assert isinstance(step.program, ComputeProgram)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from fusegl.artifact import Artifact, KernelStep
+from fusegl.artifact import Artifact, HostStep, KernelStep
 from fusegl.runtime.driver import Driver
 from fusegl.runtime.objects.pool import Lease
 from fusegl.runtime.run.call import Call, Runner, Zeros
@@ -15,13 +15,16 @@ from fusegl.runtime.run.executable import Executable
 class Stopwatch(Executable):
     """Its keys are the kernels' names, "upload" and "download"."""
 
-    def __init__(self, artifact: Artifact, driver: Driver) -> None:
+    def __init__(self, artifact: Artifact, driver: Driver, *, times_parts: bool = True) -> None:
+        self._times_parts = times_parts
         self.seconds: dict[str, float] = defaultdict(float)
         self.runs: Counter[str] = Counter()
         super().__init__(artifact, driver)
         self._zeros = Zeros.IGNORED
 
     def timed(self, key: str, function: Callable[..., Any], *args: Any) -> Any:
+        if not self._times_parts:
+            return function(*args)
         self._driver.gl.glFinish()
         start = time.perf_counter()
         result = function(*args)
@@ -30,7 +33,12 @@ class Stopwatch(Executable):
         self.runs[key] += 1
         return result
 
-    def _kernel_runner(self, step: KernelStep) -> Runner:
+    def _run(self, *args: Any) -> list[Any]:
+        results = super()._run(*args)
+        self._driver.gl.glFinish()  # a call on resident data would return before the device has done
+        return results
+
+    def _kernel_runner(self, step: KernelStep | HostStep) -> Runner:
         return _Timed(self, step.name, super()._kernel_runner(step))
 
     def _argument(self, array: Any) -> Lease:

@@ -1,0 +1,125 @@
+"""The nanoseconds that NumPy takes for a graph's ops, for `estimate.py`."""
+
+import math
+
+from fusegl.fusion.cost import cost
+from fusegl.ir.composites import Composite
+from fusegl.ir.composites.contraction import Contraction
+from fusegl.ir.composites.scatter_reduce import ScatterReduce
+from fusegl.ir.composites.sort import Sort
+from fusegl.ir.graph import Graph, Node
+from fusegl.ir.index import flatten
+from fusegl.ir.primitives import Carry, Cast, Change, DynamicIota, Gather, Loop, Reduce, Scatter, View
+
+_UNKNOWN_TRIPS = 1000
+_SCALAR, _VIEW, _CALL, _REDUCTION = 60, 150, 600, 2000  # to start an op
+_CACHE = 1 << 20  # bytes
+_CACHED_BYTE, _BYTE = 0.035, 0.1  # of an op's result
+_INSTRUCTION = 0.05  # as `cost` counts them
+_ROW = 8  # to start the inner loop anew
+_PRODUCT, _BLAS_BYTE, _MATRIX = 0.0033, 0.02, 150  # the first is for each byte of the dtype
+_INDEXED, _SCATTERED, _SORTED, _ARGSORTED, _STABLY_SORTED = 2, 3, 0.25, 1.5, 4.0
+
+
+def runs(loop: Loop | None) -> int:
+    return (loop.trips or _UNKNOWN_TRIPS) * runs(loop.parent) if loop else 1
+
+
+def elements(node: Node) -> int:
+    """That it computes, combines or changes."""
+    if isinstance(node.op, Contraction):
+        return math.prod(node.op.extents(node.args))
+    if isinstance(node.op, Reduce | Change):
+        return node.args[-1].size
+    if node.op.is_free or not node.args or node.ends_loop or isinstance(node.op, Carry):
+        return 0
+    return node.size
+
+
+def numpy_time(traced: Graph) -> float:
+    copies = sum(_copy_time(node) for node in traced.outputs if isinstance(node.op, View))
+    return copies + sum(numpy_op_time(node) * runs(node.loop) for node in traced.nodes)
+
+
+def numpy_op_time(node: Node) -> float:
+    op, count = node.op, elements(node)
+    if isinstance(op, View):
+        return _VIEW if _last_step(node) is not None else _REDUCTION + _copy_time(node)
+    if isinstance(op, Gather) and all(isinstance(each.op, DynamicIota) for each in node.args[1:]):
+        return _VIEW
+    if count <= 1:
+        return 0 if isinstance(op, Cast) else count * _SCALAR
+    if isinstance(op, Contraction):
+        return _REDUCTION + _product_time(node, op)
+    if isinstance(op, Sort):
+        return _REDUCTION + _sort_time(node, op)
+    if isinstance(op, Reduce):
+        rows = _rows(node.args[0]) if isinstance(node.args[0].op, View) else node.size
+        return _REDUCTION + count * node.dtype.itemsize * _CACHED_BYTE * 2 + rows * _ROW * 3
+    if isinstance(op, ScatterReduce | Scatter):
+        return _REDUCTION + count * _SCATTERED
+    if isinstance(op, Gather | Composite):
+        return _REDUCTION + count * _INDEXED
+    nbytes = count * max(each.dtype.itemsize for each in (node, *node.args))
+    arithmetic = 0 if cost(node) <= 6 else count * cost(node) * _INSTRUCTION
+    rows = max(_rows(each) for each in node.args) if len(node.shape) > 1 else 0
+    return _CALL + _streamed(nbytes) + arithmetic + max(rows, _broadcast_rows(node)) * _ROW
+
+
+def _streamed(nbytes: int) -> float:
+    return nbytes * (_CACHED_BYTE if nbytes <= _CACHE else _BYTE)
+
+
+def _last_step(view: Node) -> int | None:
+    """Its stride along the last axis, in elements; None if strides can't express it, and NumPy has copied."""
+    position = flatten(view.op_as(View).coords, view.args[0].shape)
+    if any(atom.operands for atom, _ in position.terms):
+        return None
+    return sum(factor for atom, factor in position.terms if atom.text == f"i{len(view.shape) - 1}")
+
+
+def _copy_time(view: Node) -> float:
+    is_transpose = abs(_last_step(view) or 0) >= 16 and view.nbytes > _CACHE
+    return view.size * _INDEXED * 2 if is_transpose else _streamed(view.nbytes)
+
+
+def _rows(node: Node) -> int:
+    """The runs of consecutive elements in which NumPy goes through it."""
+    if not isinstance(node.op, View):
+        return 0
+    position = flatten(node.op.coords, node.args[0].shape)
+    steps = {atom.text: abs(factor) for atom, factor in position.terms}
+    run = 1
+    for step, extent in sorted((steps.get(f"i{axis}", 0), n) for axis, n in enumerate(node.shape)):
+        if step and (run == 1 or step == run):
+            run *= extent
+    return node.size // run if run > 1 else 0
+
+
+def _broadcast_rows(node: Node) -> int:
+    is_broadcast = any(1 < each.size < node.size for each in node.args) and not isinstance(node.op, Change)
+    return node.size // node.shape[-1] if is_broadcast else 0
+
+
+def _product_time(node: Node, op: Contraction) -> float:
+    count, size, matrices = elements(node), node.dtype.itemsize, op.as_matrices(node.args)
+    if matrices is None:
+        return count * 0.5
+    stacked = math.prod(node.shape[label] for label in matrices.batch)
+    moved = sum(each.size for each in (node, *node.args)) * size
+    copied = sum(each.nbytes for each in node.args if _is_windows(each))
+    return stacked * _MATRIX + count * size * _PRODUCT + moved * _BLAS_BYTE + copied * _BYTE
+
+
+def _is_windows(node: Node) -> bool:
+    return isinstance(node.op, View) and node.size > node.args[0].size
+
+
+def _sort_time(node: Node, op: Sort) -> float:
+    if op.stable:
+        rate = _STABLY_SORTED
+    elif len(node.args) > 1:
+        rate = _ARGSORTED
+    else:
+        rate = _SORTED
+    return node.size * math.log2(node.shape[-1]) * rate + node.size // node.shape[-1] * _SCALAR

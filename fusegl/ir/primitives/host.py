@@ -1,0 +1,35 @@
+"""The primitive by which a plan hands work to NumPy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fusegl.artifact import Layout, Routine
+from fusegl.ir.primitives.base import Primitive, Typed
+
+
+@dataclass(frozen=True)
+class HostCall(Primitive):
+    """A routine of the host's, on its arguments' buffers."""
+
+    routine: Routine
+    layouts: tuple[Layout, ...]  # of each argument, and then of the result
+    nanoseconds: float = field(compare=False)  # as estimated
+    reason: str = field(compare=False)
+    is_foldable = is_loop_local = False
+
+    @property
+    def name(self) -> str:
+        return self.routine.name
+
+    @property
+    def numpy_name(self) -> str:
+        """A ufunc's method has the ufunc as its option."""
+        ufuncs = (each for each in self.routine.options if isinstance(each, str))
+        return ".".join(["np", *ufuncs, self.routine.name])
+
+    @property
+    def detail(self) -> str:
+        return ", ".join(map(repr, self.routine.options))
+
+    def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
+        return len(args) + 1 == len(self.layouts)

@@ -1,0 +1,149 @@
+"""On a software renderer, hands NumPy what it does faster than shaders. `fusion/estimate.py` decides."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fusegl.artifact import Layout, Routine
+from fusegl.fusion.estimate import host_call_reason
+from fusegl.fusion.numpy_times import numpy_op_time
+from fusegl.ir.builder import Builder
+from fusegl.ir.composites.contraction import Contraction
+from fusegl.ir.composites.scatter_reduce import ScatterReduce
+from fusegl.ir.composites.sort import Sort
+from fusegl.ir.graph import Graph, Node
+from fusegl.ir.index import Coords, Index, at, axes, flatten
+from fusegl.ir.primitives import Carry, Constant, Full, HostCall, Iota, Reduce, View
+from fusegl.ir.rewriter import Rewriter
+from fusegl.ir.shape import Bounded, Shape
+from fusegl.ir.snapshots import snapshot
+from fusegl.limits import Limits
+from fusegl.passes.prune import prune
+
+
+class _Operand(NamedTuple):
+    source: Node
+    layout: Layout
+
+
+class _Offer(NamedTuple):
+    routine: Routine
+    operands: list[_Operand]
+    shape: Shape  # in which the routine sees its result
+
+
+def with_host_calls(graph: Graph, limits: Limits) -> Graph:
+    """The same graph if it gets none."""
+    if not limits.software or not any(isinstance(node.op, _CANDIDATES) for node in graph.nodes):
+        return graph
+
+    def rule(b: Rewriter, node: Node) -> Node | None:
+        if not isinstance(node.op, _CANDIDATES) or (
+            isinstance(node.op, Reduce) and not _is_lone(node, graph)
+        ):
+            return None
+        return host_call(b, b.copy(node))
+
+    rewritten = Rewriter().rewrite(graph, rule)
+    return prune(rewritten) if any(isinstance(node.op, HostCall) for node in rewritten.nodes) else graph
+
+
+def host_call(b: Builder, node: Node) -> Node | None:
+    """The same values from the host, if it has a routine for them and that pays."""
+    offer = _OFFERS[type(node.op)](b, node)
+    if offer is None:
+        return None
+    sources = tuple(each.source for each in offer.operands)
+    reason = host_call_reason(node, [source for source in sources if not _is_buffer(source)])
+    if not reason:
+        return None
+    result = _layout(offer.shape, flatten(axes(offer.shape), offer.shape), node.dtype)
+    layouts = (*(each.layout for each in offer.operands), result)
+    return b.add(
+        HostCall(offer.routine, layouts, numpy_op_time(node), reason), sources, node.shape, node.dtype
+    )
+
+
+def _product(b: Builder, node: Node) -> _Offer | None:
+    op = node.op_as(Contraction)
+    if (matrices := op.as_matrices(node.args)) is None:
+        return None
+    factors = [(b.cast(node.args[i], node.dtype), op.labels[i]) for i in (matrices.left, 1 - matrices.left)]
+    # In the order of the larger factor's memory, that one needs no copy.
+    larger, labels = max(factors, key=lambda factor: _operand(b, factor[0]).source.size)
+    strides = dict(zip(labels, _operand(b, larger).layout.strides, strict=True))
+    inner = sorted(matrices.inner, key=lambda label: -abs(strides.get(label, 0)))
+    order = [*matrices.batch, *matrices.rows, *inner, *matrices.columns]
+    operands = []
+    for factor, labels in factors:
+        extents = dict(zip(labels, factor.shape, strict=True))
+        shape = tuple(extents.get(label, 1) for label in order)
+        operands.append(_operand(b, b.view(factor, shape, [axes(shape)[order.index(i)] for i in labels])))
+    routine = Routine("matmul", (len(matrices.batch), len(matrices.rows), len(inner)))
+    return _Offer(routine, operands, tuple(1 if label in inner else node.shape[label] for label in order))
+
+
+def _sort(b: Builder, node: Node) -> _Offer | None:
+    keys, *values = node.args
+    if values and values[0].op != Iota(axes(keys.shape)[-1]):
+        return None
+    routine = Routine("argsort" if values else "sort", (node.op_as(Sort).stable,))
+    return _Offer(routine, [_operand(b, keys)], node.shape)
+
+
+def _scatter(b: Builder, node: Node) -> _Offer | None:
+    if node.args[-1].dtype != node.dtype:
+        return None
+    routine = Routine("at", (node.op_as(ScatterReduce).function.name,))
+    return _Offer(routine, [_operand(b, arg) for arg in node.args], node.shape)
+
+
+def _reduction(b: Builder, node: Node) -> _Offer | None:
+    op, operand = node.op_as(Reduce), _operand(b, node.args[0])
+    if op.function.name not in ("add", "maximum", "minimum") or op.length is not None:
+        return None
+    return _Offer(Routine("reduce", (op.function.name,)), [operand], node.shape)
+
+
+_OFFERS = {Contraction: _product, Sort: _sort, ScatterReduce: _scatter, Reduce: _reduction}
+_CANDIDATES = tuple(_OFFERS)
+
+
+def _is_lone(reduction: Node, graph: Graph) -> bool:
+    """Whether its kernel would do nothing else: a row's other uses can share the kernel of its sum."""
+    (source,) = reduction.args
+    if isinstance(source.op, View):
+        source = source.args[0]
+    return _is_buffer(source) and (source.shape != reduction.args[0].shape or len(graph.users(source)) == 1)
+
+
+def _is_buffer(node: Node) -> bool:
+    return node.op.is_given or node.ends_loop or isinstance(node.op, HostCall | Carry)
+
+
+def _operand(b: Builder, node: Node) -> _Operand:
+    """With the views that strides can express, so that no kernel has to copy them."""
+    source, coords = node, axes(node.shape)
+    found = _Operand(node, _layout(node.shape, flatten(coords, node.shape), node.dtype))
+    while isinstance(source.op, View):
+        source, coords = source.args[0], at(source.op.indices, coords)
+        if _has_strides(coords, source.shape):
+            found = _Operand(source, _layout(node.shape, flatten(coords, source.shape), node.dtype))
+    if isinstance(source.op, Full):
+        one = b.add(Constant(snapshot(np.array([source.op.value]))), (), (1,), node.dtype)
+        return _Operand(one, _layout(node.shape, Index(), node.dtype))
+    return found
+
+
+def _has_strides(coords: Coords, shape: Shape) -> bool:
+    is_inside = all(
+        0 <= coord.low <= coord.high < extent for coord, extent in zip(coords, shape, strict=True)
+    )
+    return is_inside and not any(atom.operands for atom, _ in flatten(coords, shape).terms)
+
+
+def _layout(shape: Shape, position: Index, dtype: np.dtype) -> Layout:
+    steps = {atom.text: factor for atom, factor in position.terms}
+    strides = tuple(steps.get(f"i{axis}", 0) * dtype.itemsize for axis in range(len(shape)))
+    lengths = tuple((axis, each.number) for axis, each in enumerate(shape) if isinstance(each, Bounded))
+    return Layout(tuple(map(int, shape)), strides, position.constant * dtype.itemsize, lengths)

@@ -1,0 +1,39 @@
+"""Runs one host call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fusegl.artifact import HostStep, Layout
+from fusegl.runtime.driver import Driver
+from fusegl.runtime.run.call import Call
+from fusegl.runtime.run.routines import ROUTINES
+
+
+class HostCaller:
+    def __init__(self, step: HostStep, driver: Driver) -> None:
+        self._step, self._memory, self._routine = step, driver.memory, ROUTINES[step.routine.name]
+
+    def run(self, call: Call) -> None:
+        step, memory, leases = self._step, self._memory, call.leases
+        memory.finish()
+        sources = [memory.on_host(leases[each.buffer], each.nbytes) for each in step.reads]
+        lease = leases[step.write.buffer] = memory.allocate(step.write.nbytes)
+        with memory.filling(lease, step.write.nbytes) as target, np.errstate(all="ignore"):
+            *operands, out = (
+                _view(data, tensor.dtype, layout, call.numbers)
+                for data, tensor, layout in zip(
+                    (*sources, target), (*step.reads, step.write), step.layouts, strict=True
+                )
+            )
+            self._routine(out, *operands, *step.routine.options)
+        for buffer in step.frees:
+            del leases[buffer]
+
+
+def _view(data: np.ndarray, dtype: np.dtype, layout: Layout, numbers: Sequence[Any]) -> np.ndarray:
+    shape = list(layout.shape)
+    for axis, number in layout.lengths:
+        shape[axis] = int(numbers[number])
+    return np.ndarray(shape, dtype, data, layout.offset, layout.strides)
