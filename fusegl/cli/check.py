@@ -15,7 +15,7 @@ from fusegl.cli.calls import Call
 from fusegl.cli.comparison import Comparison
 from fusegl.cli.mistakes import Mistake
 from fusegl.cli.models import ModelTarget
-from fusegl.cli.replay import replay, with_numpys_ties
+from fusegl.cli.replay import replay, with_ties
 from fusegl.cli.reruns import Reruns
 from fusegl.report.units import duration
 
@@ -44,7 +44,7 @@ def errors(function: Jitted, explanation: Explanation, reruns: Reruns, ours: Cal
         tolerance = _tolerance(function, explanation.plans)
         floor = tolerance * _APPROXIMATION if name == "onnxruntime" else 0
         if whole and name == "NumPy":
-            want = _with_stable_ties(function, whole, untouched, want, tolerance)
+            want = _with_stable_ties(function, whole, untouched, got, want, tolerance)
         before = _outcome(function, untouched, None)
         comparisons = {
             key: Comparison(got[key], want[key], tolerance, floor)
@@ -81,19 +81,22 @@ def _tolerance(function: Jitted, plans: list[Plan]) -> float:
 
 
 def _with_stable_ties(
-    function: Jitted, plan: Plan, call: Call, want: outputs.Results, tolerance: float
+    function: Jitted, plan: Plan, call: Call, got: outputs.Results, want: outputs.Results, tolerance: float
 ) -> outputs.Results:
     """NumPy's results, with a stable sort's values in the places that its own order of ties explains."""
-    if not (changed := with_numpys_ties(plan._trace.graph)):
+    orders = [with_ties(plan._trace.graph, stable=each) for each in (True, False)]
+    if not orders[0]:
         return want
-    stable, unstable = (_outcome(function, *replay(plan, call, each)) for each in ({}, changed))
+    stable, unstable = (_outcome(function, *replay(plan, call, each)) for each in orders)
     settled = dict(want)
     for key, theirs in want.items():
-        if outputs.spec(theirs) == outputs.spec(stable[key]):
+        if outputs.spec(theirs) == outputs.spec(stable[key]) == outputs.spec(got[key]):
             is_explained = theirs == unstable[key]
             if theirs.dtype.kind == "f":
                 is_explained = np.isclose(theirs, unstable[key], tolerance, atol=0, equal_nan=True)
-            settled[key] = np.where(is_explained & (stable[key] != unstable[key]), stable[key], theirs)
+            # A host call has NumPy's own order.
+            is_stable = abs(got[key] * 1.0 - stable[key]) < abs(got[key] * 1.0 - unstable[key])
+            settled[key] = np.where(is_explained & is_stable, stable[key], theirs)
     return settled
 
 

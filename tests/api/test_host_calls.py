@@ -122,7 +122,8 @@ def test_the_dump_explain_and_the_profile_say_where_and_why():
 
 def test_new_lengths_keep_their_host_calls():
     def classify(x, w):
-        return nn.softmax(network(x, w))
+        y = network(x, w)
+        return y * (y * y).mean(axis=0)
 
     jitted, w = jit(classify), normal(256, 256, seed=1) / 16
     for rows in 600, 700, 650, 513:

@@ -75,7 +75,7 @@ class _Adapter:
     def wrap(self, value: Any) -> Any:
         kind = type(value)
         if kind is range:
-            recording.active().spend_on_items(len(value))
+            recording.active().spend(len(value))
         if kind in (_Proxy, slice) or is_stand_in(value) or is_immutable(value) or _is_used_as_it_is(value):
             return value
         if _is_scalar_type(value) and self._compares_identity:  # as in `x.dtype.type is np.float32`
