@@ -32,6 +32,8 @@ class Cache(Generic[E]):
 
     def __init__(self) -> None:
         self._variants: dict[Hashable, tuple[E, ...]] = {}
+        # What was last found for each key of `shortcuts.py`, until the cache changes.
+        self.shortcuts: dict[Hashable, E] = {}
         caches.add(self)
 
     def variants(self) -> list[E]:
@@ -39,6 +41,7 @@ class Cache(Generic[E]):
 
     def clear(self) -> None:
         self._variants.clear()
+        self.shortcuts.clear()
 
     def find(self, key: Hashable, floats: list[float]) -> tuple[E, list[Any]] | None:
         """The variant that holds for this call, and the values of its tape."""
@@ -49,11 +52,20 @@ class Cache(Generic[E]):
                 return entry, numbers
         return None
 
+    def find_quickly(self, key: Hashable) -> E | None:
+        """One whose guards hold, whatever the floats."""
+        entry = self.shortcuts.get(key)
+        if entry is None or guards.broken(entry.guards):
+            return None
+        entry.last_used = next(_clock)
+        return entry
+
     def known(self, key: Hashable) -> tuple[E, ...]:
         """The newest first, whether they hold or not."""
         return self._variants.get(key, ())
 
     def add(self, key: Hashable, entry: E, instance: Any = None) -> None:
+        self.shortcuts.clear()
         self._forget_closed()
         known = self.known(key)
         # A stale variant would keep the arrays that it captured alive.

@@ -13,6 +13,7 @@ from fusegl.api.explanation import Explanation
 from fusegl.api.options import Options, chosen
 from fusegl.api.pickling import Picklable
 from fusegl.api.plan import Plan
+from fusegl.api.shortcuts import flat
 from fusegl.api.stretches import Compiles, Stretches
 from fusegl.api.variant import Variant
 from fusegl.api.whole_plans import Found, WholePlans
@@ -27,17 +28,19 @@ from fusegl.live.queued.hooks import HOOKS
 from fusegl.live.queued.session import Session, has_large_array
 from fusegl.live.whole import call as whole
 from fusegl.live.whole.call import Refusal
-from fusegl.runtime.closing import despite_closing
+from fusegl.runtime.closing import DeviceClosed, despite_closing
 from fusegl.runtime.device import Device, driver_of
 from fusegl.trace import recording, trees
 from fusegl.trace.arguments import Arguments, Parameters
 
 _MOST_LEAVES = 4096  # of the arguments of a call that can be live instead
 _PATIENCE = 8  # live calls that queue nothing, after which most small ones run without hooks
+_FAILED_CHECKS = (TraceError, IndexError, ValueError, ArithmeticError)
 _STRICT_FLOATS = (
     "A shader can't raise floating-point errors, as np.errstate or a warning filter asks. "
     "Test with np.isfinite."
 )
+_UNKNOWN = object()  # in place of a result: the long way has to find it
 _PLAIN = object()  # in place of a result: NumPy is to make the call by itself, with no hooks
 
 
@@ -70,7 +73,9 @@ class Jitted(Picklable, Inlined):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if recording.thread.recording:
             return whole.inline(self, args, kwargs)
-        result = despite_closing(self._replay, args, kwargs)
+        result = _UNKNOWN if kwargs else self._replay_quickly(args)
+        if result is _UNKNOWN:
+            result = despite_closing(self._replay, args, kwargs)
         if result is _PLAIN:
             return self.__wrapped__(*args, **kwargs)
         if type(result) is not Refusal:
@@ -124,6 +129,25 @@ class Jitted(Picklable, Inlined):
             self._name, self._own_device, self._options, self._compiles, self._whole.warn_of_lack
         )
 
+    def _replay_quickly(self, args: tuple[Any, ...]) -> Any:
+        """As `_replay`, for a usual call of a kind that has been made before; else `_UNKNOWN`."""
+        call = flat(args)
+        if call is None or (found := self._whole.quickly(call)) is None:
+            return _UNKNOWN
+        if isinstance(found, Refusal):
+            return found
+        variant, numbers = found
+        if variant.compiled.lack:
+            return _UNKNOWN
+        if variant.why_plain:
+            return _PLAIN
+        if variant.trace.doubt or faults_raise() or variant.device is not self._own_device():
+            return _UNKNOWN
+        try:
+            return variant.run(call.arrays, numbers, resident=False)
+        except (DeviceClosed, *_FAILED_CHECKS):
+            return _UNKNOWN  # nothing has happened
+
     def _replay(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], plans: dict[Plan, None] | None = None
     ) -> Any:
@@ -147,14 +171,14 @@ class Jitted(Picklable, Inlined):
             return Refusal(None, doubt, [])
         try:
             return self._run(found, arguments, plans)
-        except (TraceError, IndexError, ValueError, ArithmeticError) as error:
+        except _FAILED_CHECKS as error:
             return whole.refusal(error, [])  # a check has failed: live, it raises in its turn, or is caught
 
     def _run_required(self, arguments: Arguments, plans: dict[Plan, None] | None) -> Any:
         found = self._whole.required(arguments, self._device_for(arguments))
         try:
             return self._run(found, arguments, plans)
-        except (TraceError, IndexError, ValueError, ArithmeticError) as error:
+        except _FAILED_CHECKS as error:
             if not (unrolled := self._whole.unrolled(found[0], arguments, error)):
                 raise
         return self._run(unrolled, arguments, plans)

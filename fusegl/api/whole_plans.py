@@ -16,6 +16,7 @@ from fusegl.api.compiled import Compiled
 from fusegl.api.general import Member, prepared
 from fusegl.api.options import Options
 from fusegl.api.retraces import Retraces
+from fusegl.api.shortcuts import Flat, flat
 from fusegl.api.variant import Variant, may_be_plain
 from fusegl.errors import DeviceError, LimitError, PrecisionWarning
 from fusegl.fusion.loops import repeats
@@ -73,6 +74,7 @@ class WholePlans:
 
     def required(self, arguments: Arguments, device: Device) -> Found:
         if found := self.variants.find((device, arguments.key), arguments.floats):
+            self._remember(self.variants, found[0], arguments)
             return found
         with progress.shown(is_new=True):
             return self._insisted(arguments, device)
@@ -98,13 +100,31 @@ class WholePlans:
             return None
         return self._added(traced, self._compiled(traced, arguments, failed.device), arguments, start)
 
+    def quickly(self, call: Flat) -> Found | Refusal | None:
+        """What an earlier call of this kind has found, if that still holds."""
+        if (variant := self.variants.find_quickly(call.key)) is None:
+            refused = self._refusals.find_quickly(call.key)
+            return refused.refusal if refused else None
+        if (numbers := variant.numbers(call.floats)) is not None:
+            self._tracing.reward()
+            return variant, numbers
+        # NumPy needs no trace that holds, and new floats have kept needing new traces.
+        return (variant, []) if variant.why_plain and self._tracing.refuses() else None
+
+    def _remember(self, cache: Cache[Any], entry: Variant | _Refused, arguments: Arguments) -> None:
+        is_simple = not (arguments.kwargs or arguments.objects or arguments.parameters.static)
+        if is_simple and (call := flat(arguments.args)):
+            cache.shortcuts[call.key] = entry
+
     def attempted(self, arguments: Arguments, device: Device) -> Found | Refusal:
         """For a call that can be live instead."""
         key = device, arguments.key
         if found := self.variants.find(key, arguments.floats):
             self._tracing.reward()
+            self._remember(self.variants, found[0], arguments)
             return found
         if refused := self._refusals.find(key, []):
+            self._remember(self._refusals, refused[0], arguments)
             return refused[0].refusal
         if not self._is_worth_tracing(key):
             return _RETRACED
@@ -194,6 +214,7 @@ class WholePlans:
         if variant.why_plain and not compiled.lack:
             self._say("runs as plain NumPy on some host arrays, as shaders would be no faster.")
         self.variants.add(key, variant, arguments.instance)
+        self._remember(self.variants, variant, arguments)
         self._retraces.note(known, arguments, is_first=is_first, warns=self._options.fullgraph and is_costly)
         return variant, traced.tape.values
 

@@ -15,7 +15,17 @@ class Backoff:
             self._credit -= 1
             return True
         self._refusals += 1
-        return self._refusals >= 4 * self._patience and self._refusals.bit_count() == 1
+        return self._is_due(self._refusals)
+
+    def refuses(self) -> bool:
+        """Counts a refusal. If an attempt would be allowed, it is left for `allows` to take."""
+        if self._credit >= 1 or self._is_due(self._refusals + 1):
+            return False
+        self._refusals += 1
+        return True
+
+    def _is_due(self, refusals: int) -> bool:
+        return refusals >= 4 * self._patience and refusals.bit_count() == 1
 
     def charge(self, attempts: float) -> None:
         """For one that was as costly as so many more."""
