@@ -22,10 +22,13 @@ from fusegl.limits import SLACK, TEXEL, Limits
 from fusegl.passes.blocks import in_blocks
 from fusegl.passes.expand import expand
 from fusegl.passes.host_calls import with_host_calls
+from fusegl.passes.joins import with_joins
 from fusegl.passes.lookups import with_lookups
+from fusegl.passes.planes import in_planes
 from fusegl.passes.rasterize import rasterized
 from fusegl.passes.recurrences import as_scans
 from fusegl.passes.simplify import simplify
+from fusegl.passes.time_tiles import in_time_tiles
 
 T = TypeVar("T")
 
@@ -34,10 +37,13 @@ STAGES = (
     "recurrences",
     "simplify",
     "lookups",
+    "planes",
     "host",
     "expand",
     "rasterize",
     "blocks",
+    "time tiles",
+    "joins",
     "fuse",
     "schedule",
     "lower",
@@ -57,6 +63,9 @@ def optimize(traced: Graph, fused: bool = True) -> Graph:
     if fused and (shorter := with_lookups(graph)) is not graph:
         _made("lookups", shorter)
         graph = _made("simplify", simplify(shorter))
+    if fused and (apart := in_planes(graph)) is not graph:
+        _made("planes", apart)
+        graph = _made("simplify", simplify(apart))
     return graph
 
 
@@ -82,6 +91,12 @@ def into_kernels(graph: Graph, limits: Limits, *, fused: bool = True, host_calls
     elif fused and (blocked := in_blocks(graph, limits)) is not graph:
         _made("blocks", blocked)
         graph = _made("simplify", simplify(blocked))
+    if fused and (tiled := in_time_tiles(graph, limits)) is not graph:
+        _made("time tiles", tiled)
+        graph = _made("simplify", simplify(tiled))
+    if fused and (joined := with_joins(graph, limits)) is not graph:
+        _made("joins", joined)
+        graph = _made("simplify", simplify(joined))
     bounds.require_32_bit_indices(graph)
     regions = fuse(graph, limits, enabled=fused)
     if _needs_textures(regions, limits):

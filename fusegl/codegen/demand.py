@@ -16,7 +16,7 @@ from fusegl.fusion.group import Group
 from fusegl.ir.access import tables, variables
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, at, axes
-from fusegl.ir.primitives import DynamicIota, Elementwise, Gather, Iota, Reduce, Update, UserKernel
+from fusegl.ir.primitives import DynamicIota, Elementwise, Gather, Iota, Join, Reduce, Update, UserKernel
 from fusegl.limits import Limits
 
 
@@ -37,6 +37,8 @@ class Demand:
 
     def _roots(self, written: Node) -> Sequence[Node]:
         """What a shader computes in order to write the node."""
+        if isinstance(written.op, Join):
+            return written.args
         if written is not self._group.target:
             return [written]
         if self._limits.fragment:  # the vertex shader sees to the positions

@@ -48,6 +48,7 @@ from fusegl.ir.primitives import (
     Full,
     Gather,
     Iota,
+    Join,
     Loop,
     LoopEnd,
     LoopIndex,
@@ -131,7 +132,9 @@ class Lowered:
     def _lower_node(self, node: Node) -> None:
         if isinstance(node.op, (LoopIndex, Carry, LoopEnd)):
             self._iterate(node, node.op.loop)
-        elif node.args and not node.op.is_free and node.op.has_values and node is not self._group.target:
+        elif node is self._group.target or isinstance(node.op, Join):
+            return  # its arguments are what is stored
+        elif node.args and not node.op.is_free and node.op.has_values:
             self.body.line = node.line
             self._compute(node)
             if local := self._demand.locals.get(node):

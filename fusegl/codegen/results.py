@@ -1,6 +1,7 @@
 """Where a tile's results go: into buffers, or into a pixel's texels."""
 
 import math
+from collections.abc import Iterator
 from typing import Protocol
 
 from fusegl.codegen.scalars import Scalars
@@ -24,7 +25,7 @@ from fusegl.fusion.serial import every_element
 from fusegl.ir.access import computed_shape, variables
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, flatten
-from fusegl.ir.primitives import Check, Combine, DynamicIota, Scatter, Stack, Update
+from fusegl.ir.primitives import Check, Combine, DynamicIota, Join, Scatter, Stack, Update
 from fusegl.limits import SLACK, Limits
 
 FAILURE = Variable("failure")  # the number of the first check to fail
@@ -77,10 +78,18 @@ class Results:
         lanes = (
             list(map(Lane, every_element(computed_shape(node)))) if self._group.serial else self._tiles.lanes
         )
-        stores = [self._store(node, *lane) for lane in lanes]
+        if isinstance(node.op, Join):
+            stores = [store for lane in lanes for store in self._planes(node, node.op.axis, *lane)]
+        else:
+            stores = [self._store(node, *lane) for lane in lanes]
         self.writers[node] = Writer(self._names[node], node.dtype, stores, self._schedule, combine)
         self.writers[node].store(self._body, self._scalars)
         return self.writers[node]
+
+    def _planes(self, node: Node, axis: int, coords: Coords, guard: Expression | None) -> Iterator[Store]:
+        for number, plane in enumerate(node.args):
+            position = flatten((*coords[:axis], Index(number), *coords[axis:]), node.shape)
+            yield Store(position, self._values.value(plane, coords), guard)
 
     def _store(self, node: Node, coords: Coords, guard: Expression | None) -> Store:
         fits = node.nbytes + SLACK <= self._limits.block_bytes

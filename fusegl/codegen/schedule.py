@@ -11,6 +11,7 @@ from fusegl.fusion.reuse import product_of
 from fusegl.ir.access import ignores_axis
 from fusegl.ir.dtypes import FLOAT32
 from fusegl.ir.graph import Node
+from fusegl.ir.index import flatten
 from fusegl.ir.primitives import (
     Combine,
     Full,
@@ -28,6 +29,7 @@ from fusegl.limits import TEXEL, Limits
 
 _MAX_FLAT_TILE = 32
 _KEPT_ROW = 64
+_CHEAP_STEPS = 300  # instructions for an element of a time tile, with nothing shared
 _CHEAP = 100  # instructions for an element
 _PIXEL_CODE = 6000  # past this, a fragment shader's reductions are unrolled less
 # A GPU's matmul: the invocations along a work group's side, the side of their tiles, and a slab's depth.
@@ -192,7 +194,7 @@ def _grid(stats: KernelStats, limits: Limits) -> Schedule:
         and not group.locals
         and any(map(stats.is_contiguous, long))
     )
-    tile = _fitted(_wanted_tile(stats, limits, rows, team), stats, limits, rows)
+    tile = _time_tile(stats) or _fitted(_wanted_tile(stats, limits, rows, team), stats, limits, rows)
     across = math.prod(tile) // (tile[last] if rows else 1)
     unroll = 16 if limits.software else UNROLL
     while unroll > UNROLL and (unroll * across > 32 or not stats.fits(across, unroll)):
@@ -217,6 +219,14 @@ def _grid(stats: KernelStats, limits: Limits) -> Schedule:
     )
     grain = min(4, TEXEL // min(stats.written, default=4)) if limits.software and is_plain else 1
     return Schedule(min(limits.group_size, size), tile=tile, grain=grain, rows=rows, unroll=unroll, team=team)
+
+
+def _time_tile(stats: KernelStats) -> Shape:
+    """For several steps of a stencil. Its elements share most of their work, so it is short enough."""
+    group = stats.group
+    if not (group.within and group.within.is_tiled) or group.target or len(group.shape) != 2:
+        return ()
+    return tuple(map(min, (8, 16 if stats.work <= _CHEAP_STEPS else 8), group.shape))
 
 
 def _wanted_tile(stats: KernelStats, limits: Limits, rows: bool, team: bool) -> list[int]:
@@ -248,7 +258,21 @@ def _wanted_tile(stats: KernelStats, limits: Limits, rows: bool, team: bool) -> 
     tile[last] = along
     if second is not None:
         tile[second] = down
+    if limits.software and not stats.rolled and not rows:
+        _align_rows(tile, stats)
     return tile
+
+
+def _align_rows(tile: list[int], stats: KernelStats) -> None:
+    """With four positions on an axis of odd stride, it is known where in a texel each row starts."""
+    written = flatten(stats.group.own, stats.group.shape), min(stats.written, default=4)
+    accesses = [written, *((index, node.dtype.itemsize) for node, _, index in stats.loads)]
+    wanted = list(tile)
+    for axis in range(stats.last):
+        strides = [n * size for index, size in accesses for atom, n in index.terms if atom.text == f"i{axis}"]
+        wanted[axis] = max(tile[axis], min(4, TEXEL // math.gcd(TEXEL, *strides)))
+    if tile[stats.last] >= 8 and stats.fits(math.prod(wanted)):
+        tile[:] = wanted
 
 
 def _register_tile(stats: KernelStats, second: int) -> list[int]:

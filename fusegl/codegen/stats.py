@@ -10,7 +10,7 @@ from fusegl.ir.access import last_axis
 from fusegl.ir.dtypes import FLOAT64
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index, flatten
-from fusegl.ir.primitives import DynamicIota, Iota, Reduce, Stack, Update, UserKernel, depth
+from fusegl.ir.primitives import DynamicIota, Iota, Join, Reduce, Stack, Update, UserKernel, depth
 from fusegl.ir.shape import has_padding, is_packed
 from fusegl.limits import Limits, Workaround
 
@@ -113,7 +113,9 @@ class KernelStats:
         return all(size * self.group.row % 4 == 0 for size in self.written)
 
     def suits_flat(self) -> bool:
-        stacks = any(isinstance(node.op, Stack) for node in self.group.writes)  # whose rows have no slack
+        stacks = any(
+            isinstance(node.op, Stack | Join) for node in self.group.writes
+        )  # whose rows have no slack
         if self.group.target or stacks or self.rolled or self.wants_rows() or not is_packed(self.group.shape):
             return False
         return self.is_linear or self.group.row < 16 or not self.has_whole_words()

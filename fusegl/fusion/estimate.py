@@ -14,7 +14,7 @@ from fusegl.fusion.numpy_times import elements, numpy_op_time, numpy_time, runs
 from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.graph import Graph, Node
-from fusegl.ir.primitives import Change, Combine, DynamicIota, Gather, HostCall, Reduce, Scatter, Stack
+from fusegl.ir.primitives import Change, Combine, DynamicIota, Gather, HostCall, Join, Reduce, Scatter, Stack
 from fusegl.limits import Limits
 
 LARGE = 1 << 15  # elements from which a live call queues an op
@@ -141,7 +141,8 @@ def node_times(group: Group, limits: Limits) -> dict[Node, float]:
             continue
         times[node] = steps * (price(node, limits) * rates.instruction + _access_time(node, rates))
         if node in group.writes:
-            times[node] += evaluations * node.dtype.itemsize * rates.write
+            planes = len(node.args) if isinstance(node.op, Join) else 1
+            times[node] += evaluations * planes * node.dtype.itemsize * rates.write
         for arg in node.args:
             if arg in unread:
                 fetched = min(arg.size, sum(map(group.evaluations, unread.pop(arg))))

@@ -28,6 +28,7 @@ from fusegl.ir.primitives import (
     Gather,
     HostCall,
     Iota,
+    Join,
     Loop,
     LoopEnd,
     LoopIndex,
@@ -223,7 +224,7 @@ class Partition:
         for node in stacks:
             value = node.args[0]
             is_plain = value.loop is loop and not isinstance(
-                value.op, LoopIndex | Carry | LoopEnd | Change | HostCall
+                value.op, LoopIndex | Carry | LoopEnd | Change | HostCall | Join
             )
             if is_plain and node not in self._cuts and value not in self._stacked:
                 self._stacked[value] = node

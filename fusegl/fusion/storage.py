@@ -17,6 +17,7 @@ from fusegl.ir.primitives import (
     Full,
     Gather,
     Input,
+    Join,
     Materialize,
     Reduce,
     Scatter,
@@ -88,6 +89,8 @@ class StoragePolicy:
             return RESULT
         if isinstance(node.op, Materialize):
             return node.op.reason
+        if isinstance(node.op, Join):
+            return "its planes are computed together"
         if node in self._uses.overwritten:
             return "it is then changed in place"
         if node in self._uses.carried and not is_uploaded(node):
@@ -149,6 +152,8 @@ class StoragePolicy:
             return ""
         if node in self._uses.gathered:
             return "it is read at positions that depend on the data"
+        if node.loop and node.loop.is_tiled:
+            return ""
         # padding: what is padded may be stored
         if isinstance(node.op, Update) and isinstance(node.args[0].op, Full):
             return ""

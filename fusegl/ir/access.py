@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, at, broadcast
-from fusegl.ir.primitives import Stack, Update, View
+from fusegl.ir.primitives import Join, Stack, Update, View
 from fusegl.ir.shape import Shape
 
 
@@ -49,7 +49,9 @@ def tables(node: Node) -> tuple[Node, ...]:
 
 
 def computed_shape(node: Node) -> Shape:
-    """A stack is computed a row at a time."""
+    """A stack is computed a row at a time, and a join's planes together."""
+    if isinstance(node.op, Join):
+        return node.args[0].shape
     return node.shape[1:] if isinstance(node.op, Stack) else node.shape
 
 

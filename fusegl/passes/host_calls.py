@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fusegl.artifact import Layout, Routine
+from fusegl.fusion.cost import is_rolled
 from fusegl.fusion.estimate import host_call_reason
 from fusegl.fusion.numpy_times import numpy_op_time
 from fusegl.ir.builder import Builder
@@ -114,6 +115,8 @@ def _is_lone(reduction: Node, graph: Graph) -> bool:
     (source,) = reduction.args
     if isinstance(source.op, View):
         source = source.args[0]
+    if not is_rolled(reduction):
+        return False
     return _is_buffer(source) and (source.shape != reduction.args[0].shape or len(graph.users(source)) == 1)
 
 

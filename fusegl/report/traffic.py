@@ -8,7 +8,7 @@ from fusegl.fusion.group import Group, Region, Repeat
 from fusegl.fusion.reuse import is_contracted
 from fusegl.ir.access import computed_shape, tables
 from fusegl.ir.graph import Node
-from fusegl.ir.primitives import Carry, Change, Final, Gather, Loop, Materialize, Stack, View
+from fusegl.ir.primitives import Carry, Change, Final, Gather, Join, Loop, Materialize, Stack, View
 
 
 def runs(loop: Loop | None) -> int:
@@ -28,7 +28,8 @@ def kernel_bytes(group: Group) -> int:
     whole = (node for node in group.writes if isinstance(node.op, Stack) and group.runs(node.op.loop))
     written = (node for node in group.writes if node.op.has_values)
     stacked = sum(node.nbytes - node.nbytes // node.shape[0] for node in whole)
-    return read + stacked + sum(math.prod(group.shape) * node.dtype.itemsize for node in written)
+    joined = sum(node.nbytes - node.args[0].nbytes for node in group.writes if isinstance(node.op, Join))
+    return read + stacked + joined + sum(math.prod(group.shape) * node.dtype.itemsize for node in written)
 
 
 def unfused_bytes(plan: Compilation) -> int:

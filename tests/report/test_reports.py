@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -253,3 +254,20 @@ def test_a_composite_is_one_op_with_all_its_kernels():
     assert len(kernels) > 3 and credited["add"] == kernels[-1:] and credited["exp"] == kernels[:1]
     assert set(kernels[1:-1]) <= set(credited["sort"])
     assert data["graph"]["unfused_bytes"] == 3 * 2 * 5000 * 4
+
+
+def test_a_profile_opens_with_whether_to_keep_the_decorator():
+    def two_lines(x):
+        cheap = x + 1
+        return np.arcsinh(np.sin(cheap) ** 3)
+
+    x = np.ones(1 << 18, np.float32)
+    profile = fusegl.jit(two_lines).lower(x).profile(x)
+    verdict, lines, *_ = repr(profile).split("\n\n")
+    assert "the plain function" in verdict
+    assert "np.arcsinh" in lines.splitlines()[0]
+    assert sum(each.seconds for each in profile.lines) == pytest.approx(profile.kernels[0].seconds)
+    faster = replace(profile, call=1.0, plain=3.0, compile=7.0)
+    assert faster.break_even == 4
+    assert "repaid after 4 calls" in repr(faster)
+    assert replace(faster, plain=0.5).break_even is None

@@ -14,7 +14,7 @@ from fusegl.ir.primitives.computing import (
 )
 from fusegl.ir.primitives.host import HostCall
 from fusegl.ir.primitives.loops import Carry, Final, Loop, LoopEnd, LoopIndex, Stack, depth
-from fusegl.ir.primitives.moving import Change, Combine, Gather, Materialize, Scatter, Update, View
+from fusegl.ir.primitives.moving import Change, Combine, Gather, Join, Materialize, Scatter, Update, View
 from fusegl.ir.primitives.sources import (
     CallArray,
     CallNumber,
@@ -46,6 +46,7 @@ __all__ = [
     "HostCall",
     "Input",
     "Iota",
+    "Join",
     "Loop",
     "LoopEnd",
     "LoopIndex",

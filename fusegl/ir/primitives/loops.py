@@ -18,6 +18,7 @@ class Loop:
     trips: int | None  # the most iterations that it makes; None if only the device knows
     line: Line | None
     is_rolled: bool = False  # it is a Python loop in the source
+    is_tiled: bool = False  # an iteration makes several steps of a stencil, which one kernel is to compute
 
 
 def depth(loop: Loop | None) -> int:

@@ -103,6 +103,28 @@ class Materialize(Primitive):
         return args[0]
 
 
+@dataclass(frozen=True)
+class Join(Primitive):
+    """Its arguments, along a new axis. It is always stored, by a kernel that runs over one of them."""
+
+    axis: int
+    kind = "join"
+    is_foldable = is_loop_local = False
+    keeps_bits = True
+
+    @property
+    def detail(self) -> str:
+        return f"axis={self.axis}"
+
+    def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
+        plane = args[0].shape
+        fits = result.shape == (*plane[: self.axis], len(args), *plane[self.axis :])
+        return fits and all((arg.shape, arg.dtype) == (plane, result.dtype) for arg in args)
+
+    def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
+        return np.stack(args, self.axis)
+
+
 class Change(Primitive):
     """Its first argument with some elements changed, which can be done in that one's memory."""
 
