@@ -1,6 +1,7 @@
 """The nanoseconds that NumPy takes for a graph's ops, for `estimate.py`."""
 
 import math
+from collections import defaultdict
 
 from fusegl.fusion.cost import cost
 from fusegl.ir.composites import Composite
@@ -9,16 +10,17 @@ from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.composites.sort import Sort
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.index import flatten
-from fusegl.ir.primitives import Carry, Cast, Change, DynamicIota, Gather, Loop, Reduce, Scatter, View
+from fusegl.ir.primitives import Carry, Cast, Change, DynamicIota, Gather, Loop, Reduce, Scatter, Update, View
 
 _UNKNOWN_TRIPS = 1000
 _SCALAR, _VIEW, _CALL, _REDUCTION = 60, 150, 600, 2000  # to start an op
-_CACHE = 1 << 20  # bytes
-_CACHED_BYTE, _BYTE = 0.035, 0.1  # of an op's result
+_CACHE, _LAST_CACHE = 1 << 19, 1 << 22  # bytes
+_CACHED_BYTE, _NEAR_BYTE, _BYTE = 0.035, 0.05, 0.1  # of an op's result
 _INSTRUCTION = 0.05  # as `cost` counts them
 _ROW = 8  # to start the inner loop anew
 _PRODUCT, _BLAS_BYTE, _MATRIX = 0.0033, 0.02, 150  # the first is for each byte of the dtype
-_INDEXED, _SCATTERED, _SORTED, _ARGSORTED, _STABLY_SORTED = 2, 3, 0.25, 1.5, 4.0
+_GATHERED, _INDEXED, _SCATTERED = 1.2, 3, 2  # for each element
+_SORTED, _ARGSORTED, _STABLY_SORTED = 0.3, 1.8, 4.0  # and each halving of a row
 
 
 def runs(loop: Loop | None) -> int:
@@ -37,8 +39,15 @@ def elements(node: Node) -> int:
 
 
 def numpy_time(traced: Graph) -> float:
-    copies = sum(_copy_time(node) for node in traced.outputs if isinstance(node.op, View))
-    return copies + sum(numpy_op_time(node) * runs(node.loop) for node in traced.nodes)
+    total = sum(_copy_time(node) for node in traced.outputs if isinstance(node.op, View))
+    calls: dict[int, float] = defaultdict(float)  # each takes as long as its costliest part
+    for node in traced.nodes:
+        own = numpy_op_time(node) * runs(node.loop)
+        if node in traced.call_of and not isinstance(node.op, Update):
+            calls[traced.call_of[node]] = max(own, calls[traced.call_of[node]])
+        else:
+            total += own
+    return total + sum(calls.values())
 
 
 def numpy_op_time(node: Node) -> float:
@@ -58,7 +67,9 @@ def numpy_op_time(node: Node) -> float:
         return _REDUCTION + count * node.dtype.itemsize * _CACHED_BYTE * 2 + rows * _ROW * 3
     if isinstance(op, ScatterReduce | Scatter):
         return _REDUCTION + count * _SCATTERED
-    if isinstance(op, Gather | Composite):
+    if isinstance(op, Gather):
+        return _CALL + count * _GATHERED
+    if isinstance(op, Composite):
         return _REDUCTION + count * _INDEXED
     nbytes = count * max(each.dtype.itemsize for each in (node, *node.args))
     arithmetic = 0 if cost(node) <= 6 else count * cost(node) * _INSTRUCTION
@@ -67,7 +78,9 @@ def numpy_op_time(node: Node) -> float:
 
 
 def _streamed(nbytes: int) -> float:
-    return nbytes * (_CACHED_BYTE if nbytes <= _CACHE else _BYTE)
+    if nbytes <= _CACHE:
+        return nbytes * _CACHED_BYTE
+    return nbytes * (_NEAR_BYTE if nbytes <= _LAST_CACHE else _BYTE)
 
 
 def _last_step(view: Node) -> int | None:
@@ -79,8 +92,8 @@ def _last_step(view: Node) -> int | None:
 
 
 def _copy_time(view: Node) -> float:
-    is_transpose = abs(_last_step(view) or 0) >= 16 and view.nbytes > _CACHE
-    return view.size * _INDEXED * 2 if is_transpose else _streamed(view.nbytes)
+    is_transpose = abs(_last_step(view) or 0) >= 16 and view.nbytes > _LAST_CACHE
+    return view.size * _INDEXED if is_transpose else _streamed(view.nbytes)
 
 
 def _rows(node: Node) -> int:

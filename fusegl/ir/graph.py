@@ -92,6 +92,7 @@ class Graph:
         self.overwrites: dict[int, int] = {}  # by position, the outputs that are an input's new contents
         self.names: dict[int, str] = {}  # of the inputs, by position
         self.origins: dict[int, Node] = {}  # what has become of each traced node, by its id
+        self.call_of: dict[Node, int] = {}  # as traced, those with one number are one pass for NumPy
         self.unexpanded: Graph | None = None  # the last one that had composites
         self.part_of: dict[Node, Node] = {}  # for the nodes of an expansion, the composite in `unexpanded`
 

@@ -17,6 +17,7 @@ from fusegl.ir.spec import Shaped
 from fusegl.trace import patterns, recording, storage, trees
 from fusegl.trace.arguments import is_contiguous
 from fusegl.trace.layout import Layout
+from fusegl.trace.native import SEVERAL_PASSES, as_one_call, is_native
 from fusegl.trace.recording import MOVE_OUT, refuse, shaped_by_data, unsupported
 from fusegl.trace.registry import FUNCTIONS, HOST, METHODS, OWN_LAYOUT, UFUNC_METHODS
 from fusegl.trace.storage import Storage
@@ -45,6 +46,8 @@ def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
             return leaf.call(function, args, kwargs)
     # np.einsum returns whichever order suits its loops.
     in_c_order = function is not np.einsum and all(map(keeps_c_order, leaves))
+    if is_native(function):
+        return as_one_call(_run_or_call, FUNCTIONS[function], function, args, kwargs, in_c_order)
     return _run_or_call(FUNCTIONS[function], function, args, kwargs, in_c_order)
 
 
@@ -55,8 +58,12 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) 
         return call_function(ufunc, args, kwargs)
     if ufunc not in FUNCTIONS or method not in UFUNC_METHODS:
         return on_host(f"np.{ufunc.__name__}.{method}", getattr(ufunc, method), args, kwargs)
-    return _run(
-        UFUNC_METHODS[method], (ufunc, *args), kwargs, all(map(keeps_c_order, trees.leaves((args, kwargs))))
+    return as_one_call(
+        _run,
+        UFUNC_METHODS[method],
+        (ufunc, *args),
+        kwargs,
+        all(map(keeps_c_order, trees.leaves((args, kwargs)))),
     )
 
 
@@ -86,7 +93,9 @@ def call_method(name: str, /, *args: Any, **kwargs: Any) -> Any:
     in_c_order = is_c_copy or all(map(keeps_c_order, leaves))
     if name == "astype" or (name == "__pow__" and not kwargs):
         return _run_or_call(METHODS[name], method, args, kwargs, in_c_order)
-    return _run(METHODS[name], args, kwargs, in_c_order)
+    if name in SEVERAL_PASSES:
+        return _run(METHODS[name], args, kwargs, in_c_order)
+    return as_one_call(_run, METHODS[name], args, kwargs, in_c_order)
 
 
 def _run_or_call(traced: Any, function: Any, args: Any, kwargs: dict[str, Any], in_c_order: bool) -> Any:
@@ -251,10 +260,10 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        return METHODS["__getitem__"](self, key)
+        return as_one_call(METHODS["__getitem__"], self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        METHODS["__setitem__"](self, key, value)
+        as_one_call(METHODS["__setitem__"], self, key, value)
 
     def __bool__(self) -> bool:
         if (values := known_value(self)) is not None:

@@ -166,7 +166,9 @@ def _trace(function: Callable[..., Any], arguments: Arguments, current: Recordin
     arrays = [array for array, _ in outside.lifted.values() if isinstance(array, np.ndarray)]
     graph = current.graph
     if current.choices.rolled:  # it is full of trials that were undone
-        graph = prune(graph)
+        graph, calls = prune(graph), graph.call_of
+        if graph.origins:
+            graph.call_of = {graph.origins[old.id]: calls[old] for old in calls if old.id in graph.origins}
         graph.origins = {}
     return Trace(
         graph,
