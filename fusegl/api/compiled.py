@@ -55,13 +55,13 @@ class Compiled:
         self.seconds = 0.0  # that the stages have taken so far
         self._driver = driver_of(device)
         limits, precision = self._driver.limits, options.precision
-        self._graph = self._timed(optimize, traced, options.fuse)
         self.doubles = precision != 32 and limits.float64 and (precision == 64 or not limits.emulates_float64)
-        wide = [node for node in self._graph.nodes if node.dtype == FLOAT64]
         self.lack = ""  # why the host does the work, and how to get shaders
-        if wide and precision != 32 and not self.doubles:
-            first = next((node for node in wide if node.args), wide[0])
-            self.lack = f"{_lack(name, device)}\n  at {first.line}"
+        if precision != 32 and not self.doubles:
+            wide = [node for node in self._graph.nodes if node.dtype == FLOAT64]
+            if wide:
+                first = next((node for node in wide if node.args), wide[0])
+                self.lack = f"{_lack(name, device)}\n  at {first.line}"
 
     def _timed(self, stage: Callable[..., T], *args: Any, **options: Any) -> T:
         progress.stage("compiling %s", self.name)
@@ -69,6 +69,10 @@ class Compiled:
         product = stage(*args, **options)
         self.seconds += time.perf_counter() - start
         return product
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return self._timed(optimize, self.traced, self.options.fuse)
 
     @cached_property
     def _fused(self) -> Fused:

@@ -25,7 +25,7 @@ from fusegl.live.floating_point import errstate_raises, faults_raise
 from fusegl.live.hooks import Inlined
 from fusegl.live.queued.breaks import Break
 from fusegl.live.queued.hooks import HOOKS
-from fusegl.live.queued.session import Session, has_large_array
+from fusegl.live.queued.session import Session, has_large_array, least_size
 from fusegl.live.whole import call as whole
 from fusegl.live.whole.call import Refusal
 from fusegl.runtime.closing import DeviceClosed, despite_closing
@@ -81,11 +81,20 @@ class Jitted(Picklable, Inlined):
         if type(result) is not Refusal:
             return result
         hooking = result.hooking or self._hooking
-        is_promising = not result.hooking and has_large_array((*args, *kwargs.values()), LARGE)
-        if self._options.host_calls and not is_promising and not hooking.allows():
+        if (
+            self._options.host_calls
+            and not self._is_promising(result, (*args, *kwargs.values()))
+            and not hooking.allows()
+        ):
             return self.__wrapped__(*args, **kwargs)
         with Session(self._stretches(), self._package, hooking):
             return HOOKS.call(self.__wrapped__, *args, **kwargs)()
+
+    def _is_promising(self, refusal: Refusal, args: tuple[Any, ...]) -> bool:
+        """Whether a live call is likely to queue some of its work."""
+        if refusal.hooking or not has_large_array(args, LARGE):
+            return False
+        return has_large_array(args, least_size(self._compiles.queueing))
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Plan:
         """The whole plan for these arguments, which is not run. A `Spec` may stand for an array."""
@@ -135,7 +144,8 @@ class Jitted(Picklable, Inlined):
         if call is None or (found := self._whole.quickly(call)) is None:
             return _UNKNOWN
         if isinstance(found, Refusal):
-            return found
+            is_small = self._options.host_calls and call.broadcast < LARGE
+            return _PLAIN if is_small and (found.hooking or self._hooking).refuses() else found
         variant, numbers = found
         if variant.compiled.lack:
             return _UNKNOWN

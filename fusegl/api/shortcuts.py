@@ -14,15 +14,17 @@ class Flat(NamedTuple):
     key: Hashable
     arrays: list[Any]
     floats: list[float]
+    broadcast: int  # the most elements that its arrays could broadcast to
 
 
 def flat(args: tuple[Any, ...]) -> Flat | None:
     key: list[Any] = []
-    arrays, floats = [], []
+    arrays, floats, broadcast = [], [], 1
     for each in args:
         kind = type(each)
         if kind is np.ndarray:
             key.append((each.shape, each.dtype, each.flags.c_contiguous))
+            broadcast *= each.size
             arrays.append(each)
         elif kind is float:
             key.append(kind)
@@ -36,4 +38,4 @@ def flat(args: tuple[Any, ...]) -> Flat | None:
             return None
     if len(arrays) > 1 and len(set(map(id, arrays))) < len(arrays):  # one passed twice is one input
         return None
-    return Flat(tuple(key), arrays, floats)
+    return Flat(tuple(key), arrays, floats, broadcast)

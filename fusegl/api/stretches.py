@@ -26,16 +26,18 @@ from fusegl.runtime.closing import despite_closing
 from fusegl.runtime.device import Device, driver_of
 from fusegl.trace.arguments import Arguments, Parameters
 
+_FLUSHES = 32  # in a row that NumPy runs, after which only larger ops are queued
 _PATIENCE = 4  # new plans in a row at one line
 _PARAMETERS = Parameters(lambda arrays, floats: None, ())
 _plans: Cache[Variant] = Cache()  # of all functions
 
 
 class Compiles:
-    """By the line where they end, how long a function's stretches have kept needing new plans."""
+    """How long a function's stretches have kept needing new plans, by line, or have gone without shaders."""
 
     def __init__(self) -> None:
         self.by_line: dict[Line | None, Backoff] = defaultdict(partial(Backoff, _PATIENCE))
+        self.queueing = Backoff(_FLUSHES)
 
 
 class Stretches:
@@ -54,7 +56,7 @@ class Stretches:
     ) -> None:
         self._name, self._device, self._options = name, device, options
         self._compiles, self._warn_of_lack = compiles, warn_of_lack
-        self.host_calls = options.host_calls
+        self.host_calls, self.queueing = options.host_calls, compiles.queueing
         self.is_software = driver_of(device()).limits.software
 
     def run(

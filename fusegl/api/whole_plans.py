@@ -68,6 +68,7 @@ class WholePlans:
         self._refusals: Cache[_Refused] = Cache()
         self._retraces, self._tracing = Retraces(name), Backoff(_PATIENCE)
         self._last_key: Hashable = None  # of the last call that found nothing
+        self._failed_key: Hashable = None  # of the last trace that raised, which no cache holds
         self._captures_vary = False  # a captured array has been edited
         self._has_warned = False
         self._said: set[str] = set()  # in the log
@@ -134,7 +135,7 @@ class WholePlans:
     def _is_worth_tracing(self, key: Hashable) -> bool:
         """Not if that has kept happening, unless a new kind of call comes twice in a row."""
         has_come_again, self._last_key = key == self._last_key, key
-        is_new = not self.variants.known(key) and not self._refusals.known(key)
+        is_new = not (self.variants.known(key) or self._refusals.known(key) or key == self._failed_key)
         return self._tracing.allows() or (has_come_again and is_new)
 
     def _new(self, arguments: Arguments, device: Device) -> Found | Refusal:
@@ -144,6 +145,7 @@ class WholePlans:
         except DeviceError:
             raise
         except Exception as error:  # live, the function raises it in its turn, unless a stand-in caused it
+            self._failed_key = device, arguments.key
             return whole.refusal(error, [])
         if isinstance(traced, Trace):
             self._tracing.charge(len(traced.graph.nodes) / _NODES_A_TRY)

@@ -18,6 +18,7 @@ from fusegl.ir.primitives import Change, Combine, DynamicIota, Gather, HostCall,
 from fusegl.limits import Limits
 
 LARGE = 1 << 15  # elements from which a live call queues an op
+VERY_LARGE = 1 << 18  # the same once that has kept leading to no shaders
 _LEAST_SAVING = 1 << 17  # elements of temporary arrays that a stretch has to spare NumPy
 _MARGIN = 1.2  # by which shaders have to win, as the estimates err, and compiling isn't free
 _CALL, _HOST_CALL = 30_000, 15_000
@@ -84,11 +85,20 @@ def stretch_may_pay(computed: int, kept: int) -> bool:
 
 def too_small_reason(traced: Graph, limits: Limits) -> str:
     """Why NumPy is to make a call that no plan could make faster, so that none need be compiled."""
-    least = _MARGIN * (_CALL + 2 * _rates(limits).dispatch)
+    least = _MARGIN * (_CALL + (2 + _chained_products(traced)) * _rates(limits).dispatch)
     on_host = numpy_time(traced)
     if on_host >= least:
         return ""
     return f"It is too little work to repay a dispatch: NumPy should take {_duration(on_host)}."
+
+
+def _chained_products(traced: Graph) -> int:
+    """The most matrix products, outside loops, of which each needs the one before."""
+    counts: dict[Node, int] = {}
+    for node in traced.nodes:
+        is_product = isinstance(node.op, Contraction) and not node.loop
+        counts[node] = is_product + max([counts[arg] for arg in node.args], default=0)
+    return max(counts.values(), default=0)
 
 
 def plain_call_reason(traced: Graph, groups: list[Group], limits: Limits, share: float = 1) -> str:

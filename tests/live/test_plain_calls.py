@@ -1,11 +1,14 @@
 """NumPy makes the calls that shaders can't make faster, and says so."""
 
 import logging
+from functools import partial
 
 import numpy as np
 import pytest
+from scipy import special
 
 import fusegl
+from fusegl.live.queued.queue import Queue
 from tests.helpers import normal, ran_as_shaders, traces_of
 from tests.live.helpers import assert_alike, jit_everything, jit_ordinarily
 
@@ -140,3 +143,33 @@ def test_a_short_loop_may_branch_where_it_must_be_one_plan():
         return top
 
     assert_alike(fusegl.jit(highest, fullgraph=True)(grid(5)), highest(grid(5)))
+
+
+def test_a_trace_that_keeps_raising_is_soon_given_up():
+    def fails(x):
+        return (x * 2).reshape(7, -1)
+
+    jitted = jit_ordinarily(fails)
+    traces = traces_of(jitted)
+    for _ in range(200):
+        with pytest.raises(ValueError, match="reshape"):
+            jitted(grid(10))
+    assert len(traces) < 20
+
+
+def test_ops_that_keep_leading_to_no_shader_stop_being_queued(monkeypatch):
+    def halved(x):
+        while x[0] > 1e-300:
+            x = x * 0.5
+        return x
+
+    queued, add = [], Queue.add
+    monkeypatch.setattr(Queue, "add", lambda *args: queued.append(1) or add(*args))
+    x = np.ones(40_000)
+    assert_alike(jit_ordinarily(halved)(x), halved(x), 0)
+    assert 0 < len(queued) < 100
+
+
+def test_scipys_softmax_is_one_plan():
+    function, x = partial(special.softmax, axis=1), normal(5, 7)
+    assert_alike(fusegl.jit(function, fullgraph=True)(x), function(x))

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fusegl import progress
-from fusegl.fusion.estimate import LARGE
+from fusegl.fusion.estimate import LARGE, VERY_LARGE
 from fusegl.live.backoff import Backoff
 from fusegl.live.floating_point import faults_always_warn, faults_raise
 from fusegl.live.hooks import Thunk, given
@@ -34,6 +34,7 @@ class Runner(Protocol):
 
     host_calls: bool  # whether NumPy may do what has a shader
     is_software: bool
+    queueing: Backoff  # whether ops of a middling size have been worth it
     breaks: dict[Any, Break] | None  # by line and reason, if they are wanted
 
     def run(
@@ -62,7 +63,7 @@ class Session:
         self._idle: dict[Any, Backoff] = {}  # the loops and functions that have run since an op was queued
         self._filters = warnings.filters  # `catch_warnings` replaces them
         self._is_eager = False  # nothing may be queued any more
-        self.least_size = LARGE if runner.host_calls else 1
+        self.least_size = least_size(runner.queueing) if runner.host_calls else 1
 
     def __enter__(self) -> None:
         self._outer, thread.session = thread.session, self
@@ -185,6 +186,9 @@ class Session:
                     stretch._replace(ops=ops).run_on_host(arrays, queue.floats, targets)
         if has_run:
             self._hooking.reward(1)
+            self.runner.queueing.reward(math.inf)
+        elif self.runner.host_calls and not self.runner.queueing.allows():
+            self.least_size = VERY_LARGE
         return has_run
 
     def _note(self, cause: Cause, subject: Any) -> None:
@@ -194,6 +198,11 @@ class Session:
         line, (reason, remedy) = innermost_line(self._package), cause.value
         reason = reason.format(name if isinstance(name, str) else name_of(name))
         breaks.setdefault((line, reason), Break(line, reason, remedy, 0)).count += 1
+
+
+def least_size(queueing: Backoff) -> int:
+    """Of an op that a call is to queue."""
+    return VERY_LARGE if queueing.refuses() else LARGE
 
 
 def has_large_array(args: Any, least_size: int) -> bool:

@@ -1,5 +1,6 @@
 """Arrays made from a shape or from other values. The hooks bring these calls here, as NumPy would not."""
 
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -96,6 +97,8 @@ def array(
         result = np.array(object, dtype, copy=copy, order=order, ndmin=ndmin, **options)
         return known.wrap(result) if result is not object and result.flags.owndata else result
     np.array(0, order=order, **options)
+    if isinstance(copy, Enum):  # as the array API's wrappers pass it
+        copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     is_array = type(object) is Tracer and not tracer.is_scalar(object)
     if is_array and not copy and (dtype is None or object.dtype == dtype):
         result = _in_order(object, order or "K")
