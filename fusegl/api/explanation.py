@@ -18,7 +18,7 @@ _NO_PLAN = (
 
 @dataclass(repr=False)
 class Explanation:
-    """`plans` ran as shaders, in this order. Without `breaks`, the function is one whole plan.
+    """`plans` ran, in this order. Without `breaks`, the function is one whole plan.
 
     A break has the user's `line`, a `reason`, a `remedy` and its `count` in this call.
     `str(explanation)` shows it all.
