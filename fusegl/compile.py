@@ -11,6 +11,7 @@ from fusegl.codegen.arithmetic import Arithmetic
 from fusegl.codegen.compilation import Compilation, kernel_graph, kernels_of
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.printing import compute, fragment
+from fusegl.codegen.rowwise.schedule import rowwise_schedule
 from fusegl.codegen.schedule import schedule
 from fusegl.codegen.serial import SerialLowered
 from fusegl.codegen.sharing import by_structure
@@ -114,7 +115,8 @@ def _generate(
         progress.stage("writing kernel %d of %d", number, len(distinct))
         group = alike[0]
         bounds.require_small_arrays(group, limits)
-        chosen = _made("schedule", schedule(group, limits))
+        plan = rowwise_schedule if group.is_rowwise else schedule
+        chosen = _made("schedule", plan(group, limits))
         lower = SerialLowered if group.serial else Lowered
         lowered = _made("lower", lower(group, chosen, limits, arithmetic, names.shared(alike, variables)))
         bounds.require_short_loops(group, lowered, limits)

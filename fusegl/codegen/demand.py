@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from fusegl.codegen.local import Local
 from fusegl.codegen.reductions import Reduction, StagedMatmul
+from fusegl.codegen.rowwise.sorting import BlockSort, Merge
+from fusegl.codegen.rowwise.tally import LocalBins
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.ssa.body import Body
 from fusegl.codegen.ssa.statements import (
@@ -17,14 +19,18 @@ from fusegl.ir.access import tables, variables
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, at, axes
 from fusegl.ir.primitives import DynamicIota, Elementwise, Gather, Iota, Reduce, Update, UserKernel
+from fusegl.ir.primitives.rowwise import MergeRuns, Rowwise, SortBlocks, Tally
 from fusegl.limits import Limits
+
+Routine = BlockSort | Merge | LocalBins
+_ROUTINES: dict[type[Rowwise], type[Routine]] = {SortBlocks: BlockSort, MergeRuns: Merge, Tally: LocalBins}
 
 
 class Demand:
     def __init__(self, group: Group, schedule: Schedule, limits: Limits, tiles: Tiles, body: Body) -> None:
         self.points: dict[Node, dict[Coords, None]] = defaultdict(dict)
         self.locals: dict[Node, Local] = {}
-        self.reductions: dict[Node, list[Reduction]] = {}
+        self.reductions: dict[Node, Sequence[Reduction | Routine]] = {}
         self._group, self._schedule, self._limits, self._tiles, self._body = (
             group,
             schedule,
@@ -60,7 +66,7 @@ class Demand:
             if isinstance(node.op, Elementwise) and all(arg.shape in (node.shape, ()) for arg in node.args):
                 self._pass_on(node)
                 continue
-            if isinstance(node.op, Reduce):
+            if isinstance(node.op, Reduce | Rowwise):
                 self.reductions[node] = self._plan_reductions(node)
                 reads = [read for reduction in self.reductions[node] for read in reduction.operands()]
             else:
@@ -104,7 +110,9 @@ class Demand:
             self._positions[node, coords, extent] = Index.variable(self._body.name("at"), extent)
         return self._positions[node, coords, extent]
 
-    def _plan_reductions(self, node: Node) -> list[Reduction]:
+    def _plan_reductions(self, node: Node) -> Sequence[Reduction | Routine]:
+        if isinstance(node.op, Rowwise):
+            return [_ROUTINES[type(node.op)](node, self._tiles, self._body)]
         schedule, points = self._schedule, list(self.points[node])
         if node is schedule.staged:
             return [StagedMatmul(node, points, self._body, self._tiles.corner)]

@@ -33,6 +33,7 @@ from fusegl.codegen.ssa.statements import (
     Return,
     Statement,
 )
+from fusegl.codegen.stores import packed
 from fusegl.codegen.tiles import Tiles, length_name
 from fusegl.fusion.group import Group
 from fusegl.fusion.underflow import Test
@@ -41,6 +42,7 @@ from fusegl.ir.graph import Ending, Node
 from fusegl.ir.index import Coords, Index, axes, flatten
 from fusegl.ir.ops import Snippet
 from fusegl.ir.primitives import (
+    Bitcast,
     Carry,
     DynamicIota,
     Elementwise,
@@ -257,7 +259,7 @@ class Lowered:
     def _compute(self, node: Node) -> None:
         for reduction in self._demand.reductions.get(node, ()):
             self._values.update({(node, coords): name for coords, name in reduction.emit(self).items()})
-        if isinstance(node.op, Reduce):
+        if node in self._demand.reductions:
             return
         if self._arithmetic.is_plain(node):
             self._compute_plainly(node)
@@ -276,6 +278,8 @@ class Lowered:
                 expression = args[-1]
             elif isinstance(node.op, Update):
                 expression = select(self._is_in_box(node.op.box, node.shape, coords), args[1], args[0])
+            elif isinstance(node.op, Bitcast):
+                expression = self._bitcast(node, args[0])
             else:
                 args = self._guarded(node, reads, args)
                 expression = call(function, *args) if function else self._arithmetic.compute(node, args)
@@ -283,6 +287,10 @@ class Lowered:
             if test := self._arithmetic.watches.results.get(node):
                 value = self._watched(test, node, value, args[0], self._is_inside(node, coords))
             self._values[node, coords] = value
+
+    def _bitcast(self, node: Node, value: Expression) -> Expression:
+        words = packed([value], node.args[0].dtype, node.op.name, self.body, self._scalars)
+        return self._scalars.unpack(words, 0, node.dtype)
 
     def _compute_plainly(self, node: Node) -> None:
         """The same for most nodes, with all that is alike in every lane worked out once."""

@@ -81,7 +81,7 @@ class Writer:
         self.start = least // self.unit
         # By name, the types under which the buffer is declared.
         if combine is not Combine.SET:
-            self.arrays = {name: "int"}
+            self.arrays = {name: "int" if dtype.itemsize == 4 else "uint"}
         elif self._splits:
             self.arrays = {name: "uvec4"}
         else:
@@ -170,8 +170,17 @@ class Writer:
                 own_bits = infix(uint((1 << 8 * self.dtype.itemsize) - 1), "<<", shift)
                 yield Evaluate(call("atomicAnd", word, prefix("~", own_bits)))
                 yield Evaluate(call("atomicOr", word, infix(scalars.pack(value, self.dtype), "<<", shift)))
+            elif self.dtype.itemsize == 8:
+                yield self._add_with_carry(byte, value)
             else:
                 yield Evaluate(call(f"atomic{self._combine.title()}", word, value))
+
+    def _add_with_carry(self, byte: Index, value: Expression) -> Statement:
+        """Whoever makes the low word wrap carries the one, so the sum is exact in any order."""
+        low, high = (element(self._array, self._position(byte + offset)) for offset in (0, 4))
+        before = call("atomicAdd", low, member(value, "x"))
+        carry = call("uint", infix(before, ">", prefix("~", member(value, "x"))))
+        return Evaluate(call("atomicAdd", high, infix(member(value, "y"), "+", carry)))
 
 
 def packed(

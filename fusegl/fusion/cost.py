@@ -18,6 +18,7 @@ from fusegl.ir.primitives import (
     UserGLSL,
     View,
 )
+from fusegl.ir.primitives.rowwise import Rowwise
 from fusegl.limits import Limits, Workaround
 
 LOAD = 6  # its share of a wide fetch
@@ -27,7 +28,7 @@ SHORT = 16  # a reduction up to this long is unrolled; a longer one is a loop
 _SHORT_NEST = 25  # the same for reductions of reductions
 UNROLL = 4  # the fewest elements that a loop takes in an iteration
 _TRACKED, _TRACKED_CHAIN = 64, 256  # nodes in a cone that branches, and in any; a larger one is simply costly
-_LOADED = (Carry, Materialize, LoopEnd, HostCall)
+_LOADED = (Carry, Materialize, LoopEnd, HostCall, Rowwise)
 _COSTLY = 1000
 _DOUBLES = 32  # a consumer card runs float64 at a 64th of float32's rate, and `cost` counts it twice
 _CORRECTION = {"f32": 70, "f64": 300}

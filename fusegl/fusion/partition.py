@@ -37,6 +37,7 @@ from fusegl.ir.primitives import (
     UserKernel,
     View,
 )
+from fusegl.ir.primitives.rowwise import Rowwise
 from fusegl.limits import TEXEL, Limits
 
 _STACKED = "a scan stacks it"
@@ -223,7 +224,7 @@ class Partition:
         for node in stacks:
             value = node.args[0]
             is_plain = value.loop is loop and not isinstance(
-                value.op, LoopIndex | Carry | LoopEnd | Change | HostCall
+                value.op, LoopIndex | Carry | LoopEnd | Change | HostCall | Rowwise
             )
             if is_plain and node not in self._cuts and value not in self._stacked:
                 self._stacked[value] = node
@@ -251,6 +252,7 @@ class Partition:
     def _home(self, node: Node, uses: list[Use], level: int = 0, apart: Collection[Use] = ()) -> Group:
         """The group that writes the node: a reader's own, if that reads it only element by element."""
         in_place, shape, lanes = self._policy.in_place(node), computed_shape(node), self._lanes(node)
+        is_rowwise = isinstance(node.op, Rowwise)
         peers = [group for group, _ in uses if group.within is node.loop]
         nearest = max(peers, key=lambda group: group.level, default=None)
         part = nearest.part if nearest else 0
@@ -259,9 +261,9 @@ class Partition:
 
         def joins(group: Group, coords: Coords) -> bool:
             return (
-                not in_place
+                not (in_place or is_rowwise)
                 and node not in self._uses.gathered  # even one element is read from its buffer
-                and not (group.target or group.on_host)
+                and not (group.target or group.on_host or group.is_rowwise)
                 and (group.shape, group.own, group.part, group.within) == (shape, coords, part, node.loop)
                 and group.lanes == lanes
                 and (group, coords) not in apart
@@ -271,6 +273,9 @@ class Partition:
         level = max([level, self._lowest_level(node), *levels])
         if in_place:
             self.groups.append(Group(node.args[-1].shape, level, part, node.loop, lanes, node))
+            return self.groups[-1]
+        if is_rowwise:
+            self.groups.append(Group(shape, level, part, node.loop, is_rowwise=True))
             return self.groups[-1]
         while (group := self._by_key.get((shape, level, part, node.loop, lanes))) and (
             group.reduces if node.ends_loop else group.iterates and isinstance(node.op, Reduce)
@@ -313,8 +318,8 @@ class Partition:
         if isinstance(node.op, Gather):
             pairs = zip(needed, node.args[0].shape, strict=True)
             needed.append((node.args[0], tuple(_position(group, *use, extent) for use, extent in pairs)))
-        elif isinstance(node.op, UserKernel):
-            group.has_user_kernel = True
+        elif isinstance(node.op, UserKernel | Rowwise):
+            group.has_user_kernel |= isinstance(node.op, UserKernel)
             for table in tables(node):
                 needed.append(
                     (table, tuple(Index.variable(group.new_variable(1, coords), n) for n in table.shape))

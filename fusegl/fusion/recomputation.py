@@ -6,8 +6,9 @@ from fusegl.fusion.cost import LOAD, STORE, is_rolled
 from fusegl.fusion.reuse import product_of, shares_its_factors
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.primitives import Apply, Carry, Cast, Gather, HostCall, Reduce, Stack, UserKernel, View
+from fusegl.ir.primitives.rowwise import Rowwise
 
-_SOURCES = (Gather, UserKernel, Carry, Stack, HostCall)
+_SOURCES = (Gather, UserKernel, Carry, Stack, HostCall, Rowwise)
 _MOST_POINTS = 32  # at which one node is computed
 _MOST_CODE = 1500  # that its copies may take
 _EXPANDED_TIMES = 8  # that an expanded node is recomputed rather than given memory

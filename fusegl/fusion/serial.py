@@ -32,6 +32,7 @@ from fusegl.ir.primitives import (
     View,
     depth,
 )
+from fusegl.ir.primitives.rowwise import Rowwise
 from fusegl.ir.shape import Shape
 from fusegl.limits import FEW_BLOCKS, SLACK, Limits
 
@@ -133,7 +134,7 @@ def _is_hoisted(reader: Node, later: list[Node]) -> bool:
 
 
 def _is_small(node: Node, loop: Loop) -> bool:
-    if isinstance(node.op, Scatter | Materialize | UserGLSL | HostCall) or is_rolled(node):
+    if isinstance(node.op, Scatter | Materialize | UserGLSL | HostCall | Rowwise) or is_rolled(node):
         return False
     if isinstance(node.op, LoopEnd) and node.op.loop is not loop:  # only the outermost loop can pause
         return isinstance(node.op, Final) and node.op.loop.trips is not None and node.size <= SMALL

@@ -23,6 +23,7 @@ from fusegl.ir.primitives import (
     Update,
     View,
 )
+from fusegl.ir.primitives.rowwise import Rowwise
 from fusegl.limits import Limits
 
 T = TypeVar("T")
@@ -88,6 +89,8 @@ class StoragePolicy:
             return RESULT
         if isinstance(node.op, Materialize):
             return node.op.reason
+        if isinstance(node.op, Rowwise):
+            return "it takes a kernel of its own"
         if node in self._uses.overwritten:
             return "it is then changed in place"
         if node in self._uses.carried and not is_uploaded(node):

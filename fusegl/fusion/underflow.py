@@ -14,7 +14,7 @@ import numpy as np
 from fusegl.fusion.reuse import is_contracted
 from fusegl.ir.dtypes import BOOL, FLOAT16
 from fusegl.ir.graph import Ending, Graph, Node
-from fusegl.ir.primitives import Carry, Cast, Full, HostCall, Reduce, View
+from fusegl.ir.primitives import Bitcast, Carry, Cast, Full, HostCall, Reduce, View
 
 _NORMAL = 2.0**-126
 _FAINT = 2.0**-100  # from here on, a lost subnormal doesn't show in a sum's digits
@@ -86,7 +86,8 @@ def _reduces(node: Node, *names: str) -> bool:
 
 def _moves(node: Node) -> bool:
     """Whether it hands on an operand's bits."""
-    return node.op.keeps_bits or node.applies("where", *_CHOICES) or _reduces(node, *_CHOICES)
+    keeps_bits = node.op.keeps_bits or isinstance(node.op, Bitcast)
+    return keeps_bits or node.applies("where", *_CHOICES) or _reduces(node, *_CHOICES)
 
 
 def _moves_or_signs(node: Node) -> bool:
@@ -210,7 +211,20 @@ class _Analysis:
 
 def _operands(node: Node) -> tuple[Node, ...]:
     """The arguments that its value comes from."""
+    if isinstance(node.op, Bitcast) and node.dtype.kind == "f":
+        return _floats_behind(node)
     return node.args[:1] if node.ends_loop else node.args
+
+
+def _floats_behind(bitcast: Node) -> tuple[Node, ...]:
+    """Those whose bits it is made from, as in a sort."""
+    found: list[Node] = []
+    seen, pending = set(), list(bitcast.args)
+    while pending:
+        if (node := pending.pop()) not in seen and node.dtype.kind != "f":
+            seen.add(node)
+            (found if isinstance(node.op, Bitcast) else pending).extend(node.args)
+    return tuple(found)
 
 
 def _narrows(cast: Node) -> bool:

@@ -14,6 +14,7 @@ from fusegl.ir.index import Index, axes, flatten, unflatten
 from fusegl.ir.line import Line
 from fusegl.ir.ops import OPS
 from fusegl.ir.primitives import (
+    Bitcast,
     Carry,
     Cast,
     Combine,
@@ -73,6 +74,10 @@ class Builder:
     def cast(self, node: Node, dtype: np.dtype, shape: Shape | None = None) -> Node:
         shape = node.shape if shape is None else shape
         return node if (node.dtype, node.shape) == (dtype, shape) else self.add(Cast(), (node,), shape, dtype)
+
+    def bitcast(self, node: Node) -> Node:
+        """A float's bits as a signed integer, or the other way round."""
+        return self.add(Bitcast(), (node,), node.shape, Bitcast.counterpart(node.dtype))
 
     def positions(self, shape: Shape) -> Node:
         """Each element's coordinate on the last axis."""
@@ -145,6 +150,19 @@ class Builder:
             for each in box
         )
         return self.add(Update(tuple(rising)), (base, value), base.shape, base.dtype)
+
+    def stack(self, nodes: Sequence[Node]) -> Node:
+        """A few nodes of one shape and dtype, along a new last axis."""
+        first, *others = (self.reshape(node, (*node.shape, 1)) for node in nodes)
+        whole = self.broadcast_to(first, (*nodes[0].shape, len(nodes)))
+        for position, node in enumerate(others, start=1):
+            whole = self.update(whole, [*map(range, nodes[0].shape), range(position, position + 1)], node)
+        return whole
+
+    def unstack(self, node: Node) -> list[Node]:
+        """The reverse."""
+        shape = node.shape[:-1]
+        return [self.view(node, shape, [*axes(shape), Index(position)]) for position in range(node.shape[-1])]
 
     def gather(self, source: Node, coords: Sequence[Node]) -> Node:
         """`source` at the int32 `coords`, one for each axis, which broadcast. They are clamped."""

@@ -1,7 +1,7 @@
-"""A stable merge sort along the last axis.
+"""Sorts along the last axis. Compute shaders have `merge_sort.py` for all but short rows.
 
-Each element counts the ones that precede it and is scattered to that position: first within a short run, by
-comparing it with all of them, then within runs of twice the length, by a binary search of the run beside it.
+Otherwise each element counts the ones that precede it and is scattered to that position: first within a short
+run, by comparing it with all of them, then within runs of twice the length, by a binary search of the next.
 """
 
 from collections.abc import Sequence
@@ -12,6 +12,8 @@ import numpy as np
 
 from fusegl.ir.builder import Builder
 from fusegl.ir.composites import Composite
+from fusegl.ir.composites.keys import from_words, to_tying_words, to_words
+from fusegl.ir.composites.merge_sort import fits, merge_sort
 from fusegl.ir.composites.search import bisect, precedes
 from fusegl.ir.dtypes import INT32
 from fusegl.ir.graph import Node
@@ -21,6 +23,7 @@ from fusegl.ir.shape import Shape
 from fusegl.limits import Limits
 
 SHORT = 512  # up to this length, comparing all pairs beats the kernels that merging takes
+_MANY_PAIRS = 1 << 26  # unless there are this many in all, which repays the longer compile
 _RUN = 64  # the first runs of a longer axis; a power of two
 _STEPS = 4  # searches are rounded up to a multiple of this many steps, so that merges share shaders
 
@@ -42,13 +45,16 @@ class Sort(Composite):
 
     def expand(self, b: Builder, args: Sequence[Node], limits: Limits) -> Node:
         """Sorts by the same keys build the same nodes for them, which `simplify` then shares."""
-        length = args[0].shape[-1]
-        run = length if length <= SHORT else _RUN
-        arrays = _move(b, args, _rank(b, args[0], run))
-        while run < length:
-            arrays = _move(b, arrays, _merge(b, arrays[0], run))
-            run *= 2
-        return arrays[-1]
+        keys = args[0]
+        # Floats that tie may differ in their bits.
+        needs_order = len(args) == 2 or (self.stable and keys.dtype.kind == "f")
+        if not _suits_networks(keys, needs_order, limits):
+            return _by_counting(b, args)
+        if not needs_order:
+            return from_words(b, merge_sort(b, to_words(b, keys), limits), keys.dtype)
+        positions = b.positions(keys.shape)
+        order = merge_sort(b, [*to_tying_words(b, keys), positions], limits)[-1]
+        return order if args[-1].op == positions.op else b.take(args[-1], order)
 
 
 def sort(b: Builder, keys: Node, *others: Node) -> list[Node]:
@@ -60,6 +66,23 @@ def by_keys(b: Builder, keys: Node, values: Node, stable: bool = True) -> Node:
     if keys.shape[-1] <= 1 or not keys.size:
         return values
     return b.add(Sort(stable), (keys,) if values is keys else (keys, values), keys.shape, values.dtype)
+
+
+def _suits_networks(keys: Node, needs_order: bool, limits: Limits) -> bool:
+    key_words, length = -(-keys.dtype.itemsize // 4), keys.shape[-1]
+    words = key_words + needs_order
+    has_many_pairs = length * key_words > _RUN * words and keys.size * length > _MANY_PAIRS
+    return not limits.fragment and (length > SHORT or has_many_pairs) and fits(keys.shape, words, limits)
+
+
+def _by_counting(b: Builder, args: Sequence[Node]) -> Node:
+    length = args[0].shape[-1]
+    run = length if length <= SHORT else _RUN
+    arrays = _move(b, args, _rank(b, args[0], run))
+    while run < length:
+        arrays = _move(b, arrays, _merge(b, arrays[0], run))
+        run *= 2
+    return arrays[-1]
 
 
 def _rank(b: Builder, keys: Node, run: int) -> Node:

@@ -4,6 +4,7 @@ from fusegl.ir.primitives.base import Primitive
 from fusegl.ir.primitives.computing import (
     LONGEST_REDUCTION,
     Apply,
+    Bitcast,
     Cast,
     Check,
     Elementwise,
@@ -30,6 +31,7 @@ from fusegl.ir.primitives.sources import (
 __all__ = [
     "LONGEST_REDUCTION",
     "Apply",
+    "Bitcast",
     "CallArray",
     "CallNumber",
     "Carry",

@@ -102,6 +102,26 @@ class Cast(Primitive):
 
 
 @dataclass(frozen=True)
+class Bitcast(Primitive):
+    """The bits of a float32 or float64 as a signed integer, or the other way round."""
+
+    kind = "bitcast"
+    is_pointwise = True
+
+    @staticmethod
+    def counterpart(dtype: np.dtype) -> np.dtype:
+        return np.dtype(f"{'i' if dtype.kind == 'f' else 'f'}{dtype.itemsize}")
+
+    def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
+        (arg,) = args
+        is_possible = arg.dtype.kind in "if" and arg.dtype.itemsize >= 4
+        return is_possible and (result.shape, result.dtype) == (arg.shape, self.counterpart(arg.dtype))
+
+    def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
+        return args[0].view(self.counterpart(args[0].dtype))
+
+
+@dataclass(frozen=True)
 class Reduce(Primitive):
     """Its argument, combined along the last axis."""
 

@@ -148,8 +148,8 @@ class Combine(StrEnum):
     """What a scatter does with a value."""
 
     SET = "set"  # equal positions must carry equal values
-    ADD = "add"  # for int32, on a device with atomics
-    MAX = "max"  # for int32 values that rise, above the base's, so that the last one wins too
+    ADD = "add"  # for int32 and int64, on a device with atomics
+    MAX = "max"  # for int32. Without atomics the last one wins, so the values have to rise above the base's.
     RUN = "run"  # for fragment shaders: there is one position, and the values are whole texels from there on
 
 
