@@ -3,8 +3,9 @@
 import numpy as np
 
 from fusegl.ir.builder import Builder
-from fusegl.ir.composites.sort import SHORT, sort
-from fusegl.ir.dtypes import BOOL, INT32
+from fusegl.ir.composites.search import Search
+from fusegl.ir.composites.sort import SHORT, by_keys, sort
+from fusegl.ir.dtypes import BOOL, INT32, UINT32
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
 from fusegl.ir.primitives import Cast, Combine, Full, View
@@ -23,13 +24,35 @@ def are_last(b: Builder, positions: Node, size: int, known: np.ndarray | None) -
         return None if last.all() else b.constant(last, BOOL)
     turn = b.positions(positions.shape)
     if size <= SPARSE * positions.size:
-        latest = b.scatter(b.full((size,), 0, INT32), positions, turn, Combine.MAX)
-        return b.compare("equal", b.take(latest, positions), turn)
+        return b.compare("equal", _last_turns(b, positions, size), turn)
     if positions.size <= SHORT:
         turns = b.apply("where", matches(b, positions, positions), turn, b.integer(0))
         return b.compare("equal", b.reduce("maximum", turns, 0), turn)
     ordered, turns = sort(b, positions, turn)
     return b.scatter(b.full(turn.shape, False, BOOL), turns, ends_of_runs(b, ordered))
+
+
+def _last_turns(b: Builder, positions: Node, size: int) -> Node:
+    latest = b.scatter(b.full((size,), 0, INT32), positions, b.positions(positions.shape), Combine.MAX)
+    return b.take(latest, positions)
+
+
+def representatives(b: Builder, positions: Node, size: int) -> tuple[Node, Node]:
+    """Numbers the positions within `range(len(positions))`, equal ones alike.
+
+    It gives each one's number, and each number's position. A scatter leaves out those that have none.
+    """
+    if size <= SPARSE * positions.size:
+        numbers = only(b, is_within(b, positions, size), _last_turns(b, positions, size))
+        return numbers, only(b, b.compare("equal", numbers, b.positions(positions.shape)), positions)
+    ordered = by_keys(b, positions, positions)
+    after = b.add(Search(right=True), (ordered, positions), positions.shape, INT32)
+    is_distinct = b.apply("bitwise_and", ends_of_runs(b, ordered), is_within(b, ordered, size))
+    return b.apply("subtract", after, b.integer(1)), only(b, is_distinct, ordered)
+
+
+def is_within(b: Builder, positions: Node, size: int) -> Node:
+    return b.compare("less", b.cast(positions, UINT32), b.constant(size, UINT32))
 
 
 def matches(b: Builder, targets: Node, positions: Node) -> Node:

@@ -10,20 +10,31 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.builder import Builder
-from fusegl.ir.composites import Composite
-from fusegl.ir.composites.duplicates import SPARSE, are_last, ends_of_runs, is_one_value, matches, only
+from fusegl.ir.composites import Composite, local_bins
+from fusegl.ir.composites.bins import Bins, extremes
+from fusegl.ir.composites.duplicates import (
+    are_last,
+    ends_of_runs,
+    is_one_value,
+    matches,
+    only,
+    representatives,
+)
+from fusegl.ir.composites.fixed_point import float_sums
 from fusegl.ir.composites.scaled import Scaled, scaled
 from fusegl.ir.composites.sort import SHORT, sort
-from fusegl.ir.dtypes import BOOL, INT32
+from fusegl.ir.dtypes import BOOL, INT32, INT64
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
 from fusegl.ir.ops import Op, identity
-from fusegl.ir.primitives import Change, Combine, Constant, Full
+from fusegl.ir.primitives import Change, Constant, Full
 from fusegl.ir.primitives.base import Typed, same_type
 from fusegl.ir.shape import Shape
 from fusegl.limits import Limits
 
 _FEW_PAIRS = 1 << 22  # comparing this many pairs takes less time than a sort's kernels
+_FEW_BINS = 16  # and so does comparing each position with this many, rather than atomics
+_DENSE = 4  # with at most this many rows for each value, every row has a bin
 _WITHOUT_ATOMICS = 1 << 31  # the same where a sort has to draw points
 
 
@@ -63,10 +74,16 @@ class ScatterReduce(Composite, Change):
 
     def expand(self, b: Builder, args: Sequence[Node], limits: Limits) -> Node:
         base, rows, values = args
-        name, width, has_atomics = self.function.name, values.shape[0], not limits.fragment
+        name, width = self.function.name, values.shape[0]
+        size = base.size // width
         is_tally = name == "add" and base.dtype == values.dtype and base.op == Full(base.dtype.type(0))
-        if is_tally and has_atomics and width == 1 and base.dtype == INT32:
-            return b.scatter(base, rows, b.reshape(values, rows.shape), Combine.ADD)
+        if is_tally and size <= _FEW_BINS:
+            sums = _by_pairs(b, name, b.positions((size,)), rows, values)
+            return b.reshape(b.transpose(sums, (1, 0)), base.shape)
+        if not limits.fragment and _suits_local_bins(name, values, size, limits):
+            return _through_local_bins(b, args)
+        if not limits.fragment and _suits_bins(name, values, size):
+            return _through_bins(b, name, args, is_tally, limits)
 
         def old(positions: Node) -> Node:
             return b.cast(b.take(b.reshape(base, (base.size,)), positions), values.dtype)
@@ -76,7 +93,7 @@ class ScatterReduce(Composite, Change):
             positions = flat_positions(b, rows, width)
             new = scaled(b, old(positions)).times(b, factors).value(b)
         else:
-            rows, new = _Combiner(b, name, rows, values, base.size // width).combine(has_atomics)
+            rows, new = _combined(b, name, rows, values, size, limits)
             positions = flat_positions(b, rows, width)
             if not is_tally:
                 new = b.apply(name, old(positions), new)
@@ -93,66 +110,114 @@ def flat_positions(b: Builder, rows: Node, width: int) -> Node:
     return b.apply("add", b.apply("multiply", rows, b.integer(width)), column)
 
 
-class _Combiner:
-    """Combines, in each row of `values`, those whose positions in `range(size)` are equal."""
+def _suits_local_bins(name: str, values: Node, size: int, limits: Limits) -> bool:
+    """For floats only: an integer takes just one atomic, which is quicker to compile."""
+    width, length = values.shape
+    has_many_pairs = size > _FEW_BINS and size * values.size > _FEW_PAIRS
+    is_float_sum = name == "add" and values.dtype.kind == "f" and not is_one_value(values)
+    return is_float_sum and has_many_pairs and local_bins.suits((width, length), values.dtype, size, limits)
 
-    def __init__(self, b: Builder, name: str, positions: Node, values: Node, size: int) -> None:
-        self._b, self._name, self._positions, self._values, self._size = b, name, positions, values, size
 
-    def combine(self, has_atomics: bool) -> tuple[Node, Node]:
-        """The distinct positions, among some that a scatter leaves out, and their results."""
-        b, positions, size = self._b, self._positions, self._size
-        width, length = self._values.shape
-        if length <= min(size, SHORT):
-            known = positions.op.values if isinstance(positions.op, Constant) else None
-            last = are_last(b, positions, size, known)
-            return positions if last is None else only(b, last, positions), self._by_pairs(positions)
-        every = b.positions((size,))
-        if has_atomics:
-            counts = b.scatter(b.full((size,), 0, INT32), positions, b.integer(1), Combine.ADD)
-            if table := self._with_atomics(counts):
-                return only(b, b.cast(counts, BOOL), every), table
-        elif size * length * width <= _WITHOUT_ATOMICS:
-            # In int32, as a texel holds fewer of those.
-            occurs = b.reduce("maximum", b.cast(matches(b, every, positions), INT32), 0)
-            return only(b, b.cast(occurs, BOOL), every), self._by_pairs(every)
-        return self._by_sorting()
+def _through_local_bins(b: Builder, args: Sequence[Node]) -> Node:
+    base, rows, values = args
+    sums = local_bins.sums(b, b.reshape(rows, (1, rows.size)), values, base.size // values.shape[0])
+    sums = b.reshape(b.transpose(sums, (1, 0)), base.shape)
+    new = b.cast(b.apply("add", b.cast(base, sums.dtype), sums), base.dtype)
+    return b.apply("where", b.cast(b.bitcast(sums), BOOL), new, base)  # so that a -0.0 with no terms stays
 
-    def _with_atomics(self, counts: Node) -> Node | None:
-        """A result for every position, unless sorting is faster."""
-        b, values, size = self._b, self._values, self._size
-        (width, length), dtype = values.shape, values.dtype
-        is_dense_sum = self._name == "add" and size <= SPARSE * length
-        if is_dense_sum and is_one_value(values):
-            return b.apply("multiply", b.cast(counts, dtype), b.part(values, [range(width), range(1)]))
-        if is_dense_sum and dtype.kind in "iu" and dtype.itemsize <= 4:
-            targets = b.apply("add", b.index((width, 1), axes((width, 1))[0] * size), self._positions)
-            sums = b.scatter(b.full((width, size), 0, INT32), targets, b.cast(values, INT32), Combine.ADD)
-            return b.cast(sums, dtype)
-        if size <= SHORT or size * length <= _FEW_PAIRS:
-            return self._by_pairs(b.positions((size,)))
-        return None
 
-    def _by_pairs(self, targets: Node) -> Node:
-        """A result for each target, from comparing it with every position."""
-        b, (width, length), dtype = self._b, self._values.shape, self._values.dtype
-        neutral = identity(self._name, dtype)
-        is_own = matches(b, targets, self._positions)
-        terms = b.apply(
-            "where", is_own, b.reshape(self._values, (width, 1, length)), b.constant(neutral, dtype)
-        )
-        return b.reduce(self._name, terms, neutral)
+def _suits_bins(name: str, values: Node, size: int) -> bool:
+    """Whether atomics can combine the values, and are better than comparing all pairs."""
+    length, dtype = values.shape[1], values.dtype
+    if name not in ("add", "maximum", "minimum") or dtype == BOOL or size <= _FEW_BINS:
+        return False
+    takes_one_atomic = name == "add" and (is_one_value(values) or (dtype.kind != "f" and dtype.itemsize <= 4))
+    if takes_one_atomic and size <= _DENSE * length:
+        return True
+    return length > min(size, SHORT) and size * length > _FEW_PAIRS
 
-    def _by_sorting(self) -> tuple[Node, Node]:
-        b = self._b
-        positions, values = _sorted(b, self._positions, self._values)
-        for earlier, same in _doublings(b, positions, values.shape):
-            values = b.apply("where", same, b.apply(self._name, b.take(values, earlier), values), values)
-        return only(b, ends_of_runs(b, positions), positions), values
+
+def _through_bins(b: Builder, name: str, args: Sequence[Node], is_tally: bool, limits: Limits) -> Node:
+    base, rows, values = args
+    (width, length), terms = values.shape, b.transpose(values, (1, 0))
+    size = base.size // width
+
+    def updated(old: Node, bins: Bins) -> Node:
+        occurs, new = _binned(b, name, bins, terms)
+        if is_tally and occurs is None:
+            return new
+        if not is_tally:
+            new = b.cast(b.apply(name, b.cast(old, new.dtype), new), base.dtype)
+        return new if occurs is None else b.apply("where", occurs, new, old)
+
+    if size <= _DENSE * length:
+        return b.reshape(updated(b.reshape(base, (size, width)), Bins(b, rows, size, limits)), base.shape)
+    # With a bin for each value, there is no pass over all of the base.
+    slots, distinct = representatives(b, rows, size)
+    positions = b.transpose(flat_positions(b, distinct, width), (1, 0))
+    old = b.take(b.reshape(base, (base.size,)), positions)
+    return b.scatter(base, positions, updated(old, Bins(b, slots, length, limits)))
+
+
+def _binned(b: Builder, name: str, bins: Bins, terms: Node) -> tuple[Node | None, Node]:
+    """Which bins have terms, or None if the others' results change nothing; and the results."""
+    dtype = terms.dtype
+    if name != "add":
+        return None, extremes(b, name, bins, terms)
+    if is_one_value(terms):
+        counts = bins.sums(b.full((terms.shape[0], 1), 1, INT32))
+        sums = b.apply("multiply", b.cast(counts, dtype), b.part(terms, [range(1), range(terms.shape[1])]))
+        return b.cast(counts, BOOL), sums
+    if dtype.kind == "f":
+        return float_sums(b, bins, terms)
+    return None, b.cast(bins.sums(b.cast(terms, INT64 if dtype.itemsize == 8 else INT32)), dtype)
+
+
+def _combined(
+    b: Builder, name: str, positions: Node, values: Node, size: int, limits: Limits
+) -> tuple[Node, Node]:
+    """Combines, in each row of `values`, those whose positions in `range(size)` are equal.
+
+    It gives the distinct positions, among some that a scatter leaves out, and their results.
+    """
+    width, length = values.shape
+    if length <= min(size, SHORT):
+        known = positions.op.values if isinstance(positions.op, Constant) else None
+        last = are_last(b, positions, size, known)
+        distinct = positions if last is None else only(b, last, positions)
+        return distinct, _by_pairs(b, name, positions, positions, values)
+    if limits.fragment:
+        has_few_pairs = size * length * width <= _WITHOUT_ATOMICS
+    else:
+        has_few_pairs = size <= SHORT or size * length <= _FEW_PAIRS
+    if not has_few_pairs:
+        return _by_sorting(b, name, positions, values)
+    every = b.positions((size,))
+    if limits.fragment or size <= _FEW_BINS:
+        # In int32, as a texel holds fewer of those.
+        occurs = b.reduce("maximum", b.cast(matches(b, every, positions), INT32), 0)
+    else:
+        occurs = b.scatter(b.full((size,), 0, INT32), positions, b.integer(1))
+    return only(b, b.cast(occurs, BOOL), every), _by_pairs(b, name, every, positions, values)
+
+
+def _by_pairs(b: Builder, name: str, targets: Node, positions: Node, values: Node) -> Node:
+    """A result for each target, from comparing it with every position."""
+    (width, length), neutral = values.shape, identity(name, values.dtype)
+    is_own = matches(b, targets, positions)
+    terms = b.apply("where", is_own, b.reshape(values, (width, 1, length)), b.constant(neutral, values.dtype))
+    return b.reduce(name, terms, neutral)
+
+
+def _by_sorting(b: Builder, name: str, positions: Node, values: Node) -> tuple[Node, Node]:
+    positions, values = _sorted(b, positions, values)
+    for earlier, same in _doublings(b, positions, values.shape):
+        values = b.apply("where", same, b.apply(name, b.take(values, earlier), values), values)
+    return only(b, ends_of_runs(b, positions), positions), values
 
 
 def _products(b: Builder, positions: Node, values: Node) -> tuple[Node, Scaled]:
-    """Like `combine`, for factors whose product may be out of range until it meets the base's element."""
+    """Like `_combined`, for factors whose product may be out of range until it meets the base's element."""
     positions, values = _sorted(b, positions, values)
     factors = scaled(b, values)
     for earlier, same in _doublings(b, positions, values.shape):
