@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from fusegl.onnx._ops.arithmetic import as_type, divide
 from fusegl.onnx._registry import ints, operator, static
+from fusegl.trace.functions.sorting import top_positions
 
 _Axes = tuple[int, ...]
 _Reduction = Callable[[Any, _Axes], Any]
@@ -154,7 +155,5 @@ def top_k(x: Any, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) 
     axis, count = normalize_axis_index(axis, x.ndim), static(k).item()
     if not 0 <= count <= x.shape[axis]:
         raise ValueError(f"k is {count}, but the axis has {x.shape[axis]} elements")
-    # Ties go to the lower index. Reversing twice keeps that, where negating would overflow an integer.
-    order = np.argsort(np.flip(x, axis) if largest else x, axis, kind="stable")
-    order = _first(x.shape[axis] - 1 - np.flip(order, axis) if largest else order, count, axis)
-    return np.take_along_axis(x, order, axis), as_type(order, np.int64)
+    order = top_positions(x, count, axis, largest=bool(largest))
+    return np.take_along_axis(x, order, axis), order

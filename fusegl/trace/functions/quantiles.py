@@ -1,4 +1,4 @@
-"""Medians, percentiles and quantiles, read from the sorted values."""
+"""Medians, percentiles and quantiles, from the values at a few ranks."""
 
 import math
 from collections.abc import Callable
@@ -39,8 +39,8 @@ _PLOTTING_POSITIONS = {
 }
 
 
-class _Sorted:
-    """The values of each result in a sorted row, of which the first `count` take part."""
+class _Rows:
+    """The values of each result in a row, of which the least `count` take part."""
 
     def __init__(self, a: Any, axis: Any, keepdims: Any, skip_nan: bool) -> None:
         node = as_node(a)
@@ -53,23 +53,34 @@ class _Sorted:
             self.shape = tuple(node.shape[each] if each in kept else 1 for each in every)
         self._length = math.prod(node.shape[each] for each in reduced)
         rows = builder().transpose(node, [*kept, *reduced])
-        rows = builder().reshape(rows, (math.prod(self.shape), self._length))
-        self._rows = order.sorted_values(rows)
+        self._rows = rows = builder().reshape(rows, (math.prod(self.shape), self._length))
+        self._largest: Tracer | None = None  # if a NaN there has to spoil the result
         self._skips = skip_nan and node.dtype.kind == "f"
         self.count: Any = self._length
         if self._skips:
             is_number = apply("invert", compare("isnan", rows))
             self.count = Tracer(builder().reduce("add", cast(is_number, INT32), 0))
 
-    def at(self, position: Any) -> Tracer:
-        """Each row's value at a whole-numbered position, or at the nearest end."""
-        column = np.maximum(np.minimum(Tracer(as_node(position, INT32)), self.count - 1), 0)
-        row = builder().positions(self._rows.shape[:1])
-        return Tracer(builder().gather(self._rows, [row, as_node(column, INT32)]))
+    def at(self, *positions: Any) -> list[Tracer]:
+        """Each row's values at whole-numbered positions of one shape, or at the nearest end.
+
+        It is one selection for all of them, so call it only once.
+        """
+        b, rows = builder(), self._rows.shape[0]
+        wanted = np.stack([np.atleast_1d(Tracer(as_node(each, INT32))) for each in positions])
+        ranks = np.maximum(np.minimum(wanted, self.count - 1), 0)
+        ranks = ranks.reshape(math.prod(ranks.shape[:-1]), ranks.shape[-1])
+        own, may_be_spoiled = len(ranks), self._rows.dtype.kind == "f" and not self._skips
+        if may_be_spoiled:
+            ranks = np.concatenate([ranks, np.full((1, ranks.shape[1]), self._length - 1, INT32)])
+        found = Tracer(b.transpose(order.select(self._rows, as_node(ranks.T, INT32)), (1, 0)))
+        if may_be_spoiled:
+            self._largest = found[-1]
+        return list(found[:own].reshape(*wanted.shape[:-1], rows))
 
     def result(self, values: Any, leading: Shape, out: Any) -> Tracer:
-        if values.dtype.kind == "f" and not self._skips:
-            values = np.where(np.isnan(self.at(self._length - 1)), np.nan, values)
+        if self._largest is not None:
+            values = np.where(np.isnan(self._largest), np.nan, values)
         node = builder().reshape(as_node(values), leading + self.shape)
         return Tracer(node) if self._keeps_dims and out is None else _deliver(node, out)
 
@@ -93,8 +104,8 @@ def _median(
     a = operand(a)
     if not np.size(a):
         return _deliver(as_node(function(np.empty(a.shape, a.dtype), axis, keepdims=keepdims)), out)
-    rows = _Sorted(a, axis, keepdims, function is np.nanmedian)
-    low, high = rows.at((rows.count - 1) >> 1), rows.at(rows.count >> 1)
+    rows = _Rows(a, axis, keepdims, function is np.nanmedian)
+    low, high = rows.at((rows.count - 1) >> 1, rows.count >> 1)
     dtype = np.mean(np.zeros(1, low.dtype)).dtype
     low, high = (each.astype(np.promote_types(dtype, FLOAT32)) for each in (low, high))
     middle = np.where(rows.count & 1, low, (low + high) / 2)
@@ -142,7 +153,7 @@ def _quantile(
     leading, skip_nan = np.shape(q), function in (np.nanquantile, np.nanpercentile)
     if skip_nan and len(leading) > 1:  # where NumPy puts its axes depends on how `axis` is spelled
         raise recording.unsupported(f"np.{function.__name__} with a q of two dimensions")
-    rows = _Sorted(a, axis, keepdims, skip_nan)
+    rows = _Rows(a, axis, keepdims, skip_nan)
     q = Tracer(builder().reshape(as_node(q), (*leading, 1))) if is_traced else np.asarray(q)[..., None]
     if NUMPY >= (2, 6) and q.dtype == FLOAT16:
         q = q.astype(FLOAT64)
@@ -150,9 +161,9 @@ def _quantile(
     if method == "linear" and q.dtype.kind != "f":
         method = "lower"
     if method in _PICKS:
-        return rows.result(rows.at(_PICKS[method](n, q)), leading, out)
+        return rows.result(rows.at(_PICKS[method](n, q))[0], leading, out)
     below, share = _between(method, n, q)
-    low, high = rows.at(below), rows.at(below + 1)
+    low, high = rows.at(below, below + 1)
     # From the nearer end, so that both ends are exact.
     rise, dtype = (high - low).astype(answer.dtype), answer.dtype
     from_low, from_high = low + rise * share.astype(dtype), high - rise * (1 - share).astype(dtype)

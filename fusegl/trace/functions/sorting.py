@@ -1,4 +1,4 @@
-"""Sorting and partitioning. A partition is a whole sort."""
+"""Sorting, partitioning and the top k."""
 
 import operator
 from collections.abc import Callable
@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from fusegl.ir.composites.selection import TopK
 from fusegl.ir.dtypes import INT64
 from fusegl.ir.graph import Node
-from fusegl.trace import tracer
+from fusegl.trace import tracer, trees
 from fusegl.trace.functions.parts import order as ordering
 from fusegl.trace.functions.parts.samples import UNSET, given
 from fusegl.trace.operands import as_array, as_node, sample
@@ -101,12 +102,27 @@ def _check_partition(a: Any, kth: Any, axis: int | None, **options: Any) -> None
         require_none(outside, ValueError, f"kth out of bounds ({length})")
 
 
+def _partitioned(a: Any, kth: Any, axis: int | None, descending: Any, gives_positions: bool) -> Node:
+    def along_last(keys: Node) -> Node:
+        ranks = np.unique(np.asarray(kth, np.intp) % keys.shape[-1])
+        return ordering.partition(keys, tuple(ranks.tolist()), gives_positions)
+
+    return _along(axis, along_last, _mirrored(as_node(a), descending))
+
+
+def _needs_a_sort(a: Any, kth: Any) -> bool:
+    """A sort is right for every `kth`, and so for one that isn't known yet."""
+    return any(type(leaf) is Tracer for leaf in trees.leaves(kth)) or not np.size(kth) or a.size <= 1
+
+
 @implements(np.partition)
 def partition(
     a: Any, kth: Any, axis: int | None = -1, kind: Any = UNSET, order: Any = None, descending: Any = UNSET
 ) -> Tracer:
     _check_partition(a, kth, axis, kind=kind, order=order, descending=descending)
-    return _sorted(a, axis, descending)
+    if _needs_a_sort(a, kth):
+        return _sorted(a, axis, descending)
+    return Tracer(_mirrored(_partitioned(a, kth, axis, descending, False), descending), dtype=a.dtype)
 
 
 @implements(method="partition")
@@ -119,7 +135,18 @@ def argpartition(
     a: Any, kth: Any, axis: int | None = -1, kind: Any = UNSET, order: Any = None, descending: Any = UNSET
 ) -> Tracer:
     _check_partition(a, kth, axis if a.ndim else None, kind=kind, order=order, descending=descending)
-    return _sorting_positions(a, axis, descending)
+    if _needs_a_sort(a, kth):
+        return _sorting_positions(a, axis, descending)
+    return Tracer(cast(_partitioned(a, kth, axis, descending, True), INT64))
+
+
+def top_positions(a: Any, count: int, axis: int, *, largest: bool) -> Any:
+    """Of the least or the largest values, in order. NaN counts as the largest, and ties go to the first."""
+    if type(a) is not Tracer:
+        return TopK(count, largest).positions(np.swapaxes(a, axis, -1)).swapaxes(axis, -1).astype(INT64)
+    return Tracer(
+        cast(_along(axis, partial(ordering.top_k, count=count, largest=largest), as_node(a)), INT64)
+    )
 
 
 @implements(*if_present("top_k"))
@@ -129,6 +156,6 @@ def top_k(a: Any, k: Any, /, *, axis: int | None = -1, **options: Any) -> tuple[
         a, axis = a.flatten(), 0
     axis = normalize_axis_index(axis, a.ndim)
     vars(np)["top_k"](np.zeros(a.shape[axis] if a.size else (0, a.shape[axis]), bool), k, **options)
-    positions = _sorting_positions(a, axis, descending=options.get("mode", "largest") == "largest")
-    positions = positions[(*[slice(None)] * axis, slice(k))]
-    return np.take_along_axis(a, positions, axis), positions.copy()
+    keys = _mirrored(as_node(a), options.get("mode", "largest") == "largest")
+    positions = top_positions(Tracer(keys), k, axis, largest=False)
+    return np.take_along_axis(a, positions, axis), positions
