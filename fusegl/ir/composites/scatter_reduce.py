@@ -1,6 +1,7 @@
 """Scatter-adds and their kin: `ufunc.at`, `bincount` and histograms.
 
-Invocations run in any order, so the values for one position are combined before it is written.
+Invocations run in any order, and that must not show in the result. So the values for one position are
+combined before it is written: in bins, by comparing all pairs, or after a sort.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from fusegl.ir.builder import Builder
 from fusegl.ir.composites import Composite, local_bins
 from fusegl.ir.composites.bins import Bins, extremes
 from fusegl.ir.composites.duplicates import (
+    SPARSE,
     are_last,
     ends_of_runs,
     is_one_value,
@@ -33,9 +35,11 @@ from fusegl.ir.shape import Shape
 from fusegl.limits import Limits
 
 _FEW_PAIRS = 1 << 22  # comparing this many pairs takes less time than a sort's kernels
-_FEW_BINS = 16  # and so does comparing each position with this many, rather than atomics
-_DENSE = 4  # with at most this many rows for each value, every row has a bin
 _WITHOUT_ATOMICS = 1 << 31  # the same where a sort has to draw points
+_FEW_BINS = 16  # comparing each position with this many is faster than atomics
+_MANY_PARTNERS, _MANY_WIDE_PAIRS = 128, 1 << 26  # past both it is slower, even if columns share the tests
+_DENSE = 4  # rows of the base for each value, up to which all rows have bins
+_BIN_BYTES = 32  # at most
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ class ScatterReduce(Composite, Change):
             return b.reshape(b.transpose(sums, (1, 0)), base.shape)
         if not limits.fragment and _suits_local_bins(name, values, size, limits):
             return _through_local_bins(b, args)
-        if not limits.fragment and _suits_bins(name, values, size):
+        if not limits.fragment and _suits_bins(name, values, size, is_tally, limits):
             return _through_bins(b, name, args, is_tally, limits)
 
         def old(positions: Node) -> Node:
@@ -126,15 +130,31 @@ def _through_local_bins(b: Builder, args: Sequence[Node]) -> Node:
     return b.apply("where", b.cast(b.bitcast(sums), BOOL), new, base)  # so that a -0.0 with no terms stays
 
 
-def _suits_bins(name: str, values: Node, size: int) -> bool:
+def _suits_bins(name: str, values: Node, size: int, is_tally: bool, limits: Limits) -> bool:
     """Whether atomics can combine the values, and are better than comparing all pairs."""
     length, dtype = values.shape[1], values.dtype
     if name not in ("add", "maximum", "minimum") or dtype == BOOL or size <= _FEW_BINS:
         return False
-    takes_one_atomic = name == "add" and (is_one_value(values) or (dtype.kind != "f" and dtype.itemsize <= 4))
-    if takes_one_atomic and size <= _DENSE * length:
+    is_short, is_dense = length <= min(size, SHORT), _is_dense(name, values, size, is_tally)
+    if _takes_one_add(name, values) and is_dense and (is_tally or not is_short):
         return True
-    return length > min(size, SHORT) and size * length > _FEW_PAIRS
+    if (size if is_dense else length) * values.shape[0] * _BIN_BYTES > limits.array_bytes:
+        return False
+    partners = min(size, length)
+    has_wide_pairs = partners > _MANY_PARTNERS and partners * values.size > _MANY_WIDE_PAIRS
+    return has_wide_pairs or (not is_short and size * length > _FEW_PAIRS)
+
+
+def _takes_one_add(name: str, values: Node) -> bool:
+    is_narrow = values.dtype.kind != "f" and values.dtype.itemsize <= 4
+    return name == "add" and (is_narrow or is_one_value(values))
+
+
+def _is_dense(name: str, values: Node, size: int, is_tally: bool) -> bool:
+    """Whether it pays to have a bin for every row of the base."""
+    if _takes_one_add(name, values):
+        return is_tally or size <= SPARSE * values.shape[1]
+    return size <= _DENSE * values.shape[1]
 
 
 def _through_bins(b: Builder, name: str, args: Sequence[Node], is_tally: bool, limits: Limits) -> Node:
@@ -150,7 +170,7 @@ def _through_bins(b: Builder, name: str, args: Sequence[Node], is_tally: bool, l
             new = b.cast(b.apply(name, b.cast(old, new.dtype), new), base.dtype)
         return new if occurs is None else b.apply("where", occurs, new, old)
 
-    if size <= _DENSE * length:
+    if _is_dense(name, values, size, is_tally):
         return b.reshape(updated(b.reshape(base, (size, width)), Bins(b, rows, size, limits)), base.shape)
     # With a bin for each value, there is no pass over all of the base.
     slots, distinct = representatives(b, rows, size)

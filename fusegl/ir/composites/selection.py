@@ -20,6 +20,7 @@ from fusegl.ir.dtypes import BOOL, INT32
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
 from fusegl.ir.primitives.base import Typed
+from fusegl.ir.primitives.rowwise import is_within_reach
 from fusegl.ir.shape import Shape
 from fusegl.limits import Limits
 
@@ -88,7 +89,7 @@ class Partition(Composite):
     def expand(self, b: Builder, args: Sequence[Node], limits: Limits) -> Node:
         (keys,) = args
         moved = b.positions(keys.shape) if self.gives_positions else keys
-        if len(self.ranks) > 1 or not radix_select.pays(keys.shape, 1, limits):
+        if len(self.ranks) > 1 or not _suits_a_pivot(keys, limits):
             return by_keys(b, keys, moved, stable=False)
         places = _places(b, to_words(b, keys), self.ranks[0], limits)
         return _moved(b, moved, places, keys.shape[1])
@@ -122,7 +123,7 @@ class TopK(Composite):
     def expand(self, b: Builder, args: Sequence[Node], limits: Limits) -> Node:
         (keys,) = args
         (rows, length), positions = keys.shape, b.positions(keys.shape)
-        if 2 * self.count <= length and radix_select.pays(keys.shape, 1, limits):
+        if 2 * self.count <= length and _suits_a_pivot(keys, limits):
             words = [b.apply("invert", word) if self.largest else word for word in to_tying_words(b, keys)]
             positions = _moved(b, positions, _places(b, words, self.count - 1, limits), self.count)
             keys = b.take(keys, positions)
@@ -143,6 +144,12 @@ def _by_network(b: Builder, values: Node, ranks: Node) -> Node:
             key = b.apply("where", b.compare("equal", rank, b.integer(position)), wire, key)
         picked.append(from_key(b, key, values.dtype))
     return b.stack(picked)
+
+
+def _suits_a_pivot(keys: Node, limits: Limits) -> bool:
+    return radix_select.pays(keys.shape, 1, limits) and is_within_reach(
+        2 * keys.size * INT32.itemsize, limits
+    )
 
 
 def _places(b: Builder, words: Sequence[Node], rank: int, limits: Limits) -> Node:

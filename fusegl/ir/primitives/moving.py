@@ -162,7 +162,8 @@ class Scatter(Change):
 
     @property
     def cost(self) -> int:
-        return 100  # a store, and a load
+        """A store and a load; or an atomic, for which llvmpipe writes a loop over the lanes."""
+        return 500 if self.combine in (Combine.ADD, Combine.MAX) else 100
 
     @property
     def detail(self) -> str:
