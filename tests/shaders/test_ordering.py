@@ -33,7 +33,8 @@ def test_a_sort_keeps_every_value(dtype):
     x = awkward(3, 2501, dtype=dtype)
     got = shaders(lambda x: np.sort(x))(x)
     np.testing.assert_array_equal(got, np.sort(x), strict=True)
-    if dtype != "f2":  # whose NaNs may lose their payloads
+    # A float16 NaN may lose its payload, and so may any in NumPy's own sort.
+    if dtype != "f2" and (dtype != "f8" or has_doubles()):
         bits = f"u{x.itemsize}"
         np.testing.assert_array_equal(np.sort(got.view(bits)), np.sort(x.view(bits)))
 
