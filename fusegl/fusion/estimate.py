@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fusegl.fusion.cost import price
 from fusegl.fusion.group import Group
-from fusegl.fusion.numpy_times import elements, numpy_op_time, numpy_time, runs
+from fusegl.fusion.numpy_times import elements, numpy_time, routine_time, runs
 from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.graph import Graph, Node
@@ -55,7 +55,7 @@ def host_call_reason(node: Node, stored: Sequence[Node]) -> str:
     """
     rates = _SOFTWARE
     storing = sum(rates.dispatch + each.nbytes * rates.write for each in stored)
-    on_host = _HOST_CALL + numpy_op_time(node) + storing + node.nbytes * rates.read
+    on_host = _HOST_CALL + routine_time(node) + storing + node.nbytes * rates.read
     if isinstance(node.op, Change):  # a shader would change it in place
         on_host += node.nbytes * rates.write
     in_shaders = _expanded_time(node, rates)
@@ -64,7 +64,7 @@ def host_call_reason(node: Node, stored: Sequence[Node]) -> str:
 
 def _expanded_time(node: Node, rates: _Rates) -> float:
     """Apart from one dispatch, which the work around it would need in any case."""
-    source = node.args[-1]
+    source = node.args[-1 if isinstance(node.op, ScatterReduce) else 0]
     if isinstance(node.op, Contraction):
         # A tile of up to 8 by 8 results shares its factors.
         products, size = elements(node), node.dtype.itemsize
@@ -74,8 +74,9 @@ def _expanded_time(node: Node, rates: _Rates) -> float:
         return source.nbytes * rates.read
     if isinstance(node.op, ScatterReduce):
         return 2 * rates.dispatch + source.size * 2 * rates.atomic
-    steps = math.log2(source.shape[-1])  # of a sort
-    return steps / 2 * rates.dispatch + source.size * steps * (rates.gather + rates.scatter)
+    steps = math.log2(source.shape[-1])  # of a sort or a selection
+    words = max(1, source.dtype.itemsize // 4) + (node.dtype != source.dtype)  # a position is one more
+    return steps * (rates.dispatch + source.size * words * rates.gather)
 
 
 def stretch_may_pay(computed: int, kept: int) -> bool:

@@ -7,6 +7,7 @@ from fusegl.fusion.cost import cost
 from fusegl.ir.composites import Composite
 from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.composites.scatter_reduce import ScatterReduce
+from fusegl.ir.composites.selection import Partition, Select
 from fusegl.ir.composites.sort import Sort
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.index import flatten
@@ -19,7 +20,7 @@ _CACHED_BYTE, _NEAR_BYTE, _BYTE = 0.035, 0.05, 0.1  # of an op's result
 _INSTRUCTION = 0.05  # as `cost` counts them
 _ROW = 8  # to start the inner loop anew
 _PRODUCT, _BLAS_BYTE, _MATRIX = 0.0033, 0.02, 150  # the first is for each byte of the dtype
-_GATHERED, _INDEXED, _SCATTERED = 1.2, 3, 2  # for each element
+_GATHERED, _INDEXED, _SCATTERED, _SELECTED = 1.2, 3, 2, 12  # for each element
 _SORTED, _ARGSORTED, _STABLY_SORTED = 0.3, 1.8, 4.0  # and each halving of a row
 
 
@@ -31,6 +32,8 @@ def elements(node: Node) -> int:
     """That it computes, combines or changes."""
     if isinstance(node.op, Contraction):
         return math.prod(node.op.extents(node.args))
+    if isinstance(node.op, Select):
+        return node.args[0].size
     if isinstance(node.op, Reduce | Change):
         return node.args[-1].size
     if node.op.is_free or not node.args or node.ends_loop or isinstance(node.op, Carry):
@@ -50,6 +53,13 @@ def numpy_time(traced: Graph) -> float:
     return total + sum(calls.values())
 
 
+def routine_time(node: Node) -> float:
+    """As a host call, which selects faster than `np.median` does."""
+    if isinstance(node.op, Select):
+        return 10 * _REDUCTION + node.args[0].size * _SELECTED / 3
+    return numpy_op_time(node)
+
+
 def numpy_op_time(node: Node) -> float:
     op, count = node.op, elements(node)
     if isinstance(op, View):
@@ -62,6 +72,10 @@ def numpy_op_time(node: Node) -> float:
         return _REDUCTION + _product_time(node, op)
     if isinstance(op, Sort):
         return _REDUCTION + _sort_time(node, op)
+    if isinstance(op, Select):
+        return 20 * _REDUCTION + count * _SELECTED
+    if isinstance(op, Partition):
+        return _REDUCTION + count * (_SELECTED if len(op.ranks) > 1 else _INDEXED)
     if isinstance(op, Reduce):
         rows = _rows(node.args[0]) if isinstance(node.args[0].op, View) else node.size
         return _REDUCTION + count * node.dtype.itemsize * _CACHED_BYTE * 2 + rows * _ROW * 3

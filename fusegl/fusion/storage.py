@@ -24,6 +24,7 @@ from fusegl.ir.primitives import (
     Update,
     View,
 )
+from fusegl.ir.primitives.rowwise import Rowwise
 from fusegl.limits import Limits
 
 T = TypeVar("T")
@@ -91,6 +92,8 @@ class StoragePolicy:
             return node.op.reason
         if isinstance(node.op, Join):
             return "its planes are computed together"
+        if isinstance(node.op, Rowwise):
+            return "it takes a kernel of its own"
         if node in self._uses.overwritten:
             return "it is then changed in place"
         if node in self._uses.carried and not is_uploaded(node):

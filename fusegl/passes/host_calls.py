@@ -7,10 +7,11 @@ import numpy as np
 from fusegl.artifact import Layout, Routine
 from fusegl.fusion.cost import is_rolled
 from fusegl.fusion.estimate import host_call_reason
-from fusegl.fusion.numpy_times import numpy_op_time
+from fusegl.fusion.numpy_times import routine_time
 from fusegl.ir.builder import Builder
 from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.composites.scatter_reduce import ScatterReduce
+from fusegl.ir.composites.selection import Partition, Select
 from fusegl.ir.composites.sort import Sort
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.index import Coords, Index, at, axes, flatten
@@ -61,7 +62,7 @@ def host_call(b: Builder, node: Node) -> Node | None:
     result = _layout(offer.shape, flatten(axes(offer.shape), offer.shape), node.dtype)
     layouts = (*(each.layout for each in offer.operands), result)
     return b.add(
-        HostCall(offer.routine, layouts, numpy_op_time(node), reason), sources, node.shape, node.dtype
+        HostCall(offer.routine, layouts, routine_time(node), reason), sources, node.shape, node.dtype
     )
 
 
@@ -92,6 +93,11 @@ def _sort(b: Builder, node: Node) -> _Offer | None:
     return _Offer(routine, [_operand(b, keys)], node.shape)
 
 
+def _selection(b: Builder, node: Node) -> _Offer:
+    ranks = node.op.ranks if isinstance(node.op, Partition) else ()
+    return _Offer(Routine(node.label, ranks), [_operand(b, arg) for arg in node.args], node.shape)
+
+
 def _scatter(b: Builder, node: Node) -> _Offer | None:
     if node.args[-1].dtype != node.dtype:
         return None
@@ -106,7 +112,14 @@ def _reduction(b: Builder, node: Node) -> _Offer | None:
     return _Offer(Routine("reduce", (op.function.name,)), [operand], node.shape)
 
 
-_OFFERS = {Contraction: _product, Sort: _sort, ScatterReduce: _scatter, Reduce: _reduction}
+_OFFERS = {
+    Contraction: _product,
+    Sort: _sort,
+    Select: _selection,
+    Partition: _selection,
+    ScatterReduce: _scatter,
+    Reduce: _reduction,
+}
 _CANDIDATES = tuple(_OFFERS)
 
 

@@ -83,7 +83,7 @@ def _costly_ops(plan: Compilation, limits: Limits) -> Iterator[Hint]:
             and node.op.combine is not Combine.RUN
         ):
             yield Hint(
-                "Sorts, counts and writes at index arrays store one element at a time, in many kernels.",
+                "Counts, and writes at index arrays, store one element at a time.",
                 node.line,
             )
         elif (

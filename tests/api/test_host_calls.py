@@ -76,7 +76,11 @@ def test_sorts_scatters_and_sums(eager):
     x, positions = normal(6, 5), np.int32([3, 3, -1, 0, 3])
     assert handed(lambda x: np.sort(x * x, axis=0) + 1, x) == ["np.sort"]
     assert handed(lambda x: np.argsort(np.round(x), kind="stable"), x) == ["np.argsort"]
-    assert handed(lambda x: x - x.sum(axis=0), x) == ["np.add.reduce"]
+    assert handed(lambda x: np.percentile(x, [10, 70], axis=1), x) == ["np.partition"]
+    assert handed(lambda x: np.median(x * 2), normal(5000)) == ["np.partition"]
+    assert handed(lambda x: np.partition(x, 2, axis=0)[2], x) == ["np.partition"]
+    assert handed(lambda x: np.argpartition(x, [1, 3])[:, 1], x) == ["np.argpartition"]
+    assert handed(lambda x: x - x.sum(axis=0), normal(40, 5)) == ["np.add.reduce"]
     assert handed(scattered(np.add), x, normal(5, 5), positions) == ["np.add.at"]
     assert handed(scattered(np.maximum), x[0].copy(), normal(5), positions) == ["np.maximum.at"]
     assert handed(lambda x: np.histogram(x, 4, (-1, 1))[0], x) == ["np.add.at"]

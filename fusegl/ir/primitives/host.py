@@ -24,6 +24,8 @@ class HostCall(Primitive):
     @property
     def numpy_name(self) -> str:
         """A ufunc's method has the ufunc as its option."""
+        if self.routine.name == "select":
+            return "np.partition"
         ufuncs = (each for each in self.routine.options if isinstance(each, str))
         return ".".join(["np", *ufuncs, self.routine.name])
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 _COPIED_BYTES = 1 << 20  # of a convolution's windows at a time, so that they stay in the cache
+_FEW_RANKS, _LONG_ROW = 4, 2048  # for partitions to beat a sort
 
 
 def matmul(out: np.ndarray, a: np.ndarray, b: np.ndarray, batch: int, rows: int, inner: int) -> None:
@@ -62,6 +63,28 @@ def argsort(out: np.ndarray, keys: np.ndarray, stable: bool) -> None:
     out[...] = np.argsort(keys, stable=stable)
 
 
+def select(out: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> None:
+    """As the primitive `Select`. NumPy partitions with SIMD only at one rank at a time."""
+    ordered, distinct = np.array(values, order="C"), np.unique(ranks)
+    if len(distinct) > _FEW_RANKS or ordered.shape[1] < _LONG_ROW:
+        ordered.sort()
+    else:
+        start = 0
+        for rank in distinct.tolist():
+            ordered[:, start:].partition(rank - start)
+            start = rank + 1
+    out[...] = np.take_along_axis(ordered, ranks, -1)
+
+
+def partition(out: np.ndarray, values: np.ndarray, *ranks: int) -> None:
+    out[...] = values
+    out.partition(ranks)
+
+
+def argpartition(out: np.ndarray, values: np.ndarray, *ranks: int) -> None:
+    out[...] = np.argpartition(values, ranks)
+
+
 def reduce(out: np.ndarray, values: np.ndarray, ufunc: str) -> None:
     getattr(np, ufunc).reduce(values, axis=-1, out=out)
 
@@ -84,5 +107,5 @@ def at(out: np.ndarray, base: np.ndarray, rows: np.ndarray, values: np.ndarray, 
 
 
 ROUTINES: dict[str, Callable[..., Any]] = {
-    each.__name__: each for each in (matmul, sort, argsort, reduce, at)
+    each.__name__: each for each in (matmul, sort, argsort, select, partition, argpartition, reduce, at)
 }
