@@ -40,9 +40,9 @@ def test_a_new_length_needs_no_new_shader(dtype):
 
 
 @pytest.mark.parametrize("workarounds", [(), Workaround], ids=["plain", "worked-around"])
-@pytest.mark.parametrize("fast", [False, True])
-def test_the_math_library_is_legal_glsl(fast, workarounds, tmp_path):
-    limits = Limits(workarounds=frozenset(product(workarounds, ("f32", "f64"))))
+@pytest.mark.parametrize(("software", "fast"), [(True, False), (True, True), (False, False)])
+def test_the_math_library_is_legal_glsl(software, fast, workarounds, tmp_path):
+    limits = Limits(software=software, workarounds=frozenset(product(workarounds, ("f32", "f64"))))
     names = [name for name in library._definitions() if not name.startswith("fast_")]
     definitions = library.link(names, limits, fast=fast).values()
     validate_glsl("\n".join(["#version 430", *definitions, "void main() {}"]), tmp_path)

@@ -76,6 +76,40 @@ int huge_angle_terms_f32(float x, out float first, out float second, out float t
     return int((turn.y + 0x20000000u) >> 30);
 }
 
+// The first 96 bits of the fraction of 2^n / (2 pi), for n = -22, -14, -6 and so on.
+const uvec3 TURNS_BY_EXPONENT[16] = uvec3[16](
+    uvec3(0x000000a2u, 0xf9836e4eu, 0x441529fcu), uvec3(0x0000a2f9u, 0x836e4e44u, 0x1529fc27u),
+    uvec3(0x00a2f983u, 0x6e4e4415u, 0x29fc2757u), uvec3(0xa2f9836eu, 0x4e441529u, 0xfc2757d1u),
+    uvec3(0xf9836e4eu, 0x441529fcu, 0x2757d1f5u), uvec3(0x836e4e44u, 0x1529fc27u, 0x57d1f534u),
+    uvec3(0x6e4e4415u, 0x29fc2757u, 0xd1f534ddu), uvec3(0x4e441529u, 0xfc2757d1u, 0xf534ddc0u),
+    uvec3(0x441529fcu, 0x2757d1f5u, 0x34ddc0dbu), uvec3(0x1529fc27u, 0x57d1f534u, 0xddc0db62u),
+    uvec3(0x29fc2757u, 0xd1f534ddu, 0xc0db6295u), uvec3(0xfc2757d1u, 0xf534ddc0u, 0xdb629599u),
+    uvec3(0x2757d1f5u, 0x34ddc0dbu, 0x6295993cu), uvec3(0x57d1f534u, 0xddc0db62u, 0x95993c43u),
+    uvec3(0xd1f534ddu, 0xc0db6295u, 0x993c4390u), uvec3(0xf534ddc0u, 0xdb629599u, 0x3c439041u));
+
+// A GPU skips this for ordinary angles, but holds a copy for each sine of a tile. It is short as a GPU can
+// index a table, and multiply wide. The rest is found to 29 bits.
+int gpu_huge_angle_terms_f32(float x, out float first, out float second, out float third) {
+    uint bits = floatBitsToUint(x);
+    uint mantissa = ((bits & 0x007fffffu) | 0x00800000u) << ((bits >> 23) & 7u);
+    uvec3 window = TURNS_BY_EXPONENT[(bits >> 26) & 15u];
+    uvec2 carried = uvec2(multiply_wide_u32(mantissa, window.z).y, mantissa * window.x);
+    uvec2 turn = add_u64(multiply_wide_u32(mantissa, window.y), carried);
+    int quarters = int((turn.y + 0x20000000u) >> 30);
+
+    // Inverting the bits negates to within the last of them.
+    uint flip = uint(int(turn.y << 2) >> 31);
+    uint high = (turn.y ^ flip) & 0x3fffffffu;
+    int top = findMSB(high);
+    uint digits = (high << (31 - top)) | ((turn.x ^ flip) >> (top + 1));
+    uint size = multiply_wide_u32(digits, QUARTER_PI_u64.y).y;
+    float unit = uintBitsToFloat(floatBitsToUint(two_to_f32(top - 60)) | ((flip ^ bits) & 0x80000000u));
+    first = float(size & 0xffffff00u) * unit;
+    second = float(size & 0xffu) * unit;
+    third = 0.0;
+    return x < 0.0 ? -quarters : quarters;
+}
+
 // No double is within 2^-62 quarter turns of a multiple of pi/2, so this finds 128 bits of the fraction of
 // a turn, and keeps the first 64 that are significant in the rest.
 int huge_angle_terms_f64(double x, out double first, out double second, out double third) {

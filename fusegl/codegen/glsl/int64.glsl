@@ -42,6 +42,12 @@ uvec2 multiply_wide_u32(uint a, uint b) {
     return uvec2(a * b, a_high * b_high + (first >> 16) + (second >> 16));
 }
 
+uvec2 gpu_multiply_wide_u32(uint a, uint b) {
+    uint high, low;
+    umulExtended(a, b, high, low);
+    return uvec2(low, high);
+}
+
 uvec2 multiply_u64(uvec2 a, uvec2 b) {
     return multiply_wide_u32(a.x, b.x) + uvec2(0u, a.x * b.y + a.y * b.x);
 }

@@ -1,12 +1,13 @@
 """Picks from the math library the definitions that a shader uses.
 
 A definition is a function, a macro or a global variable that starts in the first column, with the comment
-directly above it. Only overloads share a name. Three naming rules keep the library short:
+directly above it. Only overloads share a name. Four naming rules keep the library short:
 
 - A name ending in `_T` is written once over the type `real`, and stands for `_f32` and `_f64`
   wherever those have no definition of their own.
 - `fast_x` replaces `x` in a fast shader. It leaves out a rare, costly case and sets `hard_case` on
   meeting it; the kernel then runs again with the full `x`.
+- `gpu_x` replaces `x` on a device that `suits_gpu_code`.
 - A `Workaround` as a prefix, as in `corrected_sqrt_f32`, replaces the definition on a device that needs it.
 """
 
@@ -14,11 +15,16 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.resources import files
 
-from fusegl.codegen.glsl import precise, selects
+from fusegl.codegen.glsl import fma, precise, selects
 from fusegl.codegen.glsl.tokens import identifiers, with_suffix
 from fusegl.limits import Limits, Workaround
 
 _FLOATS = {"f16", "f32", "f64"}
+
+
+def suits_gpu_code(limits: Limits) -> bool:
+    """Whether `fma` and `umulExtended` are there, and fast. GLSL got them together with `precise`."""
+    return limits.has_precise and not limits.software and not limits.needs(Workaround.OPAQUE)
 
 
 @cache
@@ -70,9 +76,13 @@ def _definition(name: str, limits: Limits, fast: bool) -> str:
     prefixes = [each.value for each, suffix in limits.workarounds if name.endswith(suffix)]
     if fast:
         prefixes.insert(0, "fast")
+    if suits_gpu_code(limits):
+        prefixes.append("gpu")
     variants = (f"{prefix}_{name}" for prefix in prefixes)
     chosen = next((variant for variant in variants if variant in definitions), name)
     text = definitions[chosen].replace(chosen, name)
+    if suits_gpu_code(limits):
+        text = fma.contracted(text)
     if limits.needs(Workaround.OPAQUE) and _is_of_floats(name) and "#define" not in text:
         text = precise.opaque_function(text)
     return selects.as_calls(text) if limits.is_es and name != "choose" else text

@@ -162,7 +162,9 @@ real hypot_T(real x, real y) {
     bool huge = a + b > two_to_T(hypot_safe_exponent_T), tiny = a + b < two_to_T(-hypot_safe_exponent_T);
     real scale = huge ? down : (tiny ? up : 1.0), unscale = huge ? up : (tiny ? down : 1.0);
     precise real u = a * scale, v = b * scale;
-    precise real diagonal = sqrt_T(u * u + v * v) * unscale;
+    // Each square is rounded by itself, so that the order of the sides doesn't matter.
+    precise real u2 = u * u, v2 = v * v;
+    precise real diagonal = sqrt_T(u2 + v2) * unscale;
     // An infinite side wins even over NaN.
     return a == inf || b == inf ? inf : diagonal;
 }
