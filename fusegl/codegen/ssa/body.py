@@ -26,6 +26,7 @@ class Body:
         self.uniforms = uniforms  # the integers that the shader takes with each dispatch, in order
         self.line: Line | None = None  # of the user's source, for the statements that follow
         self._values: dict[Expression, Variable] = {}
+        self._definitions: dict[Expression, Expression] = {}  # the same, the other way round
         self._scopes: dict[str, Scope] = {}  # of the names that live inside a loop
         self._counts: dict[str, int] = {}
         self._waiting: dict[str, _Waiting] = {}
@@ -59,9 +60,14 @@ class Body:
             uses = variables_in(expression)
             scope = self.scope_of(uses) if self._scopes else self.root
             variable = self._values[expression] = Variable(self.name(hint, scope))
+            self._definitions[variable] = expression
             statement = Declare(glsl_type, variable, expression)
             self._waiting[variable.name] = len(self._values), statement, uses, scope, self.line
         return variable
+
+    def definition(self, value: Expression) -> Expression | None:
+        """What `assign` has given this variable."""
+        return self._definitions.get(value)
 
     def fetch(self, glsl_type: str, hint: str, expression: Expression) -> Variable:
         """As `assign`, for an expression that reads a buffer."""
@@ -107,12 +113,16 @@ class Body:
         """A loop and its counter. It joins `parent` when closed, after all that was hoisted from it."""
         scope = Scope(parent, depth=parent.depth + 1, trips=trips)
         scope.counter = counter = Variable(self.name("step", scope))
-        end: Expression = trips
+        scope.condition, scope.advances = infix(counter, "<", trips), (Assign(counter, 1, "+="),)
         if trips > _UNROLLABLE and not self.limits.software:
             # nouveau's optimiser may never finish with a long loop whose count it knows.
-            end = infix(trips, "+", self.uniform("nothing"))
-        scope.condition, scope.advances = infix(counter, "<", end), (Assign(counter, 1, "+="),)
+            self.hide_count(scope)
         return scope, counter.name
+
+    def hide_count(self, scope: Scope) -> None:
+        """So that the driver can't unroll a loop from `open`."""
+        assert scope.counter
+        scope.condition = infix(scope.counter, "<", infix(scope.trips, "+", self.uniform("nothing")))
 
     def close(self, scope: Scope) -> None:
         assert scope.parent
