@@ -6,6 +6,7 @@ from enum import StrEnum
 TEXEL = 16  # bytes in a wide fetch, and in a pixel
 SLACK = 512  # a tile may read and write this many bytes past the end of an array
 _WIDTH = 2048  # of a texture, which every device allows
+BUSY = 1 << 15  # invocations that keep a large GPU busy
 FEW_BLOCKS = 8  # with fewer storage blocks than this, a kernel's reads may have to share one
 
 

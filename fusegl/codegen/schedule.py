@@ -24,10 +24,12 @@ from fusegl.ir.primitives import (
     depth,
 )
 from fusegl.ir.shape import Shape, has_padding
-from fusegl.limits import TEXEL, Limits
+from fusegl.limits import BUSY, TEXEL, Limits
 
 _MAX_FLAT_TILE = 32
 _KEPT_ROW = 64
+_TOTALS = 32  # of reductions, that an invocation on a GPU has registers for
+_WAVE = 64  # the most invocations that a GPU runs in lockstep
 _CHEAP = 100  # instructions for an element
 _PIXEL_CODE = 6000  # past this, a fragment shader's reductions are unrolled less
 # A GPU's matmul: the invocations along a work group's side, the side of their tiles, and a slab's depth.
@@ -181,18 +183,9 @@ def _grid(stats: KernelStats, limits: Limits) -> Schedule:
     group, last, rows = stats.group, stats.last, stats.wants_rows()
     if not limits.software and not rows and (staged := _staged(stats, limits)):
         return staged
-    long = [
-        name
-        for name, loop in group.variables.items()
-        if loop.extent >= 64 and not loop.outer & group.variables.keys()
-    ]
-    team = (
-        not limits.software
-        and not stats.is_matmul
-        and not group.locals
-        and any(map(stats.is_contiguous, long))
-    )
-    tile = _fitted(_wanted_tile(stats, limits, rows, team), stats, limits, rows)
+    long = _long_loops(group)
+    team = not limits.software and _wants_team(stats, long, rows)
+    tile = _fitted(_wanted_tile(stats, limits, rows, team), stats, limits, rows, team)
     across = math.prod(tile) // (tile[last] if rows else 1)
     unroll = 16 if limits.software else UNROLL
     while unroll > UNROLL and (unroll * across > 32 or not stats.fits(across, unroll)):
@@ -204,10 +197,10 @@ def _grid(stats: KernelStats, limits: Limits) -> Schedule:
     if rows and limits.software and group.row <= _KEPT_ROW and stats.fits(across * group.row):
         # With no loop, each element is fetched and worked on once, however many reductions need it.
         tile, unroll = (*tile[:last], group.row, *tile[last + 1 :]), max(unroll, group.row)
+    tiles = math.prod(group.shape) // (across * group.row if rows else across)
     if team:
-        size = 1 << min(8, max(group.variables[name].extent // UNROLL for name in long).bit_length() - 1)
+        size = _team_size(long, tiles, rows)
     else:
-        tiles = math.prod(group.shape) // (across * group.row if rows else across)
         size = min(128 if limits.software else 64, max(8, 1 << tiles.bit_length()))
         if limits.software and (stats.rolled or rows):  # starting a group is costly, but each core needs many
             size = min(size, max(8, 1 << (tiles // 256).bit_length()))
@@ -217,6 +210,36 @@ def _grid(stats: KernelStats, limits: Limits) -> Schedule:
     )
     grain = min(4, TEXEL // min(stats.written, default=4)) if limits.software and is_plain else 1
     return Schedule(min(limits.group_size, size), tile=tile, grain=grain, rows=rows, unroll=unroll, team=team)
+
+
+def _long_loops(group: Group) -> dict[str, int]:
+    """The extents of those that a work group could share."""
+    return {
+        name: loop.extent
+        for name, loop in group.variables.items()
+        if loop.extent >= 64 and not loop.outer & group.variables.keys()
+    }
+
+
+def _wants_team(stats: KernelStats, long: dict[str, int], rows: bool) -> bool:
+    """If that makes the reads coalesce, or if there are too few results to give each invocation its own."""
+    group = stats.group
+    if not long or group.locals:
+        return False
+    if not rows and all(node.op_as(Reduce).is_ordered for node in stats.rolled):  # it can't be shared
+        return False
+    most_tiles = group.size // group.row if rows or group.row <= SMALL_AXIS else group.size
+    is_idle = most_tiles < min(BUSY // 2, 16 * max(long.values()))  # a short loop hardly repays barriers
+    return is_idle or (not stats.is_matmul and any(map(stats.walks_rows, long)))
+
+
+def _team_size(long: dict[str, int], tiles: int, rows: bool) -> int:
+    size = 1 << min(8, (max(long.values()) // UNROLL).bit_length() - 1)
+    if rows or len(long) > 1:  # with no loop, each element is fetched and worked on once for all passes
+        return size
+    while size > _WAVE and tiles * size > 2 * BUSY:  # a smaller team has less to combine
+        size //= 2
+    return size
 
 
 def _wanted_tile(stats: KernelStats, limits: Limits, rows: bool, team: bool) -> list[int]:
@@ -233,7 +256,7 @@ def _wanted_tile(stats: KernelStats, limits: Limits, rows: bool, team: bool) -> 
         down, along = 4, group.row
     elif stats.is_matmul and limits.software:
         down, along = 8, 8
-    elif rows or not stats.rolled or stats.is_matmul or (stats.is_contiguous(f"i{last}") and not team):
+    elif rows or not stats.rolled or stats.is_matmul or stats.is_contiguous(f"i{last}"):
         along = 4
         if limits.software:
             along = 16 if second is None else 8
@@ -268,17 +291,21 @@ def _register_tile(stats: KernelStats, second: int) -> list[int]:
     return [-(-n // -(-n // side)) if n < 8 * side else side for n, side in zip(shape, tile, strict=True)]
 
 
-def _fitted(tile: list[int], stats: KernelStats, limits: Limits, rows: bool) -> Shape:
-    """Shrinks a tile until its code is short enough, and there are enough tiles to keep the cores busy."""
+def _fitted(tile: list[int], stats: KernelStats, limits: Limits, rows: bool, team: bool) -> Shape:
+    """Shrinks a tile until its code and its registers suffice, and there are tiles for every core."""
     group, last = stats.group, stats.last
     shortest = group.row if group.row <= SMALL_AXIS else 1
     if rows:
         shortest = UNROLL
     least = [shortest if axis == last else 1 for axis in range(len(tile))]
-    enough = 16 if limits.software and stats.rolled else 1
+    enough = 1
+    if stats.rolled and not team:
+        enough = 16 if limits.software else BUSY
     steps = UNROLL if stats.rolled and not rows and stats.window < UNROLL else 1
     while larger := [axis for axis, size in enumerate(tile) if size > least[axis]]:
-        if stats.fits(math.prod(tile), steps) and math.prod(group.shape) >= enough * math.prod(tile):
+        elements = math.prod(tile)
+        spills = not limits.software and not rows and elements * stats.totals > _TOTALS
+        if stats.fits(elements, steps) and not spills and group.size >= enough * elements:
             break
         axis = max(larger, key=lambda axis: tile[axis] / least[axis])
         tile[axis] = -(-tile[axis] // 2)

@@ -35,6 +35,8 @@ class KernelStats:
             for each in points
         )
         self.rolled = [node for node in group.nodes if is_rolled(node)]
+        # The running results that its loops keep for one element.
+        self.totals = sum(group.copies(node, each) for node in self.rolled for each in group.nodes[node])
         self.has_doubles = any(node.dtype == FLOAT64 for node in group.nodes)
         self.written = [node.dtype.itemsize for node in group.writes if node.op.has_values]
         self.loads = [
@@ -123,10 +125,15 @@ class KernelStats:
 
     def is_contiguous(self, name: str) -> bool:
         """Whether some load walks through memory as this variable counts up."""
+        return any(_is_unit(index, name) for *_, index in self.in_loop())
+
+    def walks_rows(self, name: str) -> bool:
+        """Whether a loop goes through its largest array in order, in a row that is each element's own."""
+        loads = [load for load in self.loads if name in load[2].variables]
+        largest = max((node.size for node, *_ in loads), default=0)
         return any(
-            atom.text == name and abs(factor) == 1
-            for *_, index in self.in_loop()
-            for atom, factor in index.terms
+            node.size == largest and _is_unit(index, name) and not _is_unit(index, f"i{self.last}")
+            for node, _, index in loads
         )
 
     def is_shared(self, axis: int, by: int | None = None) -> bool:
@@ -138,3 +145,8 @@ class KernelStats:
         """Whether each position along this axis has loads of its own in every iteration of a loop."""
         looped = {name for name, loop in self.group.variables.items() if not loop.is_unrolled}
         return any(f"i{axis}" in index.variables and looped & index.variables for *_, index in self.loads)
+
+
+def _is_unit(index: Index, name: str) -> bool:
+    """Whether the index moves by one with this variable."""
+    return any(atom.text == name and abs(factor) == 1 for atom, factor in index.terms)
