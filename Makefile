@@ -9,7 +9,7 @@ DRIVERS := $(filter-out common,$(basename $(notdir $(wildcard tools/drivers/*.sh
 OTHERS := mesa26 angle
 ON_OTHERS = for other in $(OTHERS); do echo "On $$other"; .venv/drivers/$$other/run $(PYTEST) -q
 
-.PHONY: demo test test-all lint bench report accuracy driver $(DRIVERS)
+.PHONY: demo test test-all lint bench report accuracy gpus driver $(DRIVERS)
 
 # `make demo PHOTO=yours.jpg` grades your own picture.
 demo: driver
@@ -45,6 +45,10 @@ report:
 # Measures every op again, and rewrites the table in docs/accuracy.md.
 accuracy: driver .venv/dev
 	$(BIN)/python -m benchmarks.accuracy
+
+# Has the compilers for real GPUs count each workload's instructions, and rewrites the table in docs/gpus.md.
+gpus: shims .venv/dev
+	$(BIN)/python -m tools.gpu_table
 
 driver: .venv/demo
 	tools/apt-install.sh "libegl1 libegl-mesa0 libgl1-mesa-dri" $(BIN)/fusegl devices
