@@ -20,8 +20,10 @@ from fusegl.fusion.order import groups_in
 from fusegl.ir.graph import Graph
 from fusegl.limits import SLACK, TEXEL, Limits
 from fusegl.passes.blocks import in_blocks
+from fusegl.passes.chunks import in_chunks
 from fusegl.passes.expand import expand
 from fusegl.passes.lookups import with_lookups
+from fusegl.passes.picked_sums import with_picked_sums_stored
 from fusegl.passes.rasterize import rasterized
 from fusegl.passes.recurrences import as_scans
 from fusegl.passes.simplify import simplify
@@ -34,6 +36,7 @@ STAGES = (
     "simplify",
     "lookups",
     "expand",
+    "chunks",
     "rasterize",
     "blocks",
     "fuse",
@@ -73,6 +76,9 @@ def compile_graph(
     if (expanded := expand(graph, limits)) is not graph:
         _made("expand", expanded)
         graph = _made("simplify", simplify(expanded))
+    if fused and (chunked := in_chunks(with_picked_sums_stored(graph, limits), limits)) is not graph:
+        _made("chunks", chunked)
+        graph = _made("simplify", simplify(chunked))
     if limits.fragment:
         graph = _made("rasterize", rasterized(graph, limits))
         graph = _made("simplify", simplify(graph))

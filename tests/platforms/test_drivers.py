@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from fusegl.limits import BUSY
+from tools import gpu_table
+
 pytestmark = pytest.mark.system_driver
 
 ROOT = Path(__file__).parents[2]
@@ -39,6 +42,14 @@ def test_a_real_compiler_takes_every_workload_in_under_10_seconds(gpu):
     assert GPUS[gpu] in report["renderer"]
     assert report["float64"] == (gpu != "tgl")
     assert max(report["seconds"].values()) < 10, report
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gpu", gpu_table.GPUS)
+def test_every_workload_fills_a_gpu_and_spills_nothing(gpu):
+    for name, kernels in gpu_table.measure(gpu)["workloads"].items():
+        assert kernels[0]["invocations"] >= BUSY, name
+        assert not any(kernel["spills"] for kernel in kernels), name
 
 
 @pytest.mark.slow
