@@ -21,6 +21,7 @@ from fusegl.fusion.order import groups_in
 from fusegl.ir.graph import Graph
 from fusegl.limits import SLACK, TEXEL, Limits
 from fusegl.passes.blocks import in_blocks
+from fusegl.passes.chunks import in_chunks
 from fusegl.passes.expand import expand
 from fusegl.passes.host_calls import with_host_calls
 from fusegl.passes.joins import with_joins
@@ -41,6 +42,7 @@ STAGES = (
     "planes",
     "host",
     "expand",
+    "chunks",
     "rasterize",
     "blocks",
     "time tiles",
@@ -86,6 +88,9 @@ def into_kernels(graph: Graph, limits: Limits, *, fused: bool = True, host_calls
     if (expanded := expand(graph, limits)) is not graph:
         _made("expand", expanded)
         graph = _made("simplify", simplify(expanded))
+    if fused and (chunked := in_chunks(graph, limits)) is not graph:
+        _made("chunks", chunked)
+        graph = _made("simplify", simplify(chunked))
     if limits.fragment:
         graph = _made("rasterize", rasterized(graph, limits))
         graph = _made("simplify", simplify(graph))

@@ -38,6 +38,8 @@ class Recomputation(NamedTuple):
         if self.in_loop and not self.is_expanded and _is_large_product(node, work):
             return "inside another reduction its elements couldn't share their operands"
         times = self.evaluations / node.size
+        if points > 1 and times > 1 and is_rolled(node) and node.dtype.kind == "f":
+            return "a second loop might group its terms in another way, and round differently"
         if work * (times - 1) <= STORE or (self.is_expanded and times <= _EXPANDED_TIMES):
             return ""
         is_only_broadcast = times > points and work * (points - 1) <= STORE
