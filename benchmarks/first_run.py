@@ -22,11 +22,27 @@ def timed(function: Callable[..., Any], *args: Any) -> tuple[float, Any]:
     return time.perf_counter() - start, (result, args)
 
 
+class KeepingJit:
+    """An application decorates its function anew at each run. It gets the first, with the new state."""
+
+    def __init__(self) -> None:
+        self._jitted: dict[Any, Any] = {}
+
+    def __call__(self, function: Any) -> Any:
+        jitted = self._jitted.setdefault(function.__code__, jit_ordinarily(function))
+        for old, new in zip(jitted.__wrapped__.__closure__ or (), function.__closure__ or (), strict=True):
+            old.cell_contents = new.cell_contents
+        return jitted
+
+
 def application(name: str) -> dict[str, Any]:
-    plain, (want, _) = timed(applications.CASES[name], lambda function: function)
-    first, (got, _) = timed(applications.CASES[name], jit_ordinarily)
+    run, jit = partial(timed, applications.CASES[name]), KeepingJit()
+    _, (want, _) = run(lambda function: function)
+    first, (got, _) = run(jit)
     assert_alike(got, want)
-    return {"numpy": plain, "first": first}
+    pairs = [(run(lambda function: function)[0], run(jit)[0]) for _ in range(5)]
+    plain, warm = map(min, zip(*pairs, strict=True))
+    return {"numpy": plain, "first": first, "warm": warm, "has_plan": fusegl.cache_info().programs > 0}
 
 
 def loop(name: str) -> dict[str, Any]:
@@ -39,7 +55,7 @@ def loop(name: str) -> dict[str, Any]:
     for _ in range(min(8, int(3 / plain))):
         plain = min(plain, timed(function, *deepcopy(args))[0])
         warm = min(warm, timed(jitted, *deepcopy(args))[0])
-    return {"numpy": plain, "first": first, "warm": warm, "has_plan": fusegl.cache_info().plans > 0}
+    return {"numpy": plain, "first": first, "warm": warm, "has_plan": fusegl.cache_info().programs > 0}
 
 
 def start(name: str, steps: int) -> dict[str, Any]:

@@ -12,11 +12,15 @@ from fusegl.artifact import Shader
 from fusegl.codegen.printing.shader import version
 
 
-def best_times(calls: dict[Any, Callable[[], Any]], rounds: int, repeats: int = 3) -> dict[Any, float]:
+def best_times(
+    calls: dict[Any, Callable[[], Any]], rounds: int, repeats: int = 3, rest: float = 0
+) -> dict[Any, float]:
     """Each call's least time in seconds. They take turns, so that a busy spell slows them all."""
     best = dict.fromkeys(calls, np.inf)
     for _ in range(rounds):
         for name, call in calls.items():
+            if rest:
+                time.sleep(rest)
             for _ in range(repeats):
                 start = time.perf_counter()
                 call()

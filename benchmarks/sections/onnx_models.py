@@ -1,8 +1,10 @@
 """Real models beside onnxruntime. It downloads them."""
 
+import os
 import tempfile
 import time
 from functools import partial
+from unittest.mock import patch
 
 import onnxruntime
 
@@ -11,13 +13,18 @@ from benchmarks import models
 from benchmarks.measure import best_times, print_table
 from benchmarks.races import checked, verdict
 
+_TARGETS = 1.8, 2.2  # times onnxruntime's
+_REST = 0.3  # seconds, for BLAS's idle threads to stop spinning before the other's turn
+
 
 def run() -> None:
     rows = []
-    for name, (make, most_dispatches, most_shaders) in models.MODELS.items():
+    for (name, (make, *_)), target in zip(models.MODELS.items(), _TARGETS, strict=True):
         with tempfile.TemporaryDirectory() as folder:
             path, inputs = make(folder)
-            model, options = fusegl.onnx.load(path), onnxruntime.SessionOptions()
+            with patch.dict(os.environ, FUSEGL_STRICT=""):  # with host calls, as users have it
+                model = fusegl.onnx.load(path)
+            options = onnxruntime.SessionOptions()
             # Its idle threads would otherwise spin through our turn.
             options.add_session_config_entry("session.force_spinning_stop", "1")
             session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
@@ -27,19 +34,17 @@ def run() -> None:
             name, lambda model=model, inputs=inputs: tuple(model(**inputs).values()), tuple(theirs())
         )
         first = time.perf_counter() - start
-        times = best_times({"onnxruntime": theirs, "fusegl": ours}, 8, 2)
-        ratio, (dispatches, shaders) = (
-            times["fusegl"] / times["onnxruntime"],
-            models.counts(model.lower(**inputs)),
+        times = best_times({"onnxruntime": theirs, "fusegl": ours}, 6, 5, rest=_REST)
+        ratio, kernels = times["fusegl"] / times["onnxruntime"], model.lower(**inputs).kernels
+        on_host = sum(kernel.on_host for kernel in kernels)
+        rows.append(
+            [
+                name,
+                *(f"{seconds * 1e3:.0f}" for seconds in times.values()),
+                f"{ratio:.2f} of {target}: {verdict(ratio <= target)}",
+                f"{len(kernels) - on_host} and {on_host}",
+                f"{first:.1f} of 5: {verdict(first < 5)}",
+            ]
         )
-        cells = (
-            *(f"{seconds * 1e3:.0f}" for seconds in times.values()),
-            f"{ratio:.1f}",
-            str(dispatches),
-            str(shaders),
-        )
-        is_compact = dispatches <= most_dispatches and shaders <= most_shaders
-        targets = f"7: {verdict(ratio <= 7)}; counts: {verdict(is_compact)}"
-        rows.append([name, *cells, f"{first:.1f}", targets])
-    head = ["", "onnxruntime", "fusegl", "ratio", "dispatches", "shaders", "first call, s", "target"]
+    head = ["", "onnxruntime", "fusegl", "ratio", "shader kernels and host calls", "first call, s"]
     print_table("ONNX models: milliseconds", head, rows)

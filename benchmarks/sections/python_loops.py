@@ -38,14 +38,16 @@ def programs() -> None:
         if not (found := figures(name)):
             continue
         is_prompt = found["first"] <= 10 + 2 * found["numpy"]
-        row = [name, f"{found['numpy']:.3f}", f"{found['first']:.2f}: {verdict(is_prompt)}", "", ""]
-        if "warm" in found:
-            ratio, target = found["numpy"] / found["warm"], _TARGETS.get(name, 0.7)
-            row[3:] = (
+        ratio, target = found["numpy"] / found["warm"], _TARGETS.get(name, 0.8)
+        rows.append(
+            [
+                name,
+                f"{found['numpy']:.3f}",
+                f"{found['first']:.2f}: {verdict(is_prompt)}",
                 f"{ratio:.2f} of {target}: {verdict(ratio >= target)}",
                 "shaders" if found["has_plan"] else "NumPy",
-            )
-        rows.append(row)
+            ]
+        )
     head = ["", "NumPy", "first run, within 10 s + 2 NumPy", "warm speed-up", "run by"]
     print_table("Seconds for programs with loops", head, rows)
 

@@ -14,14 +14,26 @@ from fusegl.fusion.numpy_times import elements, numpy_time, routine_time, runs
 from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.graph import Graph, Node
-from fusegl.ir.primitives import Change, Combine, DynamicIota, Gather, HostCall, Join, Reduce, Scatter, Stack
+from fusegl.ir.primitives import (
+    Change,
+    Combine,
+    DynamicIota,
+    Gather,
+    HostCall,
+    Input,
+    Join,
+    Reduce,
+    Scatter,
+    Stack,
+)
 from fusegl.limits import Limits
 
 LARGE = 1 << 15  # elements from which a live call queues an op
 VERY_LARGE = 1 << 18  # the same once that has kept leading to no shaders
 _LEAST_SAVING = 1 << 17  # elements of temporary arrays that a stretch has to spare NumPy
-_MARGIN = 1.2  # by which shaders have to win, as the estimates err, and compiling isn't free
-_CALL, _HOST_CALL = 30_000, 15_000
+_MARGIN = 1.25  # by which shaders have to win, as the estimates err, and compiling isn't free
+_CALL, _ARRAY, _HOST_CALL = 40_000, 8000, 25_000
+_AFTER_BLAS = 1.6  # its idle threads spin for a while, on the cores that llvmpipe needs
 _LONE = 64  # elements that leave all but one core idle
 
 
@@ -38,7 +50,7 @@ class _Rates(NamedTuple):
     lone_instruction: float
 
 
-_SOFTWARE = _Rates(35_000, 0, 0.085, 0.115, 0.012, 1.2, 2, 10, 10, 0.4)
+_SOFTWARE = _Rates(50_000, 0, 0.075, 0.11, 0.012, 0.8, 2, 10, 10, 0.4)
 _SOFTWARE_FRAGMENTS = _Rates(80_000, 0.2, 0.2, 0.25, 0.025, 2.5, 100, 100, 10, 0.4)
 _GPU = _Rates(20_000, 0.1, 0.005, 0.005, 0.0005, 0.1, 0.1, 0.5, 100, 2)
 
@@ -76,7 +88,7 @@ def _expanded_time(node: Node, rates: _Rates) -> float:
         return 2 * rates.dispatch + source.size * 2 * rates.atomic
     steps = math.log2(source.shape[-1])  # of a sort or a selection
     words = max(1, source.dtype.itemsize // 4) + (node.dtype != source.dtype)  # a position is one more
-    return steps * (rates.dispatch + source.size * words * rates.gather)
+    return steps * (rates.dispatch + source.size * words * rates.gather * 1.5)
 
 
 def stretch_may_pay(computed: int, kept: int) -> bool:
@@ -108,11 +120,15 @@ def plain_call_reason(traced: Graph, groups: list[Group], limits: Limits, share:
     They do that `share` of their elements.
     """
     rates, on_host = _rates(limits), numpy_time(traced)
-    moved = sum(node.nbytes for node in traced.nodes if node.op.is_given and node.op.varies)
-    in_plan = _CALL + (moved + sum(node.nbytes for node in traced.outputs)) * rates.transfer
+    arrays = [*(node for node in traced.nodes if isinstance(node.op, Input)), *traced.outputs]
+    in_plan = _CALL + sum(_ARRAY + node.nbytes * rates.transfer for node in arrays)
+    has_blas = any(group.on_host and group.ops == ["matmul"] for group in groups)
     for group in groups:
-        start = _HOST_CALL if group.on_host else rates.dispatch
-        in_plan += runs(group.within) * (start + share * sum(node_times(group, limits).values()))
+        work = share * sum(node_times(group, limits).values())
+        if group.on_host:
+            in_plan += runs(group.within) * (_HOST_CALL + work)
+        else:
+            in_plan += runs(group.within) * (rates.dispatch + work) * (_AFTER_BLAS if has_blas else 1)
     if in_plan * _MARGIN < on_host:
         return ""
     return f"Shaders have too little to gain. {_compared('the call', on_host, in_plan)}"

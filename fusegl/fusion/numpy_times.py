@@ -15,8 +15,8 @@ from fusegl.ir.primitives import Carry, Cast, Change, DynamicIota, Gather, Loop,
 
 _UNKNOWN_TRIPS = 1000
 _SCALAR, _VIEW, _CALL, _REDUCTION = 60, 150, 600, 2000  # to start an op
-_CACHE, _LAST_CACHE = 1 << 19, 1 << 22  # bytes
-_CACHED_BYTE, _NEAR_BYTE, _BYTE = 0.035, 0.05, 0.1  # of an op's result
+_CACHE, _LAST_CACHE = 1 << 19, 1 << 23  # bytes
+_CACHED_BYTE, _NEAR_BYTE, _BYTE = 0.035, 0.05, 0.13  # of an op's result
 _INSTRUCTION = 0.05  # as `cost` counts them
 _ROW = 8  # to start the inner loop anew
 _PRODUCT, _BLAS_BYTE, _MATRIX = 0.0033, 0.02, 150  # the first is for each byte of the dtype
@@ -73,7 +73,7 @@ def numpy_op_time(node: Node) -> float:
     if isinstance(op, Sort):
         return _REDUCTION + _sort_time(node, op)
     if isinstance(op, Select):
-        return 20 * _REDUCTION + count * _SELECTED
+        return 10 * _REDUCTION + count * _SELECTED
     if isinstance(op, Partition):
         return _REDUCTION + count * (_SELECTED if len(op.ranks) > 1 else _INDEXED)
     if isinstance(op, Reduce):
@@ -106,7 +106,7 @@ def _last_step(view: Node) -> int | None:
 
 
 def _copy_time(view: Node) -> float:
-    is_transpose = abs(_last_step(view) or 0) >= 16 and view.nbytes > _LAST_CACHE
+    is_transpose = abs(_last_step(view) or 0) >= 16 and view.nbytes >= _LAST_CACHE // 2
     return view.size * _INDEXED if is_transpose else _streamed(view.nbytes)
 
 

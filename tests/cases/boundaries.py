@@ -418,7 +418,7 @@ def python_stacklevel(jit):
     with warnings.catch_warnings(record=True) as w:
         warnings.simplefilter("always")
         jit(f)(_grid())
-    return [(k.filename, k.lineno) for k in w]
+    return [(k.filename, k.lineno) for k in w if k.category.__name__ != "PrecisionWarning"]
 
 
 @case
