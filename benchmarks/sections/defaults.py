@@ -30,11 +30,11 @@ def run() -> None:
 def raced(name: str, function: Any, args: Any) -> tuple[float, float, str]:
     """NumPy's seconds, fusegl's, and who did the work."""
     jitted = jit_ordinarily(function)
-    calls = {"NumPy": partial(function, *deepcopy(args)), "fusegl": partial(jitted, *deepcopy(args))}
-    checked(name, calls["fusegl"], calls["NumPy"]())
+    checked(name, partial(jitted, *deepcopy(args)), function(*deepcopy(args)))
+    calls = {"NumPy": partial(function, *args), "fusegl": partial(jitted, *args)}  # so aligned alike
     number = max(1, round(_SAMPLE / timeit.timeit(calls["NumPy"], number=1)))
     times = best_times(
-        {key: partial(timeit.timeit, call, number=number) for key, call in calls.items()}, 6, 2
+        {key: partial(timeit.timeit, call, number=number) for key, call in calls.items()}, 10, 2
     )
     return times["NumPy"] / number, times["fusegl"] / number, run_by(jitted.explain(*args))
 

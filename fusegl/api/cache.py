@@ -33,7 +33,7 @@ class Cache(Generic[E]):
     def __init__(self) -> None:
         self._variants: dict[Hashable, tuple[E, ...]] = {}
         # What was last found for each key of `shortcuts.py`, until the cache changes.
-        self.shortcuts: dict[Hashable, E] = {}
+        self._shortcuts: dict[Hashable, tuple[E, list[Guard]]] = {}
         caches.add(self)
 
     def variants(self) -> list[E]:
@@ -41,7 +41,7 @@ class Cache(Generic[E]):
 
     def clear(self) -> None:
         self._variants.clear()
-        self.shortcuts.clear()
+        self._shortcuts.clear()
 
     def find(self, key: Hashable, floats: list[float]) -> tuple[E, list[Any]] | None:
         """The variant that holds for this call, and the values of its tape."""
@@ -52,10 +52,13 @@ class Cache(Generic[E]):
                 return entry, numbers
         return None
 
+    def remember(self, key: Hashable, entry: E, checked: list[Guard]) -> None:
+        self._shortcuts[key] = entry, checked
+
     def find_quickly(self, key: Hashable) -> E | None:
-        """One whose guards hold, whatever the floats."""
-        entry = self.shortcuts.get(key)
-        if entry is None or guards.broken(entry.guards):
+        """One that was remembered, if those guards hold; whatever the floats."""
+        entry, checked = self._shortcuts.get(key, (None, None))
+        if entry is None or (checked and guards.broken(checked)):
             return None
         entry.last_used = next(_clock)
         return entry
@@ -65,7 +68,7 @@ class Cache(Generic[E]):
         return self._variants.get(key, ())
 
     def add(self, key: Hashable, entry: E, instance: Any = None) -> None:
-        self.shortcuts.clear()
+        self._shortcuts.clear()
         self._forget_closed()
         known = self.known(key)
         # A stale variant would keep the arrays that it captured alive.

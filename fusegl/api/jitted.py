@@ -73,7 +73,7 @@ class Jitted(Picklable, Inlined):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if recording.thread.recording:
             return whole.inline(self, args, kwargs)
-        result = _UNKNOWN if kwargs else self._replay_quickly(args)
+        result = self._replay_quickly(args, kwargs)
         if result is _UNKNOWN:
             result = despite_closing(self._replay, args, kwargs)
         if result is _PLAIN:
@@ -138,9 +138,9 @@ class Jitted(Picklable, Inlined):
             self._name, self._own_device, self._options, self._compiles, self._whole.warn_of_lack
         )
 
-    def _replay_quickly(self, args: tuple[Any, ...]) -> Any:
+    def _replay_quickly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """As `_replay`, for a usual call of a kind that has been made before; else `_UNKNOWN`."""
-        call = flat(args)
+        call = flat(args, kwargs)
         if call is None or (found := self._whole.quickly(call)) is None:
             return _UNKNOWN
         if isinstance(found, Refusal):

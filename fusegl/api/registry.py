@@ -13,6 +13,7 @@ from fusegl.backends.discovery import known_backends, load_backend
 from fusegl.backends.protocol import Backend, Borrower, Context
 from fusegl.errors import DeviceError
 from fusegl.runtime.closing import lifecycle
+from fusegl.runtime.cores import spreading_new_threads
 from fusegl.runtime.device import Device, driver_of
 from fusegl.runtime.forks import refuse_if_forked
 
@@ -160,7 +161,8 @@ def _device(name: str, backend: Backend | Borrower, index: int, key: Hashable, s
         del _open[closed]
     if device := _open.get((key, shaders)) or (not shaders and _open.get((key, "compute"))):
         return device
-    device = open_device(name, backend, index, shaders)
+    with spreading_new_threads():
+        device = open_device(name, backend, index, shaders)
     # Only opening it tells which shaders are the best, and it may be open with those already.
     known = _open[key, shaders] = _open.setdefault((key, device.shaders), device)
     if known is not device:

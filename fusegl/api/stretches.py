@@ -114,7 +114,7 @@ class Stretches:
                 self._name,
                 device,
                 self._options,
-                (each.compiled for each in _plans.variants()),
+                (each.compiled for each in _plans.variants() if not each.why_plain),
                 keeps=False,
                 may_be_plain=is_optional,
             )

@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fusegl import progress
 from fusegl.api.array import Array
 from fusegl.api.cache import Cache
@@ -106,16 +108,22 @@ class WholePlans:
         if (variant := self.variants.find_quickly(call.key)) is None:
             refused = self._refusals.find_quickly(call.key)
             return refused.refusal if refused else None
-        if (numbers := variant.numbers(call.floats)) is not None:
+        numbers = [] if variant.why_plain and not variant.trace.tape.pinned else variant.numbers(call.floats)
+        if numbers is not None:
             self._tracing.reward()
             return variant, numbers
         # NumPy needs no trace that holds, and new floats have kept needing new traces.
         return (variant, []) if variant.why_plain and self._tracing.refuses() else None
 
     def _remember(self, cache: Cache[Any], entry: Variant | _Refused, arguments: Arguments) -> None:
-        is_simple = not (arguments.kwargs or arguments.objects or arguments.parameters.static)
-        if is_simple and (call := flat(arguments.args)):
-            cache.shortcuts[call.key] = entry
+        if arguments.objects or arguments.parameters.static:
+            return
+        call = flat(arguments.args, arguments.kwargs)
+        if call and isinstance(entry, Variant) and entry.why_plain:
+            if not (call.is_nested and entry.trace.tape.pinned):
+                cache.remember(call.key, entry, [each for each in entry.guards if not _is_numpys(each.seen)])
+        elif call and not call.is_nested:
+            cache.remember(call.key, entry, entry.guards)
 
     def attempted(self, arguments: Arguments, device: Device) -> Found | Refusal:
         """For a call that can be live instead."""
@@ -188,7 +196,7 @@ class WholePlans:
     def _compiled(self, traced: Trace, arguments: Arguments, device: Device) -> Compiled | Member:
         # In a worker, `self` and static arguments are copies too, even if the function was imported.
         is_fleeting = self._is_copy or bool(arguments.objects and multiprocessing.parent_process())
-        earlier = (each.compiled for each in self.variants.variants())
+        earlier = (each.compiled for each in self.variants.variants() if not each.why_plain)
         is_on_host = self._runs_plain and Array not in map(type, arguments.arrays)
         return prepared(
             traced.graph,
@@ -224,6 +232,16 @@ class WholePlans:
         if not self._has_warned:
             self._has_warned = True
             as_user(warnings.warn, f"NumPy does the work on the host: {lack}", PrecisionWarning)
+
+
+def _is_numpys(value: Any) -> bool:
+    """A plain call is right whatever has changed, so it checks only what may make it more work."""
+    if value is np or type(value) is np.ufunc:
+        return True
+    return callable(value) and str(getattr(value, "__module__", "")).partition(".")[0] in (
+        "numpy",
+        "builtins",
+    )
 
 
 def _rolled_loops(graph: Graph) -> list[Loop]:

@@ -121,17 +121,17 @@ def plain_call_reason(traced: Graph, groups: list[Group], limits: Limits, share:
     """
     rates, on_host = _rates(limits), numpy_time(traced)
     arrays = [*(node for node in traced.nodes if isinstance(node.op, Input)), *traced.outputs]
-    in_plan = _CALL + sum(_ARRAY + node.nbytes * rates.transfer for node in arrays)
+    handed, in_shaders = 0.0, _CALL + sum(_ARRAY + node.nbytes * rates.transfer for node in arrays)
     has_blas = any(group.on_host and group.ops == ["matmul"] for group in groups)
     for group in groups:
         work = share * sum(node_times(group, limits).values())
         if group.on_host:
-            in_plan += runs(group.within) * (_HOST_CALL + work)
+            handed += runs(group.within) * (_HOST_CALL + work)
         else:
-            in_plan += runs(group.within) * (rates.dispatch + work) * (_AFTER_BLAS if has_blas else 1)
-    if in_plan * _MARGIN < on_host:
+            in_shaders += runs(group.within) * (rates.dispatch + work) * (_AFTER_BLAS if has_blas else 1)
+    if handed + in_shaders * _MARGIN < on_host:
         return ""
-    return f"Shaders have too little to gain. {_compared('the call', on_host, in_plan)}"
+    return f"Shaders have too little to gain. {_compared('the call', on_host, handed + in_shaders)}"
 
 
 def _compared(what: str, on_host: float, otherwise: float) -> str:

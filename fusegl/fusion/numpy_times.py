@@ -18,6 +18,7 @@ _SCALAR, _VIEW, _CALL, _REDUCTION = 60, 150, 600, 2000  # to start an op
 _CACHE, _LAST_CACHE = 1 << 19, 1 << 23  # bytes
 _CACHED_BYTE, _NEAR_BYTE, _BYTE = 0.035, 0.05, 0.13  # of an op's result
 _INSTRUCTION = 0.05  # as `cost` counts them
+_STRIDED = 2  # times as long, in the cache, for an operand that isn't contiguous
 _ROW = 8  # to start the inner loop anew
 _PRODUCT, _BLAS_BYTE, _MATRIX = 0.0033, 0.02, 150  # the first is for each byte of the dtype
 _GATHERED, _INDEXED, _SCATTERED, _SELECTED = 1.2, 3, 2, 12  # for each element
@@ -43,14 +44,20 @@ def elements(node: Node) -> int:
 
 def numpy_time(traced: Graph) -> float:
     total = sum(_copy_time(node) for node in traced.outputs if isinstance(node.op, View))
-    calls: dict[int, float] = defaultdict(float)  # each takes as long as its costliest part
+    calls: dict[int, list[Node]] = defaultdict(list)
     for node in traced.nodes:
-        own = numpy_op_time(node) * runs(node.loop)
         if node in traced.call_of and not isinstance(node.op, Update):
-            calls[traced.call_of[node]] = max(own, calls[traced.call_of[node]])
+            calls[traced.call_of[node]].append(node)
         else:
-            total += own
-    return total + sum(calls.values())
+            total += _time_in_loops(node)
+    for nodes in calls.values():  # each takes as long as its costliest part; a reduction stores no other
+        reductions = [node for node in nodes if isinstance(node.op, Reduce | Composite)]
+        total += max(map(_time_in_loops, reductions or nodes))
+    return total
+
+
+def _time_in_loops(node: Node) -> float:
+    return numpy_op_time(node) * runs(node.loop)
 
 
 def routine_time(node: Node) -> float:
@@ -88,7 +95,8 @@ def numpy_op_time(node: Node) -> float:
     nbytes = count * max(each.dtype.itemsize for each in (node, *node.args))
     arithmetic = 0 if cost(node) <= 6 else count * cost(node) * _INSTRUCTION
     rows = max(_rows(each) for each in node.args) if len(node.shape) > 1 else 0
-    return _CALL + _streamed(nbytes) + arithmetic + max(rows, _broadcast_rows(node)) * _ROW
+    streaming = _streamed(nbytes) * (_STRIDED if rows > 1 and nbytes <= _LAST_CACHE else 1)
+    return _CALL + streaming + arithmetic + max(rows, _broadcast_rows(node)) * _ROW
 
 
 def _streamed(nbytes: int) -> float:

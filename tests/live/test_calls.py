@@ -22,7 +22,7 @@ from tests.helpers import assert_same, check, normal, run_python, traces_of
 from tests.live.helpers import jit_everything, jit_ordinarily
 
 pytestmark = pytest.mark.filterwarnings("default::RuntimeWarning")
-X, LARGE = normal(4, 6), normal(400, 400)
+X, LARGE = normal(4, 6), normal(1000, 1000)
 
 
 def branching(x):

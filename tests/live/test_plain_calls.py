@@ -173,3 +173,11 @@ def test_ops_that_keep_leading_to_no_shader_stop_being_queued(monkeypatch):
 def test_scipys_softmax_is_one_plan():
     function, x = partial(special.softmax, axis=1), normal(5, 7)
     assert_alike(fusegl.jit(function, fullgraph=True)(x), function(x))
+
+
+def test_nested_and_named_arguments_are_judged_by_their_sizes(plans_run):
+    jitted = jit_ordinarily(lambda pair, scale=1.0: wave(pair["x"][0], scale))
+    for size, plans in (10, 0), (1 << 20, 2), (10, 2):
+        for _ in range(2):
+            assert_alike(jitted({"x": [grid(size)]}, scale=2.0), wave(grid(size), 2.0))
+        assert len(plans_run) == plans
