@@ -29,7 +29,6 @@ from fusegl.limits import BUSY, TEXEL, Limits
 
 _MAX_FLAT_TILE = 32
 _KEPT_ROW = 64
-_CHEAP_STEPS = 300  # instructions for an element of a time tile, with nothing shared
 _TOTALS = 32  # of reductions, that an invocation on a GPU has registers for
 _WAVE = 64  # the most invocations that a GPU runs in lockstep
 _CHEAP = 100  # instructions for an element
@@ -167,8 +166,7 @@ def _flat(stats: KernelStats, limits: Limits) -> Schedule:
     candidates = (math.lcm(tile >> halvings, period, smallest) for halvings in range(tile.bit_length()))
     tile = next((each for each in candidates if each <= _MAX_FLAT_TILE and stats.fits(each)), tile)
     any_length = stats.is_linear and not any(isinstance(node.op, View) for node in group.nodes)
-    # llvmpipe runs all of a work group, however few of its invocations have elements.
-    return Schedule(min(limits.group_size, 64 if limits.software else 256), flat=tile, any_length=any_length)
+    return Schedule(min(limits.group_size, 256), flat=tile, any_length=any_length)
 
 
 def _least_flat_tile(stats: KernelStats, limits: Limits) -> int:
@@ -220,7 +218,7 @@ def _time_tile(stats: KernelStats) -> Shape:
     group = stats.group
     if not (group.within and group.within.is_tiled) or group.target or len(group.shape) != 2:
         return ()
-    return tuple(map(min, (8, 16 if stats.work <= _CHEAP_STEPS else 8), group.shape))
+    return tuple(map(min, (8, 8 if 8 in stats.written else 16), group.shape))
 
 
 def _long_loops(group: Group) -> dict[str, int]:

@@ -28,7 +28,7 @@ X, LARGE = normal(4, 6), normal(1000, 1000)
 def branching(x):
     y = np.exp(x * 0.5) + 1
     if y.max() > 0:
-        y = np.sqrt(y) * 2 - x
+        y = np.sin(np.sqrt(y) * 2 - x)
     return y
 
 
