@@ -32,8 +32,7 @@ class Cache(Generic[E]):
 
     def __init__(self) -> None:
         self._variants: dict[Hashable, tuple[E, ...]] = {}
-        # What was last found for each key of `shortcuts.py`, until the cache changes.
-        self._shortcuts: dict[Hashable, tuple[E, list[Guard]]] = {}
+        self.shortcuts: dict[Hashable, Any] = {}  # to its entries, by other keys, until it changes
         caches.add(self)
 
     def variants(self) -> list[E]:
@@ -41,7 +40,7 @@ class Cache(Generic[E]):
 
     def clear(self) -> None:
         self._variants.clear()
-        self._shortcuts.clear()
+        self.shortcuts.clear()
 
     def find(self, key: Hashable, floats: list[float]) -> tuple[E, list[Any]] | None:
         """The variant that holds for this call, and the values of its tape."""
@@ -52,23 +51,15 @@ class Cache(Generic[E]):
                 return entry, numbers
         return None
 
-    def remember(self, key: Hashable, entry: E, checked: list[Guard]) -> None:
-        self._shortcuts[key] = entry, checked
-
-    def find_quickly(self, key: Hashable) -> E | None:
-        """One that was remembered, if those guards hold; whatever the floats."""
-        entry, checked = self._shortcuts.get(key, (None, None))
-        if entry is None or (checked and guards.broken(checked)):
-            return None
+    def touch(self, entry: E) -> None:
         entry.last_used = next(_clock)
-        return entry
 
     def known(self, key: Hashable) -> tuple[E, ...]:
         """The newest first, whether they hold or not."""
         return self._variants.get(key, ())
 
     def add(self, key: Hashable, entry: E, instance: Any = None) -> None:
-        self._shortcuts.clear()
+        self.shortcuts.clear()
         self._forget_closed()
         known = self.known(key)
         # A stale variant would keep the arrays that it captured alive.

@@ -13,7 +13,7 @@ from fusegl.api.explanation import Explanation
 from fusegl.api.options import Options, chosen
 from fusegl.api.pickling import Picklable
 from fusegl.api.plan import Plan
-from fusegl.api.shortcuts import flat
+from fusegl.api.shortcuts import arrays_of
 from fusegl.api.stretches import Compiles, Stretches
 from fusegl.api.variant import Variant
 from fusegl.api.whole_plans import Found, WholePlans
@@ -140,21 +140,26 @@ class Jitted(Picklable, Inlined):
 
     def _replay_quickly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """As `_replay`, for a usual call of a kind that has been made before; else `_UNKNOWN`."""
-        call = flat(args, kwargs)
-        if call is None or (found := self._whole.quickly(call)) is None:
+        found = self._whole.quickly(args, kwargs)
+        if found is None:
             return _UNKNOWN
         if isinstance(found, Refusal):
-            is_small = self._options.host_calls and call.broadcast < LARGE
-            return _PLAIN if is_small and (found.hooking or self._hooking).refuses() else found
+            return found
         variant, numbers = found
         if variant.compiled.lack:
             return _UNKNOWN
         if variant.why_plain:
             return _PLAIN
-        if variant.trace.doubt or faults_raise() or variant.device is not self._own_device():
+        arrays = arrays_of(args)
+        if (
+            arrays is None
+            or variant.trace.doubt
+            or faults_raise()
+            or variant.device is not self._own_device()
+        ):
             return _UNKNOWN
         try:
-            return variant.run(call.arrays, numbers, resident=False)
+            return variant.run(arrays, numbers, resident=False)
         except (DeviceClosed, *_FAILED_CHECKS):
             return _UNKNOWN  # nothing has happened
 

@@ -18,7 +18,7 @@ from fusegl.api.compiled import Compiled
 from fusegl.api.general import Member, prepared
 from fusegl.api.options import Options
 from fusegl.api.retraces import Retraces
-from fusegl.api.shortcuts import Flat, flat
+from fusegl.api.shortcuts import arrays_of, floats_of, is_flat, key_of
 from fusegl.api.variant import Variant, may_be_plain
 from fusegl.errors import DeviceError, LimitError, PrecisionWarning
 from fusegl.fusion.loops import repeats
@@ -40,6 +40,7 @@ _NODES_A_TRY = 100  # a larger graph counts as several
 _RETRACED = Refusal(None, "Each call has needed a new trace. Pass what changes as an array or a float.", [])
 _NO_FLOAT64 = "A rolled loop would need float64, which the device lacks. Use float32, or pass precision=32."
 _MOST_UNROLLED = 1000
+_MOST_SHORTCUTS = 1024
 _log = logging.getLogger("fusegl")
 
 
@@ -103,27 +104,39 @@ class WholePlans:
             return None
         return self._added(traced, self._compiled(traced, arguments, failed.device), arguments, start)
 
-    def quickly(self, call: Flat) -> Found | Refusal | None:
+    def quickly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Found | Refusal | None:
         """What an earlier call of this kind has found, if that still holds."""
-        if (variant := self.variants.find_quickly(call.key)) is None:
-            refused = self._refusals.find_quickly(call.key)
-            return refused.refusal if refused else None
-        numbers = [] if variant.why_plain and not variant.trace.tape.pinned else variant.numbers(call.floats)
-        if numbers is not None:
+        key = key_of(args, kwargs)
+        shortcut = self.variants.shortcuts.get(key) or self._refusals.shortcuts.get(key)
+        if not shortcut:
+            return None
+        entry, guards, needs_floats = shortcut
+        if guards and broken(guards):
+            return None
+        if type(entry) is _Refused:
+            self._refusals.touch(entry)
+            return entry.refusal
+        self.variants.touch(entry)
+        if not needs_floats:
+            return entry, []
+        if (numbers := entry.numbers(floats_of(args))) is not None:
             self._tracing.reward()
-            return variant, numbers
+            return entry, numbers
         # NumPy needs no trace that holds, and new floats have kept needing new traces.
-        return (variant, []) if variant.why_plain and self._tracing.refuses() else None
+        return (entry, []) if entry.why_plain and self._tracing.refuses() else None
 
     def _remember(self, cache: Cache[Any], entry: Variant | _Refused, arguments: Arguments) -> None:
-        if arguments.objects or arguments.parameters.static:
+        args, kwargs = arguments.args, arguments.kwargs
+        if arguments.objects or arguments.parameters.static or (key := key_of(args, kwargs)) is None:
             return
-        call = flat(arguments.args, arguments.kwargs)
-        if call and isinstance(entry, Variant) and entry.why_plain:
-            if not (call.is_nested and entry.trace.tape.pinned):
-                cache.remember(call.key, entry, [each for each in entry.guards if not _is_numpys(each.seen)])
-        elif call and not call.is_nested:
-            cache.remember(call.key, entry, entry.guards)
+        guards, needs_floats = entry.guards, True
+        if isinstance(entry, _Refused) or entry.why_plain:
+            guards = [each for each in guards if not _is_numpys(each.seen)]
+            needs_floats = isinstance(entry, Variant) and bool(entry.trace.tape.pinned)
+        if not needs_floats or (is_flat(args, kwargs) and arrays_of(args) is not None):
+            if len(cache.shortcuts) >= _MOST_SHORTCUTS:  # one plan may serve any number of strides
+                cache.shortcuts.clear()
+            cache.shortcuts[key] = entry, guards, needs_floats
 
     def attempted(self, arguments: Arguments, device: Device) -> Found | Refusal:
         """For a call that can be live instead."""
@@ -235,7 +248,7 @@ class WholePlans:
 
 
 def _is_numpys(value: Any) -> bool:
-    """A plain call is right whatever has changed, so it checks only what may make it more work."""
+    """A plain or live call is right whatever has changed, so it checks only what is likely to."""
     if value is np or type(value) is np.ufunc:
         return True
     return callable(value) and str(getattr(value, "__module__", "")).partition(".")[0] in (
