@@ -7,11 +7,13 @@ dispatches are over, having taken twice as long on two cores as they need.
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _TASKS = Path("/proc/self/task")
+_MOST_WAITS = 50
 
 
 @contextmanager
@@ -20,7 +22,7 @@ def spreading_new_threads() -> Iterator[None]:
     before = _threads()
     yield
     with suppress(OSError):  # a thread may have ended, and a sandbox may forbid it
-        names = {each: (_TASKS / str(each) / "comm").read_text() for each in sorted(_threads() - before)}
+        names = {each: _settled_name(each) for each in sorted(_threads() - before) if _is_foreground(each)}
         drawing = [each for each, name in names.items() if name.startswith("llvmpipe-")]
         if not drawing:
             return
@@ -29,6 +31,21 @@ def spreading_new_threads() -> Iterator[None]:
         if len(computing) == len(drawing):
             _spread(drawing)
             _spread(computing)
+
+
+def _is_foreground(thread: int) -> bool:
+    """The thread that writes Mesa's shader cache isn't."""
+    return sys.platform == "linux" and os.sched_getscheduler(thread) == os.sched_getscheduler(0)
+
+
+def _settled_name(thread: int) -> str:
+    """A thread names itself, before it first sleeps. On a busy machine it may not have run yet."""
+    folder = _TASKS / str(thread)
+    for _ in range(_MOST_WAITS):
+        if "State:\tR" not in (folder / "status").read_text():
+            break
+        time.sleep(0.001)
+    return (folder / "comm").read_text()
 
 
 def _threads() -> set[int]:
