@@ -55,9 +55,7 @@ def _statement_around(code: CodeType, lines: list[str]) -> str:
 def compiled(definition: Definition, like: CodeType) -> CodeType:
     """The definition's code, inside a class of the right name and a function that has its free variables."""
     node = definition.node
-    module: Any = ast.parse(
-        f"class {definition.class_name or '_'}:\n def _({', '.join(like.co_freevars)}): ..."
-    )
+    module: Any = _parse(f"class {definition.class_name or '_'}:\n def _({', '.join(like.co_freevars)}): ...")
     outer = module.body[0].body[0]
     if isinstance(node, ast.Lambda):
         outer.body = [ast.Expr(node)]
@@ -85,9 +83,19 @@ def _text(filename: str) -> str:
 @lru_cache(maxsize=32)
 def _parsed(text: str) -> ast.Module:
     try:
-        return ast.parse(text)
+        return _parse(text)
     except (SyntaxError, ValueError):
-        return ast.parse("")
+        return ast.Module([], [])
+
+
+def _parse(text: str) -> ast.Module:
+    """Python 3.11 fails a parse if another thread has parsed meanwhile, in a pause to collect garbage."""
+    while True:
+        try:
+            return ast.parse(text)
+        except SystemError as error:
+            if "recursion depth mismatch" not in str(error):
+                raise
 
 
 def _definitions(parent: ast.AST, line: int, class_name: str = "") -> Iterator[Definition]:
