@@ -64,7 +64,8 @@ class Compiled:
                 self.lack = f"{_lack(name, device)}\n  at {first.line}"
 
     def _timed(self, stage: Callable[..., T], *args: Any, **options: Any) -> T:
-        progress.stage("compiling %s", self.name)
+        if not self.seconds:
+            progress.stage("compiling %s", self.name)
         start = time.perf_counter()
         product = stage(*args, **options)
         self.seconds += time.perf_counter() - start

@@ -209,8 +209,8 @@ class WholePlans:
     def _compiled(self, traced: Trace, arguments: Arguments, device: Device) -> Compiled | Member:
         # In a worker, `self` and static arguments are copies too, even if the function was imported.
         is_fleeting = self._is_copy or bool(arguments.objects and multiprocessing.parent_process())
-        earlier = (each.compiled for each in self.variants.variants() if not each.why_plain)
         is_on_host = self._runs_plain and Array not in map(type, arguments.arrays)
+        earlier = (each.compiled for each in self.variants.variants() if not (is_on_host and each.why_plain))
         return prepared(
             traced.graph,
             self._name,
@@ -227,10 +227,9 @@ class WholePlans:
         function = self._function if self._runs_plain else None
         why_plain = compiled.why_plain if function and may_be_plain(traced, self._options) else ""
         variant = Variant(traced, compiled, arguments, seconds, function, why_plain)
-        known, is_first = (
-            self.variants.known(key),
-            all(each.device.closed for each in self.variants.variants()),
-        )
+        known = self.variants.known(key)
+        is_first = all(each.device.closed for each in self.variants.variants())
+        is_duplicate = bool(self.variants.find(key, arguments.floats))  # as when threads trace at once
         is_costly = bool(known) or (
             isinstance(compiled, Compiled) and not variant.why_plain and compiled.needs_new_shaders()
         )
@@ -238,7 +237,9 @@ class WholePlans:
             self._say("runs as plain NumPy on some host arrays, as shaders would be no faster.")
         self.variants.add(key, variant, arguments.instance)
         self._remember(self.variants, variant, arguments)
-        self._retraces.note(known, arguments, is_first=is_first, warns=self._options.fullgraph and is_costly)
+        if not is_duplicate:
+            warns = self._options.fullgraph and is_costly
+            self._retraces.note(known, arguments, is_first=is_first, warns=warns)
         return variant, traced.tape.values
 
     def warn_of_lack(self, lack: str) -> None:
