@@ -41,3 +41,11 @@ def cell(times: dict[str, float], tool: str) -> str:
         return "-"
     speedup = times["NumPy"] / times[tool]
     return f"{times[tool] * 1e3:.1f} ({speedup:.{2 if speedup < 2 else 1}f}x)"
+
+
+def run_by(explanation: Any) -> str:
+    """N for NumPy alone, S for shaders, H for shaders and host calls."""
+    on_host = [kernel.on_host for plan in explanation.plans for kernel in plan.kernels]
+    if all(on_host):
+        return "N"
+    return "H" if any(on_host) else "S"

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.everyday import EVERYDAY
 from benchmarks.measure import best_times, print_table
-from benchmarks.races import checked, verdict
+from benchmarks.races import checked, run_by, verdict
 from tests.live.helpers import jit_ordinarily
 
 SIZES = 1 << 8, 1 << 13, 1 << 16, 1 << 19, 1 << 22
@@ -37,10 +37,3 @@ def raced(name: str, function: Any, args: Any) -> tuple[float, float, str]:
         {key: partial(timeit.timeit, call, number=number) for key, call in calls.items()}, 10, 2
     )
     return times["NumPy"] / number, times["fusegl"] / number, run_by(jitted.explain(*args))
-
-
-def run_by(explanation: Any) -> str:
-    on_host = [kernel.on_host for plan in explanation.plans for kernel in plan.kernels]
-    if all(on_host):
-        return "N"
-    return "H" if any(on_host) else "S"

@@ -13,7 +13,7 @@ import numpy as np
 import fusegl
 from benchmarks.measure import best_times, print_table
 from benchmarks.programs import jacobi
-from benchmarks.races import checked, verdict
+from benchmarks.races import checked, run_by, verdict
 from benchmarks.workloads import normal
 from fusegl.live import convert
 from fusegl.live.whole import call
@@ -83,7 +83,7 @@ def overheads() -> None:
     }
     for counts in calls:
         explanation = jitted.explain(x, *counts)
-        assert explanation.plans, "no shader ran"
+        assert run_by(explanation) != "N", "no shader ran"
         assert sum(each.count for each in explanation.breaks) == counts[0]
     times = best_times(calls, rounds=30)
     op = (times[20, 25] - times[20, 1]) / (20 * 48) * 1e6
@@ -98,7 +98,7 @@ def overheads() -> None:
 def solver() -> None:
     u, jitted = np.zeros((2048, 2048), np.float32), live(jacobi, host_calls=True)
     u[0] = 1
-    assert jitted.explain(u, 1e-6, 2).plans, "no shader ran"
+    assert run_by(jitted.explain(u, 1e-6, 2)) != "N", "no shader ran"
     log, compiles = logging.getLogger("fusegl"), Compiles()
     level = log.level
     log.setLevel(logging.DEBUG)

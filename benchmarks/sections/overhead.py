@@ -8,14 +8,14 @@ import numpy as np
 import fusegl
 from benchmarks import networks
 from benchmarks.measure import bare_dispatch_times, print_table
-from benchmarks.races import checked, verdict
+from benchmarks.races import checked, run_by, verdict
 from benchmarks.workloads import add_elu_sigmoid, normal
 
 
 def run() -> None:
     args = normal(0, 16), normal(1, 16)
     jitted = fusegl.jit(add_elu_sigmoid, fullgraph=False)  # as users have it, with the checks that this takes
-    assert jitted.explain(*args).plans, "no shader ran"
+    assert run_by(jitted.explain(*args)) == "S", "no shader ran"
     call = checked("16 elements", partial(jitted, *args), add_elu_sigmoid(*args))
     x = normal(0, 80)  # too long for one invocation to run the loop alone
     loop = checked("rotate", partial(fusegl.jit(networks.rotate), x, 500), networks.rotate(x, 500))

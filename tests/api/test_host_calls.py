@@ -139,7 +139,7 @@ def test_new_lengths_keep_their_host_calls():
         assert routines(shared.family.compiled.compilation) == ["np.matmul"] * 3
 
 
-def test_a_convolution_never_holds_all_its_windows():
+def test_a_convolution_never_holds_all_its_windows(eager):
     x, w = normal(1, 8, 256, 256), normal(16, 8, 5, 5, seed=1)
     assert handed(nn.conv2d, x, w) == ["np.matmul"]
     jitted, resident = jit(nn.conv2d), fusegl.to_device(x)

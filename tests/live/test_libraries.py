@@ -224,7 +224,7 @@ def check(name, plans_run):
     for pair in zip(own_args, plain_args, strict=True):
         if isinstance(pair[0], np.ndarray):
             assert_alike(*pair)
-    return any(not plan.lack and plan.compilation.kernels for plan in plans_run)
+    return any(not kernel.on_host for plan in plans_run for kernel in plan.compilation.kernels)
 
 
 @pytest.mark.parametrize("name", QUICK)

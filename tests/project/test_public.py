@@ -130,16 +130,22 @@ plan.kernels[0]
     on_host
     source
 plan.profile(x)
+    break_even
+    call
     compile
     download
     kernels
+    lines
+    plain
     upload
+    why_plain
 profile.kernels[0]
     gb_per_s
     name
     runs
     seconds
     share
+    why_on_host
 Array
     T
     all(*args, **kwargs)

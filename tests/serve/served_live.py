@@ -49,6 +49,10 @@ def outer(x):
     return x[:, None] * x
 
 
+def bells(x):
+    return np.exp(-((x[:, None] - x) ** 2) / 2) * x + 1
+
+
 def endless(x):
     while x.sum() > 0:
         x = x * 1

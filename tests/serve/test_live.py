@@ -19,7 +19,7 @@ def targets(*names):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     words = (
-        *targets("head", "counted", "doubled", "checked", "greedy", "outer"),
+        *targets("head", "counted", "doubled", "checked", "greedy", "outer", "bells"),
         "--max-memory",
         "4M",
         "--report",
@@ -74,7 +74,9 @@ def test_memory_is_limited(server):
     for way, length in [(0, 10**8), (0, 10**14), (1, 10**12), (1, 10**6), (3, 10**6)]:
         server.infer("greedy", {"x": [length], "way": way}).assert_refused(413, "--max-memory")
     server.infer("greedy", {"x": [5000], "way": 2}).assert_refused(413, "more than 4,096 outputs")
-    server.infer("outer", {"x": np.ones(800, np.float32)}).assert_refused(413, "--max-memory is 4,194,304")
+    # A plan is judged beforehand, and a call that NumPy makes alone by its outputs.
+    for name, length in [("bells", 800), ("outer", 1100)]:
+        server.infer(name, {"x": np.ones(length, np.float32)}).assert_refused(413, "is 4,194,304")
     assert server.infer("greedy", {"x": [1000], "way": 0}).status == 200
     assert server.infer("counted", {"x": ONES}).outputs["output0"] == before + 1  # it is the same worker
 

@@ -19,7 +19,7 @@ def filled(a, values):
 
 
 def check_steps(values, dtype, limits=None):
-    a = (np.arange(9 * 2000).reshape(9, 2000) % 7 + 1).astype(dtype)
+    a = (np.arange(90 * 2000).reshape(90, 2000) % 7 + 1).astype(dtype)  # few rows would fuse as planes
     function = fusegl.jit(lambda a: filled(a, values), device=device_with(limits))
     assert any(kernel._group.constants for kernel in function.lower(a).kernels)
     with np.errstate(all="ignore"):
