@@ -21,8 +21,8 @@ def spreading_new_threads() -> Iterator[None]:
     """Around the opening of a device. It acts only if the new threads are just llvmpipe's usual ones."""
     before = _threads()
     yield
-    with suppress(OSError):  # a thread may have ended, and a sandbox may forbid it
-        names = {each: _settled_name(each) for each in sorted(_threads() - before) if _is_foreground(each)}
+    with suppress(OSError):  # a sandbox may forbid it
+        names = {each: _settled_name(each) for each in sorted(_threads() - before)}
         drawing = [each for each, name in names.items() if name.startswith("llvmpipe-")]
         if not drawing:
             return
@@ -33,19 +33,18 @@ def spreading_new_threads() -> Iterator[None]:
             _spread(computing)
 
 
-def _is_foreground(thread: int) -> bool:
-    """The thread that writes Mesa's shader cache isn't."""
-    return sys.platform == "linux" and os.sched_getscheduler(thread) == os.sched_getscheduler(0)
-
-
 def _settled_name(thread: int) -> str:
-    """A thread names itself, before it first sleeps. On a busy machine it may not have run yet."""
+    """Empty for one that is ending, or that works in the background, as that of Mesa's cache does."""
     folder = _TASKS / str(thread)
-    for _ in range(_MOST_WAITS):
-        if "State:\tR" not in (folder / "status").read_text():
-            break
-        time.sleep(0.001)
-    return (folder / "comm").read_text()
+    with suppress(OSError):
+        if sys.platform == "linux" and os.sched_getscheduler(thread) == os.sched_getscheduler(0):
+            # A thread names itself before it first sleeps. On a busy machine it may not have run yet.
+            for _ in range(_MOST_WAITS):
+                if "State:\tR" not in (folder / "status").read_text():
+                    break
+                time.sleep(0.001)
+            return (folder / "comm").read_text()
+    return ""
 
 
 def _threads() -> set[int]:
