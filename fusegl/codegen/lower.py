@@ -185,15 +185,13 @@ class Lowered:
 
     def _is_inside(self, node: Node, coords: Coords) -> Expression | None:
         """A tile's overhang, and the side of an update that isn't chosen, compute what nobody asked for."""
-        if has_padding(node.shape):
-            return self._is_unpadded(node, coords)
-        index = flatten(coords, node.shape)
-        if index.low >= 0 and index.high < node.size:
-            return None
-        size = self.body.uniform("count") if self._schedule.any_length else node.size
-        return self.body.assign("bool", "inside", infix(call("uint", index), "<", call("uint", size)))
-
-    def _is_unpadded(self, node: Node, coords: Coords) -> Expression:
+        if self._schedule.any_length and not has_padding(node.shape):
+            index = flatten(coords, node.shape)
+            if index.low >= 0 and index.high < node.size:
+                return None
+            count = call("uint", self.body.uniform("count"))
+            return self.body.assign("bool", "inside", infix(call("uint", index), "<", count))
+        # Axis by axis: past the end of a row lies the next, but its operands may lie past their arrays.
         tests = []
         for coord, extent in zip(coords, node.shape, strict=True):
             length = self.body.uniform(length_name(extent.number)) if isinstance(extent, Bounded) else extent
@@ -201,7 +199,7 @@ class Lowered:
                 tests.append(
                     self.body.assign("bool", "inside", infix(call("uint", coord), "<", call("uint", length)))
                 )
-        return self.body.assign("bool", "inside", all_of(*tests) or TRUE)
+        return self.body.assign("bool", "inside", all_of(*tests)) if tests else None
 
     def _leaf(self, node: Node, coords: Coords) -> Expression:
         if isinstance(node.op, View):

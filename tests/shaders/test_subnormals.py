@@ -147,3 +147,13 @@ def test_true_zeros_stay_on_the_device(function, device):
     x = normal(37, 31)
     x[::3] = 0
     check(function, x, rtol=1e-4, atol=1e-6, device=device)
+
+
+def test_an_underflow_in_what_is_left_out_stays_on_the_device(device):
+    def joined(x):
+        left = x[:, :5]
+        return np.concatenate([1 / (left * left), x[:, 5:]], axis=1)
+
+    x = np.full((3, 11), 1e-30, np.float32)
+    x[:, :5] = 2
+    check(joined, x, device=device)
