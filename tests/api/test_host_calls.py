@@ -10,6 +10,7 @@ import fusegl
 from fusegl import nn
 from fusegl.api.general import Member
 from fusegl.passes import host_calls
+from fusegl.runtime.run.routines import ROUTINES
 from tests.helpers import normal
 from tests.live.helpers import assert_alike
 
@@ -115,7 +116,7 @@ def network(x, w):
 
 
 def test_the_dump_explain_and_the_profile_say_where_and_why():
-    args = normal(1024, 256), normal(256, 256, seed=1) / 16
+    args = fusegl.to_device(normal(1024, 256)), normal(256, 256, seed=1) / 16
     (plan,) = jit(network).explain(*args).plans
     assert [kernel.on_host for kernel in plan.kernels] == [True, False] * 3
     assert "np.matmul" in plan.kernels[0].source
@@ -149,3 +150,15 @@ def test_a_convolution_never_holds_all_its_windows(eager):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 8 * x.nbytes
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_host_selects_what_a_sort_would(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.integers(0, 900, (3, 2500)).astype(np.float32)
+    values[1, rng.random(2500) < 0.3] = np.nan
+    lower = rng.integers(0, 2499, seed % 4 + 1)
+    ranks = np.array([[*lower, *(lower + 1), *rng.choice([0, 1, 1200, 2498, 2499], seed)]] * 3)
+    got = np.empty(ranks.shape, np.float32)
+    ROUTINES["select"](got, values, ranks)
+    np.testing.assert_array_equal(got, np.take_along_axis(np.sort(values), ranks, -1))

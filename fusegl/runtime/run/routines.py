@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 _COPIED_BYTES = 1 << 20  # of a convolution's windows at a time, so that they stay in the cache
-_FEW_RANKS, _LONG_ROW = 4, 2048  # for partitions to beat a sort
+_FEW_RANKS, _LONG_ROW = 16, 2048  # for partitions to beat a sort
 
 
 def matmul(out: np.ndarray, a: np.ndarray, b: np.ndarray, batch: int, rows: int, inner: int) -> None:
@@ -69,11 +69,25 @@ def select(out: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> None:
     if len(distinct) > _FEW_RANKS or ordered.shape[1] < _LONG_ROW:
         ordered.sort()
     else:
-        start = 0
-        for rank in distinct.tolist():
-            ordered[:, start:].partition(rank - start)
-            start = rank + 1
+        _place(ordered, distinct)
     out[...] = np.take_along_axis(ordered, ranks, -1)
+
+
+def _place(rows: np.ndarray, ranks: np.ndarray) -> None:
+    """Puts the values of these ascending ranks where a sort would. Other values may be lost."""
+    if not len(ranks):
+        return
+    if ranks[-1] == rows.shape[1] - 1:
+        largest = rows.max(axis=1)
+        _place(rows, ranks[:-1])
+        rows[:, -1] = largest
+        return
+    # A quantile lies between two neighbours. Once the upper one is placed, the lower is a maximum.
+    middle = min((len(ranks) // 2) | 1, len(ranks) - 1)
+    rank = ranks[middle]
+    rows.partition(rank)
+    _place(rows[:, :rank], ranks[:middle])
+    _place(rows[:, rank + 1 :], ranks[middle + 1 :] - rank - 1)
 
 
 def partition(out: np.ndarray, values: np.ndarray, *ranks: int) -> None:
