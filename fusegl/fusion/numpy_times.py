@@ -2,6 +2,9 @@
 
 import math
 from collections import defaultdict
+from functools import cache
+
+from numpy.lib.introspect import opt_func_info
 
 from fusegl.fusion.cost import cost
 from fusegl.ir.composites import Composite
@@ -18,6 +21,7 @@ _SCALAR, _VIEW, _CALL, _REDUCTION = 60, 150, 600, 2000  # to start an op
 _CACHE, _LAST_CACHE = 1 << 19, 1 << 23  # bytes
 _CACHED_BYTE, _NEAR_BYTE, _BYTE = 0.035, 0.05, 0.13  # of an op's result
 _INSTRUCTION = 0.05  # as `cost` counts them
+_WIDE_INSTRUCTION = 0.012  # the same where NumPy has a loop for AVX-512
 _STRIDED = 2  # times as long, in the cache, for an operand that isn't contiguous
 _ROW = 8  # to start the inner loop anew
 _PRODUCT, _BLAS_BYTE, _MATRIX = 0.0033, 0.02, 150  # the first is for each byte of the dtype
@@ -93,10 +97,25 @@ def numpy_op_time(node: Node) -> float:
     if isinstance(op, Composite):
         return _REDUCTION + count * _INDEXED
     nbytes = count * max(each.dtype.itemsize for each in (node, *node.args))
-    arithmetic = 0 if cost(node) <= 6 else count * cost(node) * _INSTRUCTION
+    arithmetic = 0 if cost(node) <= 6 else count * cost(node) * _instruction_time(node)
     rows = max(_rows(each) for each in node.args) if len(node.shape) > 1 else 0
     streaming = _streamed(nbytes) * (_STRIDED if rows > 1 and nbytes <= _LAST_CACHE else 1)
     return _CALL + streaming + arithmetic + max(rows, _broadcast_rows(node)) * _ROW
+
+
+def _instruction_time(node: Node) -> float:
+    is_scalar = node.applies("sin", "cos") and node.dtype.itemsize == 8  # though NumPy lists a loop
+    return _WIDE_INSTRUCTION if node.applies(*_wide_ufuncs()) and not is_scalar else _INSTRUCTION
+
+
+@cache
+def _wide_ufuncs() -> list[str]:
+    """Those that NumPy runs with AVX-512 on this CPU."""
+    return [
+        name
+        for name, loops in opt_func_info(signature="float32").items()
+        if any(loop["current"].startswith(("X86_V4", "AVX512")) for loop in loops.values())
+    ]
 
 
 def _streamed(nbytes: int) -> float:
