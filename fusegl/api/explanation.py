@@ -10,9 +10,10 @@ from fusegl.live.queued.breaks import Break
 from fusegl.report import dot, explanation, files, html
 from fusegl.report.model import Data, line_data
 
-_NO_PLAN = (
+_NO_SHADER = (
     f"No shader ran: NumPy did all the work. It does where arrays are small (under {LARGE:,} elements), "
-    "where an op has no shader on this device, and where there is too little to fuse between two breaks."
+    "where an op has no shader or is faster without, as a matrix product or a sort is on a software "
+    "renderer, and where there is too little to fuse."
 )
 
 
@@ -40,7 +41,8 @@ class Explanation:
     def _data(self) -> Data:
         breaks = [vars(each) | {"line": line_data(each.line)} for each in self.breaks]
         plans = [plan._data() for plan in self.plans]
-        return explanation.model(self._name, breaks, plans, "" if plans else _NO_PLAN)
+        has_shaders = any(not kernel.on_host for plan in self.plans for kernel in plan.kernels)
+        return explanation.model(self._name, breaks, plans, "" if has_shaders else _NO_SHADER)
 
     def _repr_html_(self) -> str:
         return html.embedded_explanation(self._data())

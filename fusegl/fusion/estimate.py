@@ -71,7 +71,7 @@ def host_call_reason(node: Node, stored: Sequence[Node]) -> str:
     if isinstance(node.op, Change):  # a shader would change it in place
         on_host += node.nbytes * rates.write
     in_shaders = _expanded_time(node, rates)
-    return _compared("it", on_host, in_shaders) if on_host < in_shaders else ""
+    return _compared("it", on_host, "shaders", in_shaders) if on_host < in_shaders else ""
 
 
 def _expanded_time(node: Node, rates: _Rates) -> float:
@@ -131,11 +131,12 @@ def plain_call_reason(traced: Graph, groups: list[Group], limits: Limits, share:
             in_shaders += runs(group.within) * (rates.dispatch + work) * (_AFTER_BLAS if has_blas else 1)
     if handed + in_shaders * _MARGIN < on_host:
         return ""
-    return f"Shaders have too little to gain. {_compared('the call', on_host, handed + in_shaders)}"
+    verdict = "Shaders have too little to gain" if handed + in_shaders < on_host else "A plan is no faster"
+    return f"{verdict}. {_compared('the whole call', on_host, 'a plan', handed + in_shaders)}"
 
 
-def _compared(what: str, on_host: float, otherwise: float) -> str:
-    return f"NumPy should do {what} in {_duration(on_host)}, against {_duration(otherwise)}."
+def _compared(what: str, on_host: float, rival: str, otherwise: float) -> str:
+    return f"NumPy should do {what} in {_duration(on_host)}, and {rival} in {_duration(otherwise)}."
 
 
 def _duration(nanoseconds: float) -> str:

@@ -30,7 +30,7 @@ def hints(plan: Compilation, limits: Limits, doubles: bool, pinned: list[str], w
     nodes = plan._simplified.nodes
     if plan._artifact is None:
         return [
-            Hint(f"NumPy does the work on the host: {plan.kernels[0]._reason}"),
+            Hint(f"NumPy does the work on the host. {plan.kernels[0]._reason}"),
             *[*_promotions(nodes)][:_SAME_KIND],
         ]
     kinds = [

@@ -50,16 +50,19 @@ class Profile:
         )
 
     def _verdict(self) -> list[str]:
-        found = [
+        timing = (
             f"The plan takes {duration(self.call)}, and the plain function {duration(self.plain)}: "
-            f"{self.plain / self.call:.3g} times the speed."
-        ]
+            f"{self.plain / self.call:.2f} times the speed."
+        )
         if self.why_plain:
-            return [*found, f"Such calls run undecorated, and compile nothing. {self.why_plain}"]
+            found = [f"Such calls run undecorated, and compile nothing. {self.why_plain}", timing]
+            if self.break_even:
+                found.append("As it has measured faster, try host_calls=False, which always runs a plan.")
+            return found
         if self.break_even is None:
-            return [*found, f"No number of calls repays the compile of {duration(self.compile)}."]
+            return [timing, f"No number of calls repays the compile of {duration(self.compile)}."]
         return [
-            *found,
+            timing,
             f"The compile of {duration(self.compile)} is repaid after {count(self.break_even, 'call')}.",
         ]
 

@@ -63,6 +63,7 @@ def test_a_small_call_compiles_nothing_and_says_why(fullgraph, plans_run):
     assert not explanation.breaks
     assert not has_shaders(explanation)
     assert "too little work to repay a dispatch" in str(explanation)
+    assert str(explanation).splitlines()[2].startswith("No shader ran")
 
 
 def test_its_plan_is_still_shown_and_that_changes_nothing(plans_run):
