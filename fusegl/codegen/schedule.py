@@ -281,18 +281,20 @@ def _wanted_tile(stats: KernelStats, limits: Limits, rows: bool, team: bool) -> 
     if second is not None:
         tile[second] = down
     if limits.software and not stats.rolled and not rows:
-        _align_rows(tile, stats)
+        _align_rows(tile, stats, limits)
     return tile
 
 
-def _align_rows(tile: list[int], stats: KernelStats) -> None:
+def _align_rows(tile: list[int], stats: KernelStats, limits: Limits) -> None:
     """With four positions on an axis of odd stride, it is known where in a texel each row starts."""
     written = flatten(stats.group.own, stats.group.shape), min(stats.written, default=4)
     accesses = [written, *((index, node.dtype.itemsize) for node, _, index in stats.loads)]
     wanted = list(tile)
+    farthest = min(limits.block_bytes, 4 * limits.texels) // 16  # a tile has to fit one binding
     for axis in range(stats.last):
         strides = [n * size for index, size in accesses for atom, n in index.terms if atom.text == f"i{axis}"]
-        wanted[axis] = max(tile[axis], min(4, TEXEL // math.gcd(TEXEL, *strides)))
+        if all(abs(stride) <= farthest for stride in strides):
+            wanted[axis] = max(tile[axis], min(4, TEXEL // math.gcd(TEXEL, *strides)))
     if tile[stats.last] >= 8 and stats.fits(math.prod(wanted)):
         tile[:] = wanted
 

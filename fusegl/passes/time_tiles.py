@@ -18,13 +18,14 @@ STEPS = 2
 _LARGE, _LEAST_SIDE = 1 << 16, 32  # of a grid
 _CHEAP = 60  # instructions for one element and step
 _MOST_VIEWS = 12
+_TILE_ROWS = 16  # with its halo, at most
 
 
 def in_time_tiles(graph: Graph, limits: Limits) -> Graph:
     """The same graph if it has no such loop."""
     if not limits.software or limits.fragment or limits.is_es:
         return graph
-    chosen = {loop: body for loop, body in bodies(graph).items() if _pays(loop, body)}
+    chosen = {loop: body for loop, body in bodies(graph).items() if _pays(loop, body, limits)}
     if not chosen:
         return graph
 
@@ -37,7 +38,7 @@ def in_time_tiles(graph: Graph, limits: Limits) -> Graph:
     return Rewriter().rewrite(graph, rule, [node for node in graph.nodes if node.loop not in chosen])
 
 
-def _pays(loop: Loop, body: list[Node]) -> bool:
+def _pays(loop: Loop, body: list[Node], limits: Limits) -> bool:
     """Its length doesn't count, or a new one might need new shaders."""
     inside = [node for node in body if node.loop is loop]
     ends = [node for node in body if node.loop is not loop]
@@ -55,7 +56,8 @@ def _pays(loop: Loop, body: list[Node]) -> bool:
         return False
     (grid,) = grids
     is_large = len(grid) == 2 and min(grid) >= _LEAST_SIDE and grid[0] * grid[1] >= _LARGE
-    return is_large and not has_padding(grid) and sum(map(cost, inside)) <= _CHEAP
+    fits_a_binding = grid[-1] * _TILE_ROWS * 8 <= min(limits.block_bytes, 4 * limits.texels)
+    return is_large and fits_a_binding and not has_padding(grid) and sum(map(cost, inside)) <= _CHEAP
 
 
 def _is_shift(view: Node) -> bool:

@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from fusegl.api import compiled, general, stretches
 from fusegl.api.compiled import Compiled
 from fusegl.live.whole import call
 
@@ -31,3 +32,11 @@ def plans_run(monkeypatch):
 
     monkeypatch.setattr(Compiled, "run", counted)
     return plans
+
+
+@pytest.fixture
+def shaders_pay(monkeypatch):
+    """Whatever an ordinary call queues gets a plan. The cost model's own answer depends on the CPU."""
+    monkeypatch.setattr(stretches, "stretch_may_pay", lambda *_: True)
+    for module in compiled, general:
+        monkeypatch.setattr(module, "plain_call_reason", lambda *_: "")

@@ -32,7 +32,7 @@ def branching(x):
     return y
 
 
-def test_a_branch_on_values_runs_as_two_plans(plans_run):
+def test_a_branch_on_values_runs_as_two_plans(plans_run, shaders_pay):
     assert_same(jit_ordinarily(branching)(LARGE), branching(LARGE), 1e-5, 1e-5)
     assert len(plans_run) == 2
     with pytest.raises(fusegl.TraceError, match="branch"):

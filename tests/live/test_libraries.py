@@ -234,13 +234,15 @@ def test_a_few(name, plans_run):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
-def test_a_function(name, plans_run, ran_shaders, record_property):
+def test_a_function(name, plans_run, shaders_pay, ran_shaders, record_property):
     ran_shaders[name] = check(name, plans_run)
     record_property("ran_shaders", ran_shaders[name])
 
 
 @pytest.mark.slow
-def test_most_of_the_arithmetic_runs_as_shaders(plans_run, ran_shaders, record_property, capsys):
+def test_most_of_the_arithmetic_can_run_as_shaders(
+    plans_run, shaders_pay, ran_shaders, record_property, capsys
+):
     for name in CASES.keys() - ran_shaders.keys():  # another process has had them
         ran_shaders[name] = check(name, plans_run)
     on_host = [name for name in ARITHMETIC if not ran_shaders[name]]

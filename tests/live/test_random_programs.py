@@ -183,7 +183,7 @@ def slow(*values):
         *(slow("on shaders", 50), slow("on the host", 400), slow("ordinarily", 30)),
     ],
 )
-def test_random_programs(how, examples, tmp_path, monkeypatch, capsys, plans_run):
+def test_random_programs(how, examples, tmp_path, monkeypatch, capsys, plans_run, shaders_pay):
     jit, side = (jit_ordinarily, 384) if how == "ordinarily" else (jit_everything, 4)
     numbers, left_to_host = itertools.count(), []
     if how == "on the host":

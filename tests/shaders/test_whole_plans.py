@@ -221,3 +221,13 @@ def test_barriers(limits, monkeypatch):
     check(f, np.arange(600, dtype=np.int32) % 7, np.array([1, 1, 5]), device=device)
     assert seen == {block, copy, *[fetch] * device._driver.limits.texture_reads}
     assert not owed
+
+
+def test_a_tile_spans_no_rows_that_are_a_binding_apart():
+    def relaxed(u):
+        for _ in range(16):
+            u[1:-1, 1:-1] = (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]) / 4
+        return u
+
+    check(lambda x: x[:, 1:] + 1, normal(2, 20_000), device=device_with(TINY))
+    check(relaxed, normal(32, 2400), rtol=1e-5, atol=1e-6, device=device_with(TINY))
