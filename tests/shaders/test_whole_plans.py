@@ -231,3 +231,11 @@ def test_a_tile_spans_no_rows_that_are_a_binding_apart():
 
     check(lambda x: x[:, 1:] + 1, normal(2, 20_000), device=device_with(TINY))
     check(relaxed, normal(32, 2400), rtol=1e-5, atol=1e-6, device=device_with(TINY))
+
+
+def test_a_64_bit_product_with_a_constant_one():
+    def f(a):
+        b = a + 3
+        return b + np.ones_like(a) * b, a.copy()
+
+    check(f, np.ones(1, bool), device=device_with(GPU_LIKE))

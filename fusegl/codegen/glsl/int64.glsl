@@ -34,13 +34,16 @@ uvec2 absolute_i64(uvec2 x) { return negate_if_u64(signbit_i64(x), x); }
 uvec2 sign_i64(uvec2 x) { return sign_mask_i64(x) | uvec2(uint(x != ZERO_u64), 0u); }
 
 // The whole product, from those of the 16-bit halves.
-uvec2 multiply_wide_u32(uint a, uint b) {
+uvec2 multiply_halves_u32(uint a, uint b) {
     uint a_low = a & 0xffffu, a_high = a >> 16;
     uint b_low = b & 0xffffu, b_high = b >> 16;
     uint first = a_high * b_low + ((a_low * b_low) >> 16);
     uint second = a_low * b_high + (first & 0xffffu);
     return uvec2(a * b, a_high * b_high + (first >> 16) + (second >> 16));
 }
+
+// Not for a user's operands: Mesa 22 has got umulExtended by a constant 1 wrong, or aborted over it.
+uvec2 multiply_wide_u32(uint a, uint b) { return multiply_halves_u32(a, b); }
 
 uvec2 gpu_multiply_wide_u32(uint a, uint b) {
     uint high, low;
@@ -49,7 +52,7 @@ uvec2 gpu_multiply_wide_u32(uint a, uint b) {
 }
 
 uvec2 multiply_u64(uvec2 a, uvec2 b) {
-    return multiply_wide_u32(a.x, b.x) + uvec2(0u, a.x * b.y + a.y * b.x);
+    return multiply_halves_u32(a.x, b.x) + uvec2(0u, a.x * b.y + a.y * b.x);
 }
 
 // The upper half of the 128-bit product.
