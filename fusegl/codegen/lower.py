@@ -199,7 +199,8 @@ class Lowered:
                 tests.append(
                     self.body.assign("bool", "inside", infix(call("uint", coord), "<", call("uint", length)))
                 )
-        return self.body.assign("bool", "inside", all_of(*tests)) if tests else None
+        inside = all_of(*tests)
+        return None if inside is None else self.body.assign("bool", "inside", inside)
 
     def _leaf(self, node: Node, coords: Coords) -> Expression:
         if isinstance(node.op, View):
