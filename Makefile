@@ -4,6 +4,8 @@ PIP := $(BIN)/python -m pip install --quiet
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 # moderngl loads libGL.so and libEGL.so, which only the -dev packages have.
 HAS_X := command -v Xvfb && $(BIN)/python -c 'from ctypes import CDLL; [*map(CDLL, [\"libGL.so\", \"libEGL.so\", \"libGLX_mesa.so.0\"])]'
+# Images often set this, and then each of the tests' many processes compiles the whole package.
+unexport PYTHONDONTWRITEBYTECODE
 
 DRIVERS := $(filter-out common,$(basename $(notdir $(wildcard tools/drivers/*.sh))))
 OTHERS := mesa26 angle
@@ -21,11 +23,12 @@ test: driver .venv/dev .venv/accelerate $(OTHERS)
 	tools/apt-install.sh graphviz command -v dot
 	tools/apt-install.sh chromium command -v chromium
 	tools/apt-install.sh "xvfb libgl1 libgl-dev libegl-dev libglx-mesa0" sh -c "$(HAS_X)"
-	PYTHONPATH=.venv/accelerate $(PYTEST) -q tests/runtime/test_devices.py tests/api/test_resident.py -m "not slow"
-	$(PYTEST) -q -m "not slow" --validate
-	$(ON_OTHERS) -m "not slow and not system_driver" --sample=17 --whole=test_ops.py || exit; done
+	PYTHONPATH=.venv/accelerate $(PYTEST) -q tests/runtime/test_devices.py tests/api/test_resident.py -m "not slow" --others=3
+	$(PYTEST) -q -m "not slow" --validate --others=3 --whole=test_ops.py
+	$(ON_OTHERS) -m "not slow and not system_driver" --sample=37 --whole=test_ops.py || exit; done
 
 test-all: test shims wine newest
+	$(PYTEST) -q -m "not slow" --validate
 	$(PYTEST) -q -m slow
 	$(ON_OTHERS) -m "not system_driver" || exit; done
 

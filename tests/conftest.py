@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import zlib
@@ -38,6 +39,7 @@ def pytest_configure():
 def pytest_addoption(parser):
     parser.addoption("--sample", type=int, default=1, metavar="N", help="run about one test in N")
     parser.addoption("--whole", default="", metavar="FILE", help="but all the tests of this file")
+    parser.addoption("--others", type=int, default=1, metavar="N", help="on other device classes, one in N")
     parser.addoption("--validate", action="store_true", help="pass every shader through glslangValidator")
 
 
@@ -55,10 +57,16 @@ def is_sampled(item, every):
     return zlib.crc32(item.nodeid.encode()) % every == 0
 
 
+def is_chosen(item, options):
+    if item.path.name == options.whole:
+        return True
+    is_other = hasattr(item, "callspec") and item.callspec.params.get("device", "default") != "default"
+    return is_sampled(item, options.sample) and (not is_other or is_sampled(item, options.others))
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    every, whole = config.getoption("sample"), config.getoption("whole")
-    items[:] = [item for item in items if is_sampled(item, every) or item.path.name == whole]
+    items[:] = [item for item in items if is_chosen(item, config.option)]
     for item in filter(needs_a_driver, items):
         if not has_doubles():
             item.add_marker(pytest.mark.filterwarnings("ignore::fusegl.PrecisionWarning"))
@@ -95,6 +103,13 @@ def on_the_device(request, monkeypatch):
     monkeypatch.setattr(Underflow, "__init__", lambda self: redone.append(self))
     yield redone
     assert not redone or request.node.get_closest_marker("underflows"), "the host did a call again"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """Or each full collection walks a million objects that pytest and earlier tests keep."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
