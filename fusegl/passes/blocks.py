@@ -7,12 +7,14 @@ from dataclasses import replace
 
 from fusegl.fusion.cost import cost
 from fusegl.fusion.serial import as_serial
+from fusegl.fusion.underflow import watches
+from fusegl.ir.dtypes import FLOAT32, FLOAT64
 from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.index import at, axes, unflatten
 from fusegl.ir.loops import bodies, carries_needed, clone_iteration, nexts_of
 from fusegl.ir.primitives import DynamicIota, Elementwise, Gather, Loop, LoopEnd, LoopIndex, Parameter, Stack
 from fusegl.ir.rewriter import Rewriter
-from fusegl.limits import Limits
+from fusegl.limits import Limits, Workaround
 
 STEPS = 8
 _CHEAP = 24  # a costlier op takes long enough to hide the loads, and its copies only spill
@@ -23,10 +25,13 @@ def in_blocks(graph: Graph, limits: Limits) -> Graph:
     chosen = {loop: body for loop, body in bodies(graph).items() if _pays(graph, loop, body, limits)}
     if not chosen:
         return graph
+    flushed = (FLOAT32, FLOAT64) if limits.needs(Workaround.SUBNORMAL) else ()
+    watched = watches(graph, flushed, tracks=False).operands
 
     def rule(b: Rewriter, node: Node) -> Node | None:
         if isinstance(node.op, LoopEnd) and node.op.loop in chosen:
-            _rebuild(b, node.op.loop, chosen[node.op.loop])
+            body = chosen[node.op.loop]
+            _rebuild(b, node.op.loop, body, is_watched=any(each in watched for each in body))
             return b.new[node]
         return None
 
@@ -48,7 +53,7 @@ def _pays(graph: Graph, loop: Loop, body: list[Node], limits: Limits) -> bool:
     return bool(serial and not serial.tables and moves_data and ends[0].args[2].loop is not loop)
 
 
-def _rebuild(b: Rewriter, old: Loop, body: list[Node]) -> None:
+def _rebuild(b: Rewriter, old: Loop, body: list[Node], *, is_watched: bool) -> None:
     ends = [node for node in body if node.loop is not old]
     index, control = ends[0].args[1], b.new[ends[0].args[2]]
     blocks = -(-(old.trips or 0) // STEPS)
@@ -63,7 +68,8 @@ def _rebuild(b: Rewriter, old: Loop, body: list[Node]) -> None:
     carries = {carry: b.carry(loop, carry.id, b.new[carry.args[0]]) for carry in nexts}
     rows = {end: b.full((STEPS,), 0, end.dtype) for end in ends if isinstance(end.op, Stack)}
     slots = [node for node in body if isinstance(node.op, DynamicIota) and _follows(node, index)]
-    others, values = [node for node in body if node not in slots], carries
+    masked = [node for node in body if is_watched and _loads_floats(node, slots)]
+    others, values = [node for node in body if node not in slots and node not in masked], carries
     outside = {arg: b.new[arg] for node in body for arg in node.args if arg.loop is not old and arg in b.new}
     for step in range(STEPS):
         number = axes((blocks,))[0] * STEPS + step
@@ -71,8 +77,11 @@ def _rebuild(b: Rewriter, old: Loop, body: list[Node]) -> None:
         for node in slots:
             expression = at(node.op.indices, (number, *axes((blocks, *node.shape))[1:]))[0]
             given[node] = b.slot(node.shape, expression, [block], [blocks])
+        counts = b.compare("less", given[index], control)  # the last block may be short
+        given = clone_iteration(b, old, masked, given, loop)
+        for node in masked:  # what a spare step reads could pass for an underflow
+            given[node] = b.apply("where", counts, given[node], b.full(node.shape, 1, node.dtype))
         new = clone_iteration(b, old, others, given, loop)
-        counts = b.compare("less", new[index], control)  # the last block may be short
         values = {carry: b.apply("where", counts, new[nexts[carry]], values[carry]) for carry in nexts}
         for end, row in rows.items():
             rows[end] = b.update(row, [range(step, step + 1)], b.reshape(new[end.args[0]], (1,)))
@@ -84,6 +93,13 @@ def _rebuild(b: Rewriter, old: Loop, body: list[Node]) -> None:
         b.new[end] = b.add(replace(end.op_as(LoopEnd), loop=loop), args, shape, end.dtype)
     for end in rows:
         b.new[end] = b.view(b.new[end], end.shape, unflatten(axes(end.shape)[0], (blocks, STEPS)))
+
+
+def _loads_floats(node: Node, slots: list[Node]) -> bool:
+    """Whether it reads a float from outside the loop, with no coordinates but these slots."""
+    if not isinstance(node.op, Gather) or node.dtype.kind != "f":
+        return False
+    return all(arg.loop is None or arg in slots for arg in node.args)
 
 
 def _follows(slot: Node, index: Node) -> bool:

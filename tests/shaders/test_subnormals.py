@@ -5,7 +5,7 @@ import pytest
 
 import fusegl
 from fusegl import nn
-from fusegl.limits import Workaround
+from fusegl.limits import Limits, Workaround
 from tests.compiling import FRAGMENT, GPU_LIKE
 from tests.helpers import assert_same, check, device_with, flushes, normal
 from tests.precision import FLOATS
@@ -157,3 +157,16 @@ def test_an_underflow_in_what_is_left_out_stays_on_the_device(device):
     x = np.full((3, 11), 1e-30, np.float32)
     x[:, :5] = 2
     check(joined, x, device=device)
+
+
+def test_a_subnormal_past_a_loops_last_step_stays_on_the_device():
+    def continued_fraction(x):
+        total = x[0]
+        for i in range(1, 20):
+            total = 2 + x[i] / total
+        return total
+
+    x = np.full(24, 1e-40, np.float32)
+    x[:20] = 3
+    flushing = Limits(workarounds=frozenset({(Workaround.SUBNORMAL, "f32")}))
+    check(continued_fraction, x, device=device_with(flushing))
