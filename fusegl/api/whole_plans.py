@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from fusegl.api.options import Options
 from fusegl.api.retraces import Retraces
 from fusegl.api.shortcuts import arrays_of, floats_of, is_flat, key_of
 from fusegl.api.variant import Variant, may_be_plain
-from fusegl.errors import DeviceError, LimitError, PrecisionWarning
+from fusegl.errors import DeviceError, LimitError, PrecisionWarning, TraceError
 from fusegl.fusion.loops import repeats
 from fusegl.ir.dtypes import FLOAT64
 from fusegl.ir.graph import Graph
@@ -85,14 +86,27 @@ class WholePlans:
 
     def _insisted(self, arguments: Arguments, device: Device) -> Found:
         start = self._before_tracing(arguments, device)
-        traced = whole.trace(self._function, arguments, captures_vary=self._captures_vary)
+        trace = partial(whole.trace, self._function, arguments, captures_vary=self._captures_vary)
+        traced = trace()
         if _rolled_loops(traced.graph):
             with suppress(LimitError):
                 compiled = self._compiled(traced, arguments, device)
-                if not compiled.lack or not _may_do_without_float64(traced.graph):
-                    return self._added(traced, compiled, arguments, start)
-            traced = whole.trace(self._function, arguments, captures_vary=self._captures_vary, rolls=False)
+                if compiled.lack and _may_do_without_float64(traced.graph):
+                    traced, compiled = self._in_shaders(trace, arguments, device) or (traced, compiled)
+                return self._added(traced, compiled, arguments, start)
+            traced = trace(rolls=False)
         return self._added(traced, self._compiled(traced, arguments, device), arguments, start)
+
+    def _in_shaders(
+        self, trace: Callable[..., Trace], arguments: Arguments, device: Device
+    ) -> tuple[Trace, Compiled | Member] | None:
+        """The function with its loops unrolled, if the device lacks nothing for that."""
+        try:
+            traced = trace(rolls=False)
+        except TraceError:  # only a rolled loop may branch on its data
+            return None
+        compiled = self._compiled(traced, arguments, device)
+        return None if compiled.lack else (traced, compiled)
 
     def unrolled(self, failed: Variant, arguments: Arguments, error: Exception) -> Found | None:
         """A plan with no rolled loop, for a call in which a check has failed that rolling may have added."""

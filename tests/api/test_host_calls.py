@@ -11,7 +11,7 @@ from fusegl import nn
 from fusegl.api.general import Member
 from fusegl.passes import host_calls
 from fusegl.runtime.run.routines import ROUTINES
-from tests.helpers import normal
+from tests.helpers import has_doubles, normal
 from tests.live.helpers import assert_alike
 
 jit = partial(fusegl.jit, fullgraph=True, host_calls=True)
@@ -77,7 +77,9 @@ def test_sorts_scatters_and_sums(eager):
     x, positions = normal(6, 5), np.int32([3, 3, -1, 0, 3])
     assert handed(lambda x: np.sort(x * x, axis=0) + 1, x) == ["np.sort"]
     assert handed(lambda x: np.argsort(np.round(x), kind="stable"), x) == ["np.argsort"]
-    assert handed(lambda x: np.percentile(x, [10, 70], axis=1), x) == ["np.partition"]
+    assert handed(lambda x: np.percentile(x, 70, axis=1), x) == ["np.partition"]
+    if has_doubles():  # a list of percentages makes the result float64
+        assert handed(lambda x: np.percentile(x, [10, 70], axis=1), x) == ["np.partition"]
     assert handed(lambda x: np.median(x * 2), normal(5000)) == ["np.partition"]
     assert handed(lambda x: np.partition(x, 2, axis=0)[2], x) == ["np.partition"]
     assert handed(lambda x: np.argpartition(x, [1, 3])[:, 1], x) == ["np.argpartition"]

@@ -9,7 +9,7 @@ import fusegl
 from fusegl.fusion.group import Repeat
 from tests.cases import applications, loops
 from tests.cases.rolling import ROLLED, SERIAL, UNROLLED, N, arguments
-from tests.helpers import fuses_fully, ran_as_shaders
+from tests.helpers import NO_DOUBLES, device_with, fuses_fully, has_doubles, ran_as_shaders
 from tests.live.helpers import assert_alike, jit_ordinarily
 from tests.live.interpreted import assert_same_effects, interpreted, rolled_loops, traced
 
@@ -25,6 +25,11 @@ def quick_or_slow(names):
 def is_in_shaders(plan):
     """Whether the host takes no part in its loops."""
     return not any(isinstance(region, Repeat) for region in plan._regions)
+
+
+def assert_rolled(plan):
+    """Without doubles, a loop over Python's floats is unrolled so that shaders can run it."""
+    assert rolled_loops(plan._trace.graph) or (not has_doubles() and ran_as_shaders(plan))
 
 
 @pytest.mark.parametrize("name", ROLLED)
@@ -44,9 +49,26 @@ def test_the_shaders(name):
     jitted = fusegl.jit(function)
     assert_same_effects(jitted, function, args)
     plan = jitted.lower(*args)
-    assert rolled_loops(plan._trace.graph)
+    assert_rolled(plan)
     if name in SERIAL and fuses_fully(None) and ran_as_shaders(plan):
         assert is_in_shaders(plan)
+
+
+def test_without_float64_a_loop_over_python_floats_is_unrolled():
+    function, args = ROLLED["adam"], arguments(ROLLED["adam"])
+    jitted = fusegl.jit(function, device=device_with(NO_DOUBLES))
+    assert_same_effects(jitted, function, args)
+    assert ran_as_shaders(jitted.lower(*args))
+    assert not rolled_loops(jitted.lower(*args)._trace.graph)
+
+
+@pytest.mark.filterwarnings("ignore::fusegl.PrecisionWarning")
+@pytest.mark.parametrize("name", ["histogram", "early_return", "math_functions"])
+def test_without_float64_what_cannot_be_unrolled_stays_rolled(name):
+    function, args = ROLLED[name], arguments(ROLLED[name])
+    jitted = fusegl.jit(function, device=device_with(NO_DOUBLES))
+    assert_same_effects(jitted, function, args)
+    assert rolled_loops(jitted.lower(*args)._trace.graph)
 
 
 @pytest.mark.filterwarnings("default")
@@ -128,7 +150,7 @@ def test_loops_as_people_write_them(name):
     function, args = loops.CASES[name]()
     jitted, args = fusegl.jit(function), SMALLER[name](*args)
     assert_same_effects(jitted, function, args)
-    assert rolled_loops(jitted.lower(*args)._trace.graph)
+    assert_rolled(jitted.lower(*args))
 
 
 @pytest.mark.slow
