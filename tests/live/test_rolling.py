@@ -16,6 +16,8 @@ from tests.live.interpreted import assert_same_effects, interpreted, rolled_loop
 QUICK = {"rotate_three", "triangle", "back_substitution", "appended_tuples", "rare_frames", "along_rows"}
 QUICK |= {"branches", "iir_filter", "lorenz", "edit_distance", "narrow_tables", "narrower_result"}
 QUICK |= {"equal_rows"}
+# Without doubles these are unrolled, so that the host computes their Python floats and shaders the rest.
+OVER_FLOATS = ["flag", "adam", "in_a_dict", "helpers"]
 
 
 def quick_or_slow(names):
@@ -25,11 +27,6 @@ def quick_or_slow(names):
 def is_in_shaders(plan):
     """Whether the host takes no part in its loops."""
     return not any(isinstance(region, Repeat) for region in plan._regions)
-
-
-def assert_rolled(plan):
-    """Without doubles, a loop over Python's floats is unrolled so that shaders can run it."""
-    assert rolled_loops(plan._trace.graph) or (not has_doubles() and ran_as_shaders(plan))
 
 
 @pytest.mark.parametrize("name", ROLLED)
@@ -49,13 +46,14 @@ def test_the_shaders(name):
     jitted = fusegl.jit(function)
     assert_same_effects(jitted, function, args)
     plan = jitted.lower(*args)
-    assert_rolled(plan)
+    assert bool(rolled_loops(plan._trace.graph)) == (has_doubles() or name not in OVER_FLOATS)
     if name in SERIAL and fuses_fully(None) and ran_as_shaders(plan):
         assert is_in_shaders(plan)
 
 
-def test_without_float64_a_loop_over_python_floats_is_unrolled():
-    function, args = ROLLED["adam"], arguments(ROLLED["adam"])
+@pytest.mark.parametrize("name", OVER_FLOATS)
+def test_without_float64_a_loop_over_python_floats_is_unrolled(name):
+    function, args = ROLLED[name], arguments(ROLLED[name])
     jitted = fusegl.jit(function, device=device_with(NO_DOUBLES))
     assert_same_effects(jitted, function, args)
     assert ran_as_shaders(jitted.lower(*args))
@@ -150,7 +148,7 @@ def test_loops_as_people_write_them(name):
     function, args = loops.CASES[name]()
     jitted, args = fusegl.jit(function), SMALLER[name](*args)
     assert_same_effects(jitted, function, args)
-    assert_rolled(jitted.lower(*args))
+    assert rolled_loops(jitted.lower(*args)._trace.graph)
 
 
 @pytest.mark.slow
