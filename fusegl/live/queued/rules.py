@@ -88,7 +88,7 @@ def rule_for(function: Any, signature: Signature, float_count: int) -> Rule:
         rule = _UNKNOWN
     # A refusal's traceback is in a cycle with it, and would keep the callers' arrays alive.
     is_refused, current.refusal = bool(current.refusal), None
-    return _UNKNOWN if is_refused or current.tape.pinned else rule
+    return _UNKNOWN if is_refused or current.doubt or current.tape.pinned else rule
 
 
 def _traced_rule(function: Any, signature: Signature, current: Recording) -> Rule:

@@ -87,6 +87,7 @@ def _pairwise(terms: list[Term], result: Labels, dtype: np.dtype) -> Node:
         labels = [label for label in present if label in needed] if others else result
         return folds.contract(chosen, labels, dtype), labels
 
+    folds.doubt_float16(dtype)
     if len(terms) > 1:  # first the labels that only one operand has
         terms = [contracted([term], terms[:i] + terms[i + 1 :]) for i, term in enumerate(terms)]
     for step in _path(terms, result) if len(terms) > 2 else [range(len(terms))]:

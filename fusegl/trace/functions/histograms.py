@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from fusegl.errors import TraceError
-from fusegl.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
+from fusegl.ir.dtypes import FLOAT64, INT32, INT64
 from fusegl.ir.graph import Node
 from fusegl.trace import known, recording, trees
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.functions import scatter
-from fusegl.trace.functions.parts import order
+from fusegl.trace.functions.parts import folds, order
 from fusegl.trace.functions.searching import neighbours, promoted
 from fusegl.trace.operands import as_node, operand, sample
 from fusegl.trace.recording import builder, cast, integer, refuse, require_none
@@ -180,5 +180,5 @@ def _bin(a: Tracer, edges: Tracer) -> Any:
 def _tally(positions: Node, weights: Node | None, size: int) -> Tracer:
     if weights is None:
         return Tracer(cast(scatter.count(positions, size), INT64))
-    wide = cast(weights, FLOAT32) if weights.dtype == FLOAT16 else weights
+    wide = cast(weights, folds.accumulator("add", weights.dtype))
     return Tracer(cast(scatter.total(positions, wide, size), weights.dtype))

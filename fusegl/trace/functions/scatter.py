@@ -8,13 +8,13 @@ import numpy as np
 from fusegl.errors import TraceError
 from fusegl.ir.composites.duplicates import are_last, is_one_value, only
 from fusegl.ir.composites.scatter_reduce import ScatterReduce, flat_positions
-from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32
+from fusegl.ir.dtypes import BOOL, INT32
 from fusegl.ir.graph import Node
 from fusegl.ir.ops import OPS
 from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import known, recording, registry, tracer, weak
 from fusegl.trace.functions import ufuncs
-from fusegl.trace.functions.parts import keys
+from fusegl.trace.functions.parts import folds, keys
 from fusegl.trace.operands import as_node, operand, sample
 from fusegl.trace.recording import apply, builder, cast, require_none
 from fusegl.trace.release import NUMPY
@@ -127,7 +127,7 @@ def _combined(ufunc: np.ufunc, dtype: np.dtype, operands: list[Node]) -> _Combin
     # NumPy casts to the array's dtype after each update, which is harmless only within a kind.
     if not name or not (loop == BOOL or dtype.kind == "f" or {dtype.kind, loop.kind} <= set("iu")):
         return None
-    values = cast(operands[0], FLOAT32 if loop == FLOAT16 else loop)
+    values = cast(operands[0], folds.accumulator(name, loop))
     if loop.kind != "f":
         name = {"fmax": "maximum", "fmin": "minimum"}.get(name, name)
     if dtype.kind in "iu" and loop.kind in "iu" and loop.itemsize > dtype.itemsize:

@@ -10,12 +10,26 @@ from fusegl.ir.dtypes import FLOAT16, FLOAT32, INT32
 from fusegl.ir.graph import Node
 from fusegl.ir.ops import extremes, identity
 from fusegl.ir.shape import Shape
-from fusegl.trace.recording import apply, builder, cast, constant
+from fusegl.trace.recording import active, apply, builder, cast, constant
 
 Labels = Sequence[Hashable]
 Term = tuple[Node, Labels]  # an operand, and a label for each of its axes
 
 _LONGEST_LOOP = 1 << 31  # its counter is an int
+_EXACT = ("maximum", "minimum", "fmax", "fmin")
+
+
+def accumulator(name: str, dtype: np.dtype) -> np.dtype:
+    """The dtype in which this op gathers up a `dtype`."""
+    if name not in _EXACT:
+        doubt_float16(dtype)
+    return FLOAT32 if dtype == FLOAT16 else dtype
+
+
+def doubt_float16(dtype: np.dtype) -> None:
+    """We sum float16 in float32. NumPy does so only for some layouts, and otherwise stalls at 2048."""
+    if dtype == FLOAT16:
+        active().doubt = "NumPy may round a float16 sum or product at each step. Compute it in float32."
 
 
 def widened(name: str, node: Node, dtype: np.dtype, count: int) -> Node:
@@ -24,7 +38,7 @@ def widened(name: str, node: Node, dtype: np.dtype, count: int) -> Node:
         low, high = extremes(node.dtype)
         if count * max(-low, high) < 1 << 31:
             return cast(node, INT32)
-    return cast(cast(node, dtype), FLOAT32 if dtype == FLOAT16 else dtype)
+    return cast(cast(node, dtype), accumulator(name, dtype))
 
 
 def masked(name: str, node: Node, mask: Node) -> Node:
