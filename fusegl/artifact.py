@@ -5,7 +5,7 @@ A buffer is known by a number, which is that of the node whose values it holds.
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -167,7 +167,7 @@ class Routine(NamedTuple):
     """A function of the host's, with the arguments that follow its arrays."""
 
     name: str
-    options: tuple[int | str, ...]
+    options: tuple[Any, ...]  # ints and strings, or a `LibraryCall`
 
 
 class Layout(NamedTuple):

@@ -69,8 +69,14 @@ def assemble(
 
 def _checked_count(regions: list[Region], programs: dict[Group, Program]) -> int:
     """How many regions run before the status is read."""
+
+    def may_fail(group: Group) -> bool:
+        if group.on_host:
+            return next(iter(group.writes)).op_as(HostCall).is_library_call
+        return programs[group].has_status
+
     for count in range(len(regions), 0, -1):
-        if any(programs[group].has_status for group in groups_in([regions[count - 1]]) if not group.on_host):
+        if any(map(may_fail, groups_in([regions[count - 1]]))):
             return count
     return 0
 

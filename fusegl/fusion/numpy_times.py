@@ -9,6 +9,7 @@ from numpy.lib.introspect import opt_func_info
 from fusegl.fusion.cost import cost
 from fusegl.ir.composites import Composite
 from fusegl.ir.composites.contraction import Contraction
+from fusegl.ir.composites.library import LibraryFunction
 from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.composites.selection import Partition, Select
 from fusegl.ir.composites.sort import Sort
@@ -49,15 +50,18 @@ def elements(node: Node) -> int:
 def numpy_time(traced: Graph) -> float:
     total = sum(_copy_time(node) for node in traced.outputs if isinstance(node.op, View))
     calls: dict[int, list[Node]] = defaultdict(list)
+    repeats: dict[int, int] = defaultdict(int)  # of the calls whose time is stated
     for node in traced.nodes:
-        if node in traced.call_of and not isinstance(node.op, Update):
+        if (call := traced.call_of.get(node)) in traced.call_times:
+            repeats[call] = max(repeats[call], runs(node.loop))
+        elif node in traced.call_of and not isinstance(node.op, Update):
             calls[traced.call_of[node]].append(node)
         else:
             total += _time_in_loops(node)
     for nodes in calls.values():  # each takes as long as its costliest part; a reduction stores no other
         reductions = [node for node in nodes if isinstance(node.op, Reduce | Composite)]
         total += max(map(_time_in_loops, reductions or nodes))
-    return total
+    return total + sum(traced.call_times[call] * count for call, count in repeats.items())
 
 
 def _time_in_loops(node: Node) -> float:
@@ -73,6 +77,8 @@ def routine_time(node: Node) -> float:
 
 def numpy_op_time(node: Node) -> float:
     op, count = node.op, elements(node)
+    if isinstance(op, LibraryFunction):
+        return op.nanoseconds
     if isinstance(op, View):
         return _VIEW if _last_step(node) is not None else _REDUCTION + _copy_time(node)
     if isinstance(op, Gather) and all(isinstance(each.op, DynamicIota) for each in node.args[1:]):

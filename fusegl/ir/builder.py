@@ -14,6 +14,8 @@ from fusegl.ir.index import Index, axes, flatten, unflatten
 from fusegl.ir.line import Line
 from fusegl.ir.ops import OPS
 from fusegl.ir.primitives import (
+    AsComplex,
+    AsPairs,
     Bitcast,
     Carry,
     Cast,
@@ -78,6 +80,16 @@ class Builder:
     def bitcast(self, node: Node) -> Node:
         """A float's bits as a signed integer, or the other way round."""
         return self.add(Bitcast(), (node,), node.shape, Bitcast.counterpart(node.dtype))
+
+    def as_pairs(self, node: Node) -> Node:
+        """Complex numbers as reals, with their two parts on a new last axis."""
+        if isinstance(node.op, AsComplex):
+            return node.args[0]
+        return self.add(AsPairs(), (node,), (*node.shape, 2), dtypes.real_of(node.dtype))
+
+    def as_complex(self, pairs: Node) -> Node:
+        """The reverse."""
+        return self.add(AsComplex(), (pairs,), pairs.shape[:-1], dtypes.complex_of(pairs.dtype))
 
     def positions(self, shape: Shape) -> Node:
         """Each element's coordinate on the last axis."""

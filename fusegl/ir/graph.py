@@ -93,6 +93,7 @@ class Graph:
         self.names: dict[int, str] = {}  # of the inputs, by position
         self.origins: dict[int, Node] = {}  # what has become of each traced node, by its id
         self.call_of: dict[Node, int] = {}  # as traced, those with one number are one pass for NumPy
+        self.call_times: dict[int, float] = {}  # in nanoseconds, of the calls whose nodes wouldn't tell
         self.unexpanded: Graph | None = None  # the last one that had composites
         self.part_of: dict[Node, Node] = {}  # for the nodes of an expansion, the composite in `unexpanded`
 

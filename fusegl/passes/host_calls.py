@@ -61,9 +61,8 @@ def host_call(b: Builder, node: Node) -> Node | None:
         return None
     result = _layout(offer.shape, flatten(axes(offer.shape), offer.shape), node.dtype)
     layouts = (*(each.layout for each in offer.operands), result)
-    return b.add(
-        HostCall(offer.routine, layouts, routine_time(node), reason), sources, node.shape, node.dtype
-    )
+    op = HostCall(offer.routine, layouts, routine_time(node), reason, key=offer.routine)
+    return b.add(op, sources, node.shape, node.dtype)
 
 
 def _product(b: Builder, node: Node) -> _Offer | None:

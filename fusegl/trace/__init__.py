@@ -1,3 +1,3 @@
 """Runs a function on stand-ins, and records what it does as a graph."""
 
-from fusegl.trace import functions  # noqa: F401
+from fusegl.trace import functions, scipy  # noqa: F401

@@ -30,7 +30,7 @@ class HostNumber:
             return compute(ufunc, *args)
         # With a constant array it is traced too, so that a new float needn't retrace.
         if _any_traced((args, kwargs)) or (
-            method == "__call__" and ufunc in registry.FUNCTIONS and not kwargs
+            method == "__call__" and registry.definition(ufunc) and not kwargs
         ):
             return tracer.call_ufunc(ufunc, method, args, kwargs)
         return _with_values(getattr(ufunc, method), *args, **kwargs)

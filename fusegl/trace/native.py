@@ -1,6 +1,7 @@
 """Notes which nodes stand for a single call of NumPy's C code, so that the cost model doesn't add them up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -24,5 +25,17 @@ def as_one_call(trace: Callable[..., Any], *args: Any) -> Any:
     start = len(graph.nodes)
     result = trace(*args)
     if len(graph.nodes) > start + 1:
-        graph.call_of |= dict.fromkeys(graph.nodes[start:], start)
+        untimed = [node for node in graph.nodes[start:] if graph.call_of.get(node) not in graph.call_times]
+        graph.call_of |= dict.fromkeys(untimed, start)
     return result
+
+
+@contextmanager
+def host_takes(nanoseconds: float) -> Iterator[None]:
+    """What is traced inside stands for one call, which the undecorated function makes in about this time."""
+    graph = recording.active().graph
+    start = len(graph.nodes)
+    yield
+    if len(graph.nodes) > start:
+        graph.call_of |= dict.fromkeys(graph.nodes[start:], start)
+        graph.call_times[start] = nanoseconds

@@ -1,13 +1,18 @@
 """Which of NumPy's functions and methods can be traced, and by what. `functions/` fills the tables."""
 
+import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, TypeVar
+
+import numpy as np
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # by the NumPy function or ufunc
 METHODS: dict[str, Any] = {}  # by the name of ndarray's method or property
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {}  # "reduce" and so on; they take the ufunc first
+SCIPY: dict[str, dict[str, Callable[..., Any]]] = {}  # by the function's name, and then by its module's
 OWN_LAYOUT: set[Callable[..., Any]] = set()
 
 
@@ -28,6 +33,35 @@ def implements(
         return implementation
 
     return register
+
+
+def implements_scipy(*names: str) -> Callable[[_Function], _Function]:
+    """The same by names such as "ndimage.sobel", each of which ends in the function's `__name__`."""
+
+    def register(implementation: _Function) -> _Function:
+        for name in names:
+            module, _, function = name.rpartition(".")
+            SCIPY.setdefault(function, {})[f"scipy.{module}"] = implementation
+        return implementation
+
+    return register
+
+
+def scipy_definition(function: Any) -> Callable[..., Any] | None:
+    """By the object itself, so it doesn't matter how the user imported it."""
+    kind = type(function)
+    if kind is not FunctionType and kind is not np.ufunc and kind.__module__ != "uarray":  # scipy.fft's
+        return None
+    name = getattr(function, "__name__", "")
+    for module, implementation in SCIPY.get(name, {}).items():
+        if getattr(sys.modules.get(module), name, None) is function:
+            is_patched = kind is FunctionType and not function.__globals__["__name__"].startswith("scipy.")
+            return None if is_patched else implementation
+    return None
+
+
+def definition(function: Any) -> Callable[..., Any] | None:
+    return FUNCTIONS.get(function) or scipy_definition(function)
 
 
 class _Host:

@@ -19,7 +19,7 @@ from fusegl.trace.arguments import is_contiguous
 from fusegl.trace.layout import Layout
 from fusegl.trace.native import SEVERAL_PASSES, as_one_call, is_native
 from fusegl.trace.recording import MOVE_OUT, refuse, shaped_by_data, unsupported
-from fusegl.trace.registry import FUNCTIONS, HOST, METHODS, OWN_LAYOUT, UFUNC_METHODS
+from fusegl.trace.registry import FUNCTIONS, HOST, METHODS, OWN_LAYOUT, UFUNC_METHODS, definition
 from fusegl.trace.storage import Storage
 
 CANT_BRANCH = "Python can't branch on a traced array"
@@ -36,7 +36,7 @@ class Lazy:
 def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if function is np.where and len(args) == 1:
         function = np.nonzero
-    if function not in FUNCTIONS:
+    if (traced := definition(function)) is None:
         module = getattr(function, "__module__", None) or "the ufunc "
         name = f"{module.replace('numpy', 'np')}.{function.__name__}".replace(" .", " ")
         return on_host(name, function, args, kwargs)
@@ -47,8 +47,8 @@ def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     # np.einsum returns whichever order suits its loops.
     in_c_order = function is not np.einsum and all(map(keeps_c_order, leaves))
     if is_native(function):
-        return as_one_call(_run_or_call, FUNCTIONS[function], function, args, kwargs, in_c_order)
-    return _run_or_call(FUNCTIONS[function], function, args, kwargs, in_c_order)
+        return as_one_call(_run_or_call, traced, function, args, kwargs, in_c_order)
+    return _run_or_call(traced, function, args, kwargs, in_c_order)
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -16,6 +16,7 @@ from fusegl.ir.primitives.computing import (
 from fusegl.ir.primitives.host import HostCall
 from fusegl.ir.primitives.loops import Carry, Final, Loop, LoopEnd, LoopIndex, Stack, depth
 from fusegl.ir.primitives.moving import Change, Combine, Gather, Join, Materialize, Scatter, Update, View
+from fusegl.ir.primitives.pairs import AsComplex, AsPairs
 from fusegl.ir.primitives.sources import (
     CallArray,
     CallNumber,
@@ -31,6 +32,8 @@ from fusegl.ir.primitives.sources import (
 __all__ = [
     "LONGEST_REDUCTION",
     "Apply",
+    "AsComplex",
+    "AsPairs",
     "Bitcast",
     "CallArray",
     "CallNumber",

@@ -35,7 +35,10 @@ _PLACEHOLDER = getattr(functools, "Placeholder", MISSING)  # since Python 3.14
 def thunk(
     hooks: Hooks, session: Session, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Thunk:
-    handler = _BY_ID.get(id(function)) or _BY_TYPE.get(type(function), _of_object)
+    handler = _BY_ID.get(id(function))
+    if handler is None:
+        is_traced = registry.scipy_definition(function)
+        handler = of_numpy if is_traced else _BY_TYPE.get(type(function), _of_object)
     return handler(hooks, session, function, args, kwargs)
 
 

@@ -167,6 +167,7 @@ def _trace(function: Callable[..., Any], arguments: Arguments, current: Recordin
     graph = current.graph
     if current.choices.rolled:  # it is full of trials that were undone
         graph, calls = prune(graph), graph.call_of
+        graph.call_times = current.graph.call_times
         if graph.origins:
             graph.call_of = {graph.origins[old.id]: calls[old] for old in calls if old.id in graph.origins}
         graph.origins = {}

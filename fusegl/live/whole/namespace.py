@@ -55,20 +55,22 @@ def needs_hooks(function: Any) -> bool:
     """Whether it is written in Python, and would hand a stand-in to C code rather than ask it."""
     return (
         type(function) is FunctionType
-        and function not in registry.FUNCTIONS
+        and not registry.definition(function)
         and function.__name__ != "row_stack"
     )
 
 
 def is_callable(value: Any) -> bool:
-    """Whether it is one of NumPy's functions, ufuncs, ufunc methods or scalar types."""
+    """Whether it is a function, ufunc, ufunc method or scalar type of NumPy's; or SciPy's, if traced."""
     if type(value) is type:
         return value is np.ndarray or value in _SCALARS
     if type(value) is BuiltinFunctionType and type(value.__self__) is np.ufunc:
         return True
     if type(value) in (np.ufunc, type(np.sum)):
         return True
-    return type(value) in (FunctionType, BuiltinFunctionType) and value.__module__ in _MODULES
+    if type(value) in (FunctionType, BuiltinFunctionType) and value.__module__ in _MODULES:
+        return True
+    return registry.scipy_definition(value) is not None
 
 
 def callee(function: Any) -> Callable[..., Any]:
@@ -90,7 +92,7 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         args = (*map(_from_list, args[:count]), *args[count:])
         if _leaves_gaps(function, args, kwargs):
             as_user(np.add, 0, 0, where=np.True_)  # for NumPy's warning, which comes after its dispatch
-    elif function in registry.FUNCTIONS:
+    elif registry.definition(function):
         names = _parameters(function)
         args = (*(_from_list(arg) if names.get(i) in _ARRAYS else arg for i, arg in enumerate(args)),)
         if any(type(leaf) is Tracer for leaf in trees.leaves((args, kwargs))):
@@ -122,7 +124,7 @@ def _parameters(function: Any) -> dict[int, str]:
     try:
         return dict(enumerate(inspect.signature(function).parameters))
     except ValueError:
-        return dict(enumerate(inspect.signature(registry.FUNCTIONS[function]).parameters))
+        return dict(enumerate(inspect.signature(registry.definition(function) or function).parameters))
 
 
 def _writable(result: Any, given: list[np.ndarray]) -> Any:

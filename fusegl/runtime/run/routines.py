@@ -120,6 +120,12 @@ def at(out: np.ndarray, base: np.ndarray, rows: np.ndarray, values: np.ndarray, 
             column[...] = combined
 
 
+def library(out: np.ndarray, *args: Any) -> None:
+    """The arrays are followed by a `LibraryCall`."""
+    args[-1].fill(out, args[:-1])
+
+
 ROUTINES: dict[str, Callable[..., Any]] = {
-    each.__name__: each for each in (matmul, sort, argsort, select, partition, argpartition, reduce, at)
+    each.__name__: each
+    for each in (matmul, sort, argsort, select, partition, argpartition, reduce, at, library)
 }

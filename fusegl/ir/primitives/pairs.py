@@ -1,0 +1,45 @@
+"""The primitives between complex numbers and pairs of reals. `passes/complex/` leaves none of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir.dtypes import real_of
+from fusegl.ir.primitives.base import Primitive, Typed
+from fusegl.ir.shape import Shape
+from fusegl.library_call import as_complex, as_pairs
+
+
+def _are_pairs_of(pairs: Typed, numbers: Typed) -> bool:
+    fits = (pairs.shape, pairs.dtype) == ((*numbers.shape, 2), real_of(numbers.dtype))
+    return fits and numbers.dtype.kind == "c"
+
+
+@dataclass(frozen=True)
+class AsPairs(Primitive):
+    """The same memory as reals, with each number's two parts on a new last axis."""
+
+    kind = "as_pairs"
+    is_free = True
+
+    def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
+        return _are_pairs_of(result, args[0])
+
+    def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
+        return as_pairs(args[0])
+
+
+@dataclass(frozen=True)
+class AsComplex(Primitive):
+    """The reverse."""
+
+    kind = "as_complex"
+    is_free = True
+
+    def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
+        return _are_pairs_of(args[0], result)
+
+    def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
+        return as_complex(args[0])
