@@ -55,9 +55,14 @@ def scipy_definition(function: Any) -> Callable[..., Any] | None:
     name = getattr(function, "__name__", "")
     for module, implementation in SCIPY.get(name, {}).items():
         if getattr(sys.modules.get(module), name, None) is function:
-            is_patched = kind is FunctionType and not function.__globals__["__name__"].startswith("scipy.")
-            return None if is_patched else implementation
+            return None if _is_patched(function) else implementation
     return None
+
+
+def _is_patched(function: Any) -> bool:
+    return type(function) is FunctionType and not str(function.__globals__.get("__name__")).startswith(
+        "scipy."
+    )
 
 
 def definition(function: Any) -> Callable[..., Any] | None:

@@ -42,7 +42,7 @@ class LibraryFunction(Composite):
         return out
 
     def expand(self, b: Builder, args: Sequence[Node], limits: Limits) -> Node:
-        layouts = tuple(map(_in_c_order, (*args, self.result)))
+        layouts = (*map(_in_c_order, args), _in_c_order(self.result))
         op = HostCall(Routine("library", (self.call,)), layouts, self.nanoseconds, self.reason, self.key)
         return b.add(op, tuple(args), self.result.shape, self.result.dtype)
 
