@@ -25,7 +25,10 @@ _PLAIN = frozenset([Tracer, HostNumber, np.ndarray, int, float, type(None)])
 _known_loops: dict[Hashable, tuple[np.dtype, ...]] = {}
 
 
-def call(ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, **options: Any) -> Any:
+def call(
+    ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, rule: Any = None, **options: Any
+) -> Any:
+    """Another library's ufunc brings its own `rule`, from the operands' nodes to the result's."""
     now, before = np.geterr(), recording.active().errstate
     if now != before and any(how in ("raise", "call") for _, how in now.items() - before.items()):
         raise recording.refuse(
@@ -42,7 +45,8 @@ def call(ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, **opti
     nodes = [as_node(arg, dtype) for arg, dtype in zip(args, loop, strict=False)]
     if ufunc is np.power and where is not True and nodes[1].dtype.kind == "i":
         nodes[1] = apply("where", as_node(where, BOOL), nodes[1], constant(0, nodes[1].dtype))
-    results = _RULES[ufunc](*nodes) if ufunc in _RULES else apply(ufunc.__name__, *nodes, dtype=loop[-1])
+    rule = rule or _RULES.get(ufunc)
+    results = rule(*nodes) if rule else apply(ufunc.__name__, *nodes, dtype=loop[-1])
     if isinstance(results, tuple):
         return tuple(deliver(node, target, where) for node, target in zip(results, outs, strict=True))
     return deliver(results, outs[0], where)
