@@ -22,6 +22,7 @@ from fusegl.ir.graph import Graph
 from fusegl.limits import SLACK, TEXEL, Limits
 from fusegl.passes.blocks import in_blocks
 from fusegl.passes.chunks import in_chunks
+from fusegl.passes.complex.lowering import in_reals
 from fusegl.passes.expand import expand
 from fusegl.passes.host_calls import with_host_calls
 from fusegl.passes.joins import with_joins
@@ -36,6 +37,7 @@ T = TypeVar("T")
 
 STAGES = (
     "trace",
+    "complex",
     "recurrences",
     "simplify",
     "lookups",
@@ -60,7 +62,9 @@ observers: list[Callable[[str, Any], None]] = []
 def optimize(traced: Graph, fused: bool = True) -> Graph:
     """What is left for shaders to compute, on any device."""
     _made("trace", traced)
-    if (graph := as_scans(traced)) is not traced:
+    if (reals := in_reals(traced)) is not traced:
+        _made("complex", reals)
+    if (graph := as_scans(reals)) is not reals:
         _made("recurrences", graph)
     graph = _made("simplify", simplify(graph))
     if fused and (shorter := with_lookups(graph)) is not graph:
@@ -120,7 +124,7 @@ def compile_kernels(
     groups = list(groups_in(regions))
     arithmetic = Arithmetic(graph, limits, doubles=doubles, tracks=tracks)
     kernels = kernels_of(groups, _generate(graph, groups, limits, arithmetic))
-    artifact = _made("assemble", steps.assemble(graph, regions, kernels, tracks_underflow=tracks))
+    artifact = _made("assemble", steps.assemble(graph, regions, kernels, traced.outputs, tracks_underflow=tracks))
     return Compilation(traced, kernel_graph(kernels), kernels, name, graph, regions, artifact)
 
 

@@ -119,7 +119,7 @@ def poisoned():
 
     def poison(rule):
         array = unfilled(rule)
-        array.fill(np.nan if array.dtype.kind == "f" else 113)
+        array.fill(np.nan if array.dtype.kind in "fc" else 113)
         return array
 
     with pytest.MonkeyPatch.context() as patch:

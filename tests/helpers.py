@@ -88,6 +88,13 @@ def assert_same(got, want, rtol=None, atol=0.0):
             assert_same(*pair, rtol, atol)
     elif not isinstance(want, np.ndarray | np.generic):
         assert got == want or (got != got and want != want)
+    elif want.dtype.kind == "c":
+        assert got.dtype == want.dtype
+        with np.errstate(all="ignore"):  # each part may be off by a share of the whole
+            slack = np.nan_to_num(abs(want), posinf=0) * max(rtol or 0, 4 * np.finfo(want.dtype).eps)
+        for ours, theirs in (got.real, want.real), (got.imag, want.imag):
+            is_near = np.isclose(ours, theirs, rtol=0, atol=atol + slack) & (rtol is not None)
+            assert_same(np.where(is_near, theirs, ours), np.asarray(theirs))
     elif want.dtype.kind == "f" and flushes() and _flushable(want).any():
         assert_same(*(np.where(_flushable(want), 0, each) for each in (got, want)), rtol, atol)
     elif want.dtype.kind == "f" and rtol is not None:

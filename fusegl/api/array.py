@@ -196,11 +196,16 @@ def _upload(array: np.ndarray, device: str | Device | None) -> Array:
     return Array(target, driver.use(driver.memory.upload, array), array.shape, array.dtype)
 
 
+def addresses(array: Array) -> np.ndarray:
+    """A model of its elements, and of one more, on which to try views. It is never filled."""
+    return np.empty(array.size + 1, np.complex64 if array.dtype.kind == "c" else np.uint8)
+
+
 def overlap(a: Array, b: Array) -> bool:
     """Whether they have an element in common, as a view and its base do."""
     if a._owner is not b._owner:
         return False
-    memory = np.empty(a._owner.size + 1, np.uint8)  # never touched
+    memory = addresses(a._owner)
     first, second = (each._part.of(memory) if each._part else memory[:-1] for each in (a, b))
     return np.shares_memory(first, second)
 

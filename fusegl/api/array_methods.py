@@ -20,7 +20,7 @@ _ARITHMETIC = (
 _COMPUTING = (
     *("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "trace", "var"),
     *("argpartition", "argsort", "partition", "searchsorted", "sort", "cumprod", "cumsum", "dot"),
-    *("astype", "choose", "clip", "compress", "conj", "copy", "fill", "nonzero", "repeat", "round"),
+    *("astype", "choose", "clip", "compress", "conj", "conjugate", "copy", "fill", "nonzero", "repeat", "round"),
 )
 _INDEXING = ("put", "take")  # their first argument is an index
 _VIEWING = ("diagonal", "reshape", "squeeze", "swapaxes", "transpose")
@@ -41,7 +41,7 @@ def _operand(array: Array, other: Any, function: Function) -> Any:
     """A Python int as data that promotes in the same way, so that a new one needs no new plan."""
     if type(other) is not int or function in (operator.pow, operator.ipow):  # a fixed power is much faster
         return other
-    if array.dtype.kind == "f":
+    if array.dtype.kind in "fc":
         return float(other) if abs(other) < 1 << 53 else other
     dtype = np.result_type(array.dtype, 0)
     return dtype.type(other) if np.iinfo(dtype).min <= other <= np.iinfo(dtype).max else other
@@ -121,6 +121,23 @@ def _flatten(self: Array, order: Any = "C") -> Any:
     return call(_flattened, self, "C" if order in ("A", "a") else order)
 
 
+def _part(name: str) -> property:
+    """`real` or `imag`."""
+    function = getattr(np, name)
+
+    def get(self: Array) -> Any:
+        if self.dtype.kind == "c" and not self._is_scalar and self.size:
+            return viewed(self, function)
+        return call(function, self)
+
+    def put(self: Array, value: Any) -> None:
+        if name == "imag" and self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        get(self)[...] = value
+
+    return property(get, put)
+
+
 def _delitem(self: Array, key: Any) -> None:
     raise ValueError("cannot delete array elements")
 
@@ -171,6 +188,8 @@ def _define_methods() -> None:
     _define("_viewed", viewed)
     _define("ravel", _ravel)
     _define("flatten", _flatten)
+    for name in ("real", "imag"):
+        setattr(Array, name, _part(name))
     Array.T = property(_transpose)  # type: ignore[attr-defined]
 
 

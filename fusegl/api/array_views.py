@@ -11,23 +11,26 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.api.array import Array
+from fusegl.api.array import Array, addresses
 from fusegl.api.array_calls import call
 from fusegl.ir import dtypes
+from fusegl.library_call import as_pairs
 from fusegl.live.queued.memory import owner
 from fusegl.runtime.closing import lifecycle
 from fusegl.trace import tracer
 from fusegl.trace.layout import Layout, Shift
+from fusegl.trace.operands import hollow
 
 
 class Strided:
-    """A part of an `Array` that is no view itself."""
+    """A part of an `Array` that is no view itself. `in_reals` is for the parts of its complex numbers."""
 
-    def __init__(self, base: Array, layout: Layout, is_writable: bool = True) -> None:
-        self.base, self.layout, self.is_writable = base, layout, is_writable
+    def __init__(self, base: Array, layout: Layout, is_writable: bool = True, in_reals: bool = False) -> None:
+        self.base, self.layout, self.is_writable, self.in_reals = base, layout, is_writable, in_reals
         self._last_read: tuple[int, Array] | None = None  # the base's version, and this part of it
 
     def of(self, values: np.ndarray) -> np.ndarray:
+        values = as_pairs(values) if self.in_reals else values
         strides = [stride * values.itemsize for stride in self.layout.strides]
         offset = self.layout.offset * values.itemsize
         return np.ndarray(self.layout.shape, values.dtype, values, offset, strides)
@@ -48,19 +51,21 @@ class Strided:
 
     def _arguments(self) -> tuple[Any, ...]:
         """The offset is data, so that all rows share a plan."""
-        return self.base, np.int32(self.layout.offset), self.layout.shape, self.layout.strides
+        return self.base, self.in_reals, np.int32(self.layout.offset), self.layout.shape, self.layout.strides
 
 
-def read_view(base: Any, offset: Any, shape: Any, strides: Any) -> Any:
-    return _view(base, offset, Layout(shape, strides)).copy()
+def read_view(base: Any, in_reals: bool, offset: Any, shape: Any, strides: Any) -> Any:
+    return _view(base, in_reals, offset, Layout(shape, strides)).copy()
 
 
-def write_view(base: Any, offset: Any, shape: Any, strides: Any, key: Any, values: Any) -> None:
-    _view(base, offset, Layout(shape, strides))[key] = values
+def write_view(base: Any, in_reals: bool, offset: Any, shape: Any, strides: Any, key: Any, values: Any) -> None:
+    _view(base, in_reals, offset, Layout(shape, strides))[key] = values
 
 
-def _view(base: Any, offset: Any, layout: Layout) -> Any:
+def _view(base: Any, in_reals: bool, offset: Any, layout: Layout) -> Any:
     """Of a stand-in, or on the host of an ndarray."""
+    if in_reals:
+        base = base.reshape(-1).view(base.real.dtype)
     if type(base) is np.ndarray:
         return Strided(base, replace(layout, offset=int(offset))).of(base)  # type: ignore[arg-type]
     reaches = [(extent - 1) * stride for extent, stride in layout.pairs]
@@ -79,19 +84,22 @@ def part_of(array: Array) -> Strided:
 def viewed(array: Array, function: Callable[[np.ndarray], np.ndarray]) -> Array | None:
     """The view that the function takes of an ndarray with the same strides; None if it makes a copy."""
     part = part_of(array)
-    memory = np.empty(max(part.base.size, 1), np.uint8)  # never filled, so it takes only addresses
+    memory = addresses(part.base)
     model = part.of(memory)
     model.flags.writeable = part.is_writable
     result = function(model)
     if owner(result) is not memory:
         return None
     if result.size:
-        layout = Layout(result.shape, result.strides, result.ctypes.data - memory.ctypes.data)
+        strides = tuple(stride // result.itemsize for stride in result.strides)
+        layout = Layout(result.shape, strides, (result.ctypes.data - memory.ctypes.data) // result.itemsize)
     else:
         layout = Layout.whole(result.shape)
     view = Array.__new__(Array)
-    view.shape, view.dtype = result.shape, array.dtype
-    view._part = Strided(array._copy() if array._is_scalar else part.base, layout, result.flags.writeable)
+    in_reals = result.dtype != memory.dtype
+    view.shape, view.dtype = result.shape, hollow(array).real.dtype if in_reals else array.dtype
+    base = array._copy() if array._is_scalar else part.base
+    view._part = Strided(base, layout, result.flags.writeable, in_reals)
     return view
 
 
@@ -160,4 +168,4 @@ def _sliced(array: Array, items: tuple[Any, ...]) -> Array:
 def _is_same_view(view: Array, other: Any) -> bool:
     if type(other) is not Array or not part_of(view).is_writable:
         return False
-    return view._owner is other._owner and part_of(view).layout == part_of(other).layout
+    return view._owner is other._owner and view.dtype == other.dtype and part_of(view).layout == part_of(other).layout

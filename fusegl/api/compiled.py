@@ -155,7 +155,7 @@ class Compiled:
             results = self._executable.run(leases(arrays), numbers, resident=resident, shapes=shapes)
         if not resident:
             return results
-        outputs = self._graph.outputs
+        outputs = self.traced.outputs
         return [
             Array(self.device, result, shape, node.dtype) if type(result) is Lease else result
             for result, node, shape in zip(

@@ -23,7 +23,7 @@ from fusegl.api.shortcuts import arrays_of, floats_of, is_flat, key_of
 from fusegl.api.variant import Variant, may_be_plain
 from fusegl.errors import DeviceError, LimitError, PrecisionWarning, TraceError
 from fusegl.fusion.loops import repeats
-from fusegl.ir.dtypes import FLOAT64
+from fusegl.ir.dtypes import FLOAT64, real_of
 from fusegl.ir.graph import Graph
 from fusegl.ir.primitives import Loop, LoopIndex, depth
 from fusegl.live.backoff import Backoff
@@ -279,4 +279,4 @@ def _rolled_loops(graph: Graph) -> list[Loop]:
 def _may_do_without_float64(graph: Graph) -> bool:
     """Python's floats are float64 in a rolled loop. In an unrolled one, the host computes them."""
     is_short = all(repeats(loop, 0) <= _MOST_UNROLLED for loop in _rolled_loops(graph))
-    return is_short and not any(node.dtype == FLOAT64 and node.size > 1 for node in graph.nodes)
+    return is_short and not any(real_of(node.dtype) == FLOAT64 and node.size > 1 for node in graph.nodes)

@@ -36,8 +36,9 @@ from fusegl.ir.primitives import (
 
 
 def assemble(
-    graph: Graph, regions: list[Region], kernels: list[Kernel], *, tracks_underflow: bool
+    graph: Graph, regions: list[Region], kernels: list[Kernel], results: list[Node], *, tracks_underflow: bool
 ) -> Artifact:
+    """`results` are the outputs as they were traced, where the graph may have pairs of reals."""
     programs = {kernel._group: kernel._program for kernel in kernels if kernel._program}
     names = {kernel._group: kernel.name for kernel in kernels}
     checked = _checked_count(regions, programs)
@@ -55,13 +56,15 @@ def assemble(
 
     steps = tuple(map(step, regions))
     given = _given(regions)
+    pairs = zip(graph.outputs, results, strict=True)
+    tensors = [Tensor(node.id, result.shape, result.dtype) for node, result in pairs]
     return Artifact(
         inputs={node.id: node.op.position for node in given if isinstance(node.op, Input)},
         lists={node.id: node.op.position for node in given if isinstance(node.op, CallArray)},
         constants={node.id: _values(node) for node in given if isinstance(node.op, Constant | Full)},
         checked_steps=steps[:checked],
         final_steps=steps[checked:],
-        outputs=tuple(Output(_tensor(node), graph.overwrites.get(i)) for i, node in enumerate(graph.outputs)),
+        outputs=tuple(Output(tensor, graph.overwrites.get(i)) for i, tensor in enumerate(tensors)),
         checks=tuple(checks),
         tracks_underflow=tracks_underflow,
     )

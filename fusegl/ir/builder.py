@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir import dtypes
+from fusegl.ir.complex_ops import COMPLEX_OPS
 from fusegl.ir.dtypes import BOOL, INT32
 from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.index import Index, axes, flatten, unflatten
@@ -20,6 +21,7 @@ from fusegl.ir.primitives import (
     Carry,
     Cast,
     Combine,
+    ComplexElementwise,
     Constant,
     DynamicIota,
     Elementwise,
@@ -51,15 +53,16 @@ class Builder:
         return self.graph.add(op, args, shape, dtype, self.line)
 
     def full(self, shape: Shape, value: Any, dtype: np.dtype) -> Node:
-        return self.add(Full(_converted(value, dtype).flat[0]), (), shape, dtype)
+        number = _converted(value, dtype).flat[0]
+        if dtype.kind == "c":  # so that either part can become a uniform
+            return self.complex(*(self.full(shape, part, part.dtype) for part in (number.real, number.imag)))
+        return self.add(Full(number), (), shape, dtype)
 
     def constant(self, value: Any, dtype: np.dtype) -> Node:
         """A number or an array, as it is now: its owner may go on to change it."""
         array = _converted(value, dtype)
         if array.size <= 1:
-            return self.add(
-                Full(array.flat[0] if array.size else array.dtype.type(0)), (), array.shape, dtype
-            )
+            return self.full(array.shape, array.flat[0] if array.size else 0, dtype)
         return self.add(Constant(snapshot(array)), (), array.shape, dtype)
 
     def integer(self, number: int) -> Node:
@@ -68,7 +71,8 @@ class Builder:
     def apply(self, name: str, *args: Node, dtype: np.dtype | None = None) -> Node:
         """A function from `ops.py`. Its result has the last argument's dtype, unless another is given."""
         shape = broadcast_shape(*[arg.shape for arg in args])
-        return self.add(_elementwise(name), args, shape, args[-1].dtype if dtype is None else dtype)
+        op = _elementwise(name, args[-1].dtype.kind == "c")
+        return self.add(op, args, shape, args[-1].dtype if dtype is None else dtype)
 
     def compare(self, name: str, *args: Node) -> Node:
         return self.apply(name, *args, dtype=BOOL)
@@ -80,6 +84,10 @@ class Builder:
     def bitcast(self, node: Node) -> Node:
         """A float's bits as a signed integer, or the other way round."""
         return self.add(Bitcast(), (node,), node.shape, Bitcast.counterpart(node.dtype))
+
+    def complex(self, real: Node, imag: Node) -> Node:
+        shape = broadcast_shape(real.shape, imag.shape)
+        return self.add(_elementwise("complex", True), (real, imag), shape, dtypes.complex_of(real.dtype))
 
     def as_pairs(self, node: Node) -> Node:
         """Complex numbers as reals, with their two parts on a new last axis."""
@@ -220,7 +228,9 @@ class Builder:
 
 
 @cache
-def _elementwise(name: str) -> Elementwise:
+def _elementwise(name: str, is_complex: bool) -> Primitive:
+    if is_complex and name in COMPLEX_OPS:
+        return ComplexElementwise(COMPLEX_OPS[name])
     return Elementwise(OPS[name])
 
 

@@ -9,13 +9,13 @@ FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype
 COMPLEX64, COMPLEX128 = np.dtype(np.complex64), np.dtype(np.complex128)
 INTEGERS = tuple(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
 FLOATS = (FLOAT16, FLOAT32, FLOAT64)
-SUPPORTED = (BOOL, *INTEGERS, *FLOATS)
+SUPPORTED = (BOOL, *INTEGERS, *FLOATS, COMPLEX64, COMPLEX128)
 NATIVE = frozenset(SUPPORTED)
-SUPPORTED_NAMES = "bool, 8- to 64-bit integers, float16, float32 and float64"
+SUPPORTED_NAMES = "bool, 8- to 64-bit integers, float16, float32, float64, complex64 and complex128"
 
 
 def is_supported(dtype: np.dtype) -> bool:
-    return dtype.kind in "biuf" and native(dtype) in NATIVE
+    return dtype.kind in "biufc" and native(dtype) in NATIVE
 
 
 def native(dtype: np.dtype) -> np.dtype:

@@ -199,6 +199,8 @@ def identity(name: str, dtype: np.dtype) -> Any:
 
 
 def extremes(dtype: np.dtype) -> tuple[Any, Any]:
+    if dtype.kind == "c":
+        return complex(-np.inf, -np.inf), complex(np.inf, np.inf)
     if dtype.kind == "f":
         return -np.inf, np.inf
     return (0, 1) if dtype == dtypes.BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)

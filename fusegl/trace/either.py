@@ -23,7 +23,7 @@ from fusegl.trace.tracer import Tracer, is_scalar
 Types = frozenset[type]
 
 MESSAGE = "The type of a number depends on the data here. Give both choices one type, such as np.float64."
-_PYTHONS = (bool, int, float)
+_PYTHONS = (bool, int, float, complex)
 # They give the same value in either type.
 _EXACT_NAMES = "add iadd sub isub mul imul neg pos lt le gt ge eq ne"
 _EXACT = {abs, *(getattr(operator, name) for name in _EXACT_NAMES.split())}
@@ -85,7 +85,7 @@ def nodes_of(number: Any, types: Types) -> list[Node]:
     node = as_node(value, np.dtype(kind))
     if len(types) == 1:
         return [node]
-    if kind is np.float32 and value.__class__ is not kind:
+    if kind in (np.float32, np.complex64) and value.__class__ is not kind:
         _require_room(value)
     if type(number) is Either and value.__class__ is kind:
         return [node, as_node(number.is_narrower)]

@@ -46,6 +46,8 @@ class HostNumber:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name in ("real", "imag"):
+            return compute(getattr, self, name)
         if name in ("dtype", "shape", "ndim", "size") or not hasattr(example(self), name):
             return getattr(example(self), name)
         return getattr(pin(self), name)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fusegl.ir.dtypes import real_of
 from fusegl.ir.graph import Node
 from fusegl.ir.primitives import CallArray, CallNumber
 from fusegl.ir.shape import Shape, broadcast_shape
@@ -18,7 +19,7 @@ _FEW, _SMALL = 16, 256  # so many pieces, of so many elements, are joined in one
 
 def operand(value: Any) -> Any:
     """A stand-in, a Python number, which NumPy types weakly, or an ndarray."""
-    if type(value) in (Tracer, HostNumber, int, float):
+    if type(value) in (Tracer, HostNumber, int, float, complex):
         return value
     if isinstance(value, tracer.Lazy):
         raise recording.shaped_by_data("This use of x[mask], np.nonzero(mask) or x[:i]")
@@ -151,10 +152,22 @@ def as_node(value: Any, dtype: np.dtype | None = None) -> Node:
             limits, message = np.iinfo(dtype), f"a Python integer is out of bounds for {dtype}"
             require_between(tracer.read(value), limits.min, limits.max + 1, OverflowError, message)
         return recording.cast(tracer.read(value), dtype)
+    if dtype.kind not in "bc" and _is_complex(value):
+        raise recording.loses_imaginary_part(dtype)
     if type(value) is HostNumber:
-        converted = floats.compute(_convert, value, dtype)
-        return builder().add(CallNumber(floats.slot(converted).position), (), (), dtype)
+        return _uniform(floats.compute(_convert, value, dtype), dtype)
     return recording.constant(value, dtype)
+
+
+def _is_complex(value: Any) -> bool:
+    """Of a number, its stand-in or an ndarray."""
+    return value.__class__ is complex or (hasattr(value, "dtype") and value.dtype.kind == "c")
+
+
+def _uniform(number: HostNumber, dtype: np.dtype) -> Node:
+    if dtype.kind == "c":
+        return builder().complex(_uniform(number.real, real_of(dtype)), _uniform(number.imag, real_of(dtype)))
+    return builder().add(CallNumber(floats.slot(number).position), (), (), dtype)
 
 
 def wrapped(value: Any, dtype: np.dtype) -> Node:
@@ -171,7 +184,7 @@ def may_overflow(value: Any, dtype: np.dtype) -> bool:
 
 
 def _convert(number: Any, dtype: np.dtype) -> Any:
-    return dtype.type(number) if dtype.kind == "f" else np.asarray(number).astype(dtype)[()]
+    return dtype.type(number) if dtype.kind in "fc" else np.asarray(number).astype(dtype)[()]
 
 
 def deliver(node: Node, out: Any = None, where: Any = True) -> Tracer:

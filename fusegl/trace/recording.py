@@ -15,7 +15,7 @@ from fusegl.ir.builder import Builder
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index
 from fusegl.ir.line import Line
-from fusegl.ir.primitives import Check, Constant, Loop, Primitive
+from fusegl.ir.primitives import Cast, Check, Constant, Loop, Primitive
 from fusegl.ir.shape import Shape
 from fusegl.trace.lines import innermost_line
 from fusegl.trace.tape import Tape
@@ -84,13 +84,25 @@ class _Builder(Builder):
     def __init__(self) -> None:
         super().__init__()
         self._constants: dict[Constant, Node] = {}  # so that a dump lists each once
+        self._has_complex = False
 
     def add(self, op: Primitive, args: tuple[Node, ...], shape: Shape, dtype: np.dtype) -> Node:
+        if self._has_complex or dtype.kind == "c":
+            self._has_complex = True
+            _require_lowering(op, args, dtype)
         if type(op) is not Constant:
             return self.graph.add(op, args, shape, supported(dtype), user_line())
         if op not in self._constants:
             self._constants[op] = self.graph.add(op, args, shape, supported(dtype), user_line())
         return self._constants[op]
+
+
+def _require_lowering(op: Primitive, args: tuple[Node, ...], dtype: np.dtype) -> None:
+    takes_complex = any(arg.dtype.kind == "c" for arg in args)
+    if (takes_complex or dtype.kind == "c") and not op.takes_complex:
+        raise unsupported(f"This use of complex numbers ({op.label})")
+    if takes_complex and isinstance(op, Cast) and dtype.kind not in "bc":
+        raise loses_imaginary_part(dtype)
 
 
 class Recording:
@@ -176,6 +188,11 @@ def shaped_by_data(what: str) -> TraceError:
         f"{what} can't be traced, as its shape depends on the data. Keep the full shape, with "
         "np.where(mask, a, b) or where=mask, or do that part outside the jitted function."
     )
+
+
+def loses_imaginary_part(dtype: np.dtype) -> TraceError:
+    """NumPy warns of such a cast. And a function of ours that makes one was written for reals."""
+    return refuse(f"Complex numbers can't be traced here, where they would become {dtype}. Use .real.")
 
 
 def escaped() -> TraceError:

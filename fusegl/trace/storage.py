@@ -36,6 +36,10 @@ class Storage:
         return self._contents.shape
 
     @property
+    def dtype(self) -> np.dtype:
+        return self._contents.dtype
+
+    @property
     def varies(self) -> bool:
         return isinstance(self._contents, Node) and self._contents.varies
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from fusegl.ir.dtypes import native
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index
 from fusegl.ir.shape import broadcast_shape
 from fusegl.ir.spec import Shaped
-from fusegl.trace import patterns, recording, storage, trees
+from fusegl.trace import patterns, recording, reinterpret, storage, trees
 from fusegl.trace.arguments import is_contiguous
 from fusegl.trace.layout import Layout
 from fusegl.trace.native import SEVERAL_PASSES, as_one_call, is_native
@@ -222,9 +223,12 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
         return call_method(name, self)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if not name.startswith("_"):
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        elif name in ("real", "imag") and self.dtype.kind == "c" and not is_scalar(self):
+            getattr(self, name)[...] = value
+        else:
             raise unsupported(f"Setting ndarray.{name}")
-        super().__setattr__(name, value)
 
     def __pow__(self, exponent: Any) -> Any:
         return (
@@ -320,9 +324,9 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
 patterns.match_as_array(Tracer)
 
 
-def _over(memory: Storage, like: Any, view: Layout, writable: bool = True) -> Tracer:
+def _over(memory: Storage, dtype: np.dtype, view: Layout, writable: bool = True) -> Tracer:
     tracer = Tracer.__new__(Tracer)
-    vars(tracer).update(shape=view.shape, dtype=like.dtype, _scalar=False)
+    vars(tracer).update(shape=view.shape, dtype=dtype, _scalar=False)
     tracer._hold(memory, view, writable)
     return tracer
 
@@ -331,7 +335,7 @@ def captured(array: Any, node: Node | None = None) -> Tracer:
     """The stand-in for a captured array, which can't be written. Without a node it is a constant."""
     memory = Storage(node or array, is_contiguous(array))
     memory.is_captured = True
-    return _over(memory, array, Layout.whole(array.shape))
+    return _over(memory, array.dtype, Layout.whole(array.shape))
 
 
 def layout(tracer: Tracer) -> Layout:
@@ -343,29 +347,34 @@ def is_laid_out(tracer: Tracer) -> bool:
     return tracer._storage.contiguous
 
 
-def view(tracer: Tracer, new: Layout, writable: bool = True) -> Tracer:
-    """A view of the same storage; `new` comes from `layout(tracer)`."""
+def is_reinterpreted(tracer: Tracer) -> bool:
+    """Whether it sees complex numbers as reals, or the other way round."""
+    return reinterpret.differs(tracer.dtype, tracer._storage.dtype)
+
+
+def view(tracer: Tracer, new: Layout, writable: bool = True, dtype: np.dtype | None = None) -> Tracer:
+    """A view of the same storage; `new` comes from `layout(tracer)`. For `dtype`, see `reinterpret.py`."""
     memory = Storage(read(tracer), True) if tracer._scalar else _storage(tracer)
-    return _over(memory, tracer, new, writable and tracer._writable)
+    return _over(memory, tracer.dtype if dtype is None else dtype, new, writable and tracer._writable)
 
 
 def view_or_copy(tracer: Tracer, node: Node) -> Tracer:
     """The tracer's elements, rearranged, where only the layout in memory would tell if NumPy copies them."""
-    return _over(_storage(tracer).view_or_copy(node), tracer, Layout.whole(node.shape), tracer._writable)
+    return _over(_storage(tracer).view_or_copy(node), tracer.dtype, Layout.whole(node.shape), tracer._writable)
 
 
 def is_same_view(a: Tracer, b: Any) -> bool:
-    return type(b) is Tracer and a._storage is b._storage and a._writable and layout(a) == layout(b)
+    is_same_memory = type(b) is Tracer and a._storage is b._storage and a.dtype == b.dtype
+    return is_same_memory and a._writable and layout(a) == layout(b)
 
 
 def overlap(a: Tracer, b: Any) -> bool:
     """Whether they have an element in common, taking each traced index as 0."""
     if type(b) is not Tracer or a._storage is not b._storage or not a.size or not b.size:
         return False
-    memory = np.empty(a._storage.node.size, np.uint8)  # never touched
-    first, second = (
-        np.ndarray(each.shape, np.uint8, memory, each.offset, each.strides) for each in map(layout, (a, b))
-    )
+    memory = np.empty(2 * a._storage.node.size, np.uint8)  # never touched
+    layouts = (reinterpret.in_reals(layout(each)) if each.dtype.kind == "c" else layout(each) for each in (a, b))
+    first, second = (np.ndarray(each.shape, np.uint8, memory, each.offset, each.strides) for each in layouts)
     return np.shares_memory(first, second)
 
 
@@ -377,7 +386,7 @@ def before_assignment(target: Any, source: Any) -> None:
     may_overlap = target._storage is source._storage and (
         ours.shifts or theirs.shifts or overlap(target, source)
     )
-    if may_overlap and ours.strides[0] != theirs.strides[-1]:
+    if may_overlap and (ours.strides[0] != theirs.strides[-1] or target.dtype != source.dtype):
         recording.active().doubt = "A vector is assigned from one that crosses it. Assign a copy."
 
 
@@ -394,7 +403,8 @@ def read(tracer: Tracer) -> Node:
         for shift in tracer._view.shifts:
             _require_open(shift.pick, tracer)
         if tracer._last_read is None or tracer._last_read[0] is not node:
-            tracer._last_read = node, tracer._view.read(node)
+            read_view = reinterpret.read if is_reinterpreted(tracer) else Layout.read
+            tracer._last_read = node, read_view(tracer._view, node)
         node = tracer._last_read[1]
     return node
 
@@ -417,15 +427,16 @@ def write(tracer: Tracer, node: Node) -> None:
     base = memory.node
     for each in (base, *(shift.pick for shift in layout(tracer).shifts)):
         _require_open(each, tracer)
-    node = recording.cast(node, base.dtype, shape)
+    node = recording.cast(node, native(tracer.dtype), shape)
     for condition in tracer._recording.conditions:
         if memory.made < condition.began:
             node = recording.apply("where", condition.holds, node, read(tracer))
-    memory.replace(tracer._view.write(base, node) if tracer._view else node)
+    write_view = reinterpret.write if is_reinterpreted(tracer) else Layout.write
+    memory.replace(write_view(tracer._view, base, node) if tracer._view else node)
     tracer._last_read = memory.node, node
 
 
 def is_scalar(value: Any) -> bool:
     if type(value) is Tracer:
         return value._scalar or value._weak
-    return isinstance(value, np.generic | int | float)
+    return isinstance(value, np.generic | int | float | complex)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64
+from fusegl.ir.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT32, INT64
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index
 from fusegl.trace import floats, recording, tracer
@@ -21,13 +21,14 @@ from fusegl.trace.tracer import Tracer
 
 # An int stays below this. That leaves room to add small ones to it unchecked, in any loop that ends.
 LARGEST, _SMALL = 1 << 62, 1 << 16
+_PYTHONS: dict[str, np.dtype] = {"b": BOOL, "f": FLOAT64, "c": COMPLEX128}  # by a dtype's kind
 _DIVISIONS = ("truediv", "floordiv", "mod")
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 
 
 def number(node: Node, known: Index | None = None) -> Tracer:
     """The Python number of this value. `known` is an int's value as an expression."""
-    result = Tracer(recording.cast(node, {"b": BOOL, "f": FLOAT64}.get(node.dtype.kind, INT64)), scalar=True)
+    result = Tracer(recording.cast(node, _PYTHONS.get(node.dtype.kind, INT64)), scalar=True)
     if result.dtype == INT64 and not known:
         known = Index.variable(variable(node), 2 * LARGEST + 1) - LARGEST
     result._weak, result._bounds = True, known
@@ -46,7 +47,7 @@ def between(node: Node, low: int, high: int) -> Tracer:
 def is_number(value: Any) -> bool:
     if type(value) is HostNumber:
         value = floats.example(value)
-    return value._weak if type(value) is Tracer else type(value) in (bool, int, float)
+    return value._weak if type(value) is Tracer else type(value) in (bool, int, float, complex)
 
 
 def bounds(value: Any) -> Index | None:
@@ -70,10 +71,13 @@ def _apply(name: str, *args: Any) -> Any:
     function = getattr(operator, f"__{name}__")
     kind = type(function(*map(_example, args)))
     if name == "pow" and (exponent := bounds(args[1])) and exponent.low < 0 and exponent.high <= 0:
-        kind = float
+        kind = type(function(_example(args[0]), -1))
     known = _known(name, *map(bounds, args)) if kind is int else None
-    if kind is float or any(type(_example(arg)) is float for arg in args):
-        dtype: np.dtype = FLOAT64
+    given = {type(_example(arg)) for arg in args}
+    if complex in given:
+        dtype: np.dtype = COMPLEX128
+    elif kind is float or float in given:
+        dtype = FLOAT64
     elif kind is bool and name not in _COMPARISONS:
         dtype = BOOL
     else:
@@ -91,7 +95,10 @@ def _apply(name: str, *args: Any) -> Any:
     result = computed(dtype)
     if name in _DIVISIONS:
         _require_nonzero(args[1])
-    if name == "pow" and kind is float and not _only_shrinks(*args):
+    if name == "abs" and complex in given:
+        failed = computed(dtype, np.isfinite) & ~np.isfinite(result)
+        recording.require_none(tracer.read(failed), OverflowError, "absolute value too large")
+    if name == "pow" and kind in (float, complex) and not _only_shrinks(*args):
         failed = computed(dtype, lambda a, b: np.isfinite(a) & np.isfinite(b)) & ~np.isfinite(result)
         recording.require_none(tracer.read(failed), ArithmeticError, "a power of Python numbers has no value")
     if kind is int and not _is_below(known, LARGEST) and _may_grow(name, args):

@@ -9,7 +9,7 @@ import numpy as np
 
 from fusegl.ir.builder import Builder
 from fusegl.ir.composites import Composite
-from fusegl.ir.dtypes import FLOAT16, FLOAT32, FLOAT64
+from fusegl.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, real_of
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
 from fusegl.ir.primitives.base import Typed
@@ -37,6 +37,7 @@ class Contraction(Composite):
     rank: int
     dtype: np.dtype
     kind = "contraction"
+    takes_complex = True
 
     @property
     def detail(self) -> str:
@@ -59,7 +60,7 @@ class Contraction(Composite):
 
     def as_matrices(self, args: Sequence[Typed]) -> Matrices | None:
         """As BLAS can write it straight into the result, if it can."""
-        if len(args) != 2 or self.dtype not in (FLOAT32, FLOAT64):
+        if len(args) != 2 or real_of(self.dtype) not in (FLOAT32, FLOAT64):
             return None
         extents = self.extents(args)
         first, second = (

@@ -24,6 +24,7 @@ class Correlation(Composite):
 
     mode: str  # NumPy's
     kind = "correlation"
+    takes_complex = True
 
     @property
     def detail(self) -> str:
@@ -44,7 +45,7 @@ class Correlation(Composite):
 
     def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
         mode: Any = self.mode
-        return np.correlate(args[0], args[1], mode)
+        return np.correlate(args[0], args[1].conj(), mode)  # which conjugates them back
 
     def expand(self, b: Builder, args: Sequence[Node], limits: Limits) -> Node:
         signal, taps = args

@@ -26,6 +26,10 @@ class Cumulative(Composite):
     def label(self) -> str:
         return f"cumulative_{self.function.name}"
 
+    @property
+    def takes_complex(self) -> bool:  # type: ignore[override]
+        return self.function.name == "add"
+
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
         return len(args) == 1 and same_type(args[0], result)
 

@@ -57,6 +57,10 @@ class ScatterReduce(Composite, Change):
     def label(self) -> str:
         return f"scatter_{self.function.name}"
 
+    @property
+    def takes_complex(self) -> bool:  # type: ignore[override]
+        return self.function.name == "add"
+
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
         base, rows, values = args
         return same_type(base, result) and (rows.shape, rows.dtype) == (values.shape[1:], INT32)

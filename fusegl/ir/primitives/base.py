@@ -32,6 +32,7 @@ class Primitive:
     is_loop_local: ClassVar[bool] = True  # a shader can repeat it for one element, with no buffer
     has_values: ClassVar[bool] = True
     keeps_bits: ClassVar[bool] = False  # each element is one of its arguments'
+    takes_complex: ClassVar[bool] = False  # `passes/complex/` can lower it to reals
     varies: ClassVar[bool] = False  # from call to call or from iteration to iteration, whatever its arguments
 
     @property

@@ -55,6 +55,22 @@ class Elementwise(Apply):
 
 
 @dataclass(frozen=True)
+class ComplexElementwise(Apply):
+    """One of the functions in `complex_ops.py`."""
+
+    kind = "complex"
+    takes_complex = True
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
+        assert self.function.reference
+        return self.function.reference(*args)
+
+
+@dataclass(frozen=True)
 class UserGLSL(Apply):
     """Only a device can run it."""
 
@@ -88,7 +104,7 @@ class Cast(Primitive):
     """Its argument, broadcast, in the result's dtype."""
 
     kind = "cast"
-    is_pointwise = keeps_bits = True
+    is_pointwise = keeps_bits = takes_complex = True
 
     @property
     def cost(self) -> int:
@@ -143,6 +159,10 @@ class Reduce(Primitive):
     @property
     def is_foldable(self) -> bool:  # type: ignore[override]
         return self.length is None
+
+    @property
+    def takes_complex(self) -> bool:  # type: ignore[override]
+        return self.function.name == "add"
 
     @property
     def is_ordered(self) -> bool:

@@ -45,7 +45,7 @@ class Carry(Primitive):
     number: int  # tells apart carries that start alike
     kind = "carry"
     is_foldable = False
-    keeps_bits = varies = True
+    keeps_bits = varies = takes_complex = True
 
     @property
     def cost(self) -> int:
@@ -60,7 +60,7 @@ class LoopEnd(Primitive):
     """A value that comes out of a loop. `Ending` names its arguments."""
 
     loop: Loop
-    keeps_bits = True
+    keeps_bits = takes_complex = True
 
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
         subject, _, control, *pairs = args

@@ -20,7 +20,7 @@ class View(Primitive):
 
     coords: Coords
     kind = "view"
-    is_free = keeps_bits = True
+    is_free = keeps_bits = takes_complex = True
 
     @property
     def indices(self) -> tuple[Index, ...]:
@@ -65,7 +65,7 @@ class Gather(Primitive):
     """Its first argument at the coordinates that the others hold. They are clamped."""
 
     kind = "gather"
-    keeps_bits = True
+    keeps_bits = takes_complex = True
 
     @property
     def cost(self) -> int:
@@ -94,7 +94,7 @@ class Materialize(Primitive):
     reason: str  # for the reports
     kind = "stored"
     is_foldable = is_loop_local = False
-    is_pointwise = keeps_bits = True
+    is_pointwise = keeps_bits = takes_complex = True
 
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
         return len(args) == 1 and same_type(args[0], result)
@@ -129,7 +129,7 @@ class Change(Primitive):
     """Its first argument with some elements changed, which can be done in that one's memory."""
 
     is_loop_local = False
-    keeps_bits = True
+    keeps_bits = takes_complex = True
 
     def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
         return self.make_in(args[0].copy(), args[1:])

@@ -22,7 +22,7 @@ class AsPairs(Primitive):
     """The same memory as reals, with each number's two parts on a new last axis."""
 
     kind = "as_pairs"
-    is_free = True
+    is_free = takes_complex = True
 
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
         return _are_pairs_of(result, args[0])
@@ -36,7 +36,7 @@ class AsComplex(Primitive):
     """The reverse."""
 
     kind = "as_complex"
-    is_free = True
+    is_free = takes_complex = True
 
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
         return _are_pairs_of(args[0], result)

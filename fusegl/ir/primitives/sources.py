@@ -18,7 +18,7 @@ class Input(Primitive):
 
     position: int
     kind = "input"
-    is_given = varies = True
+    is_given = varies = takes_complex = True
 
     @property
     def detail(self) -> str:
@@ -34,7 +34,7 @@ class CallArray(Primitive):
 
     position: int  # on the tape
     kind = "list"
-    is_given = True
+    is_given = takes_complex = True
 
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
         return not args
@@ -46,7 +46,7 @@ class Constant(Primitive):
 
     values: np.ndarray
     kind = "array"
-    is_given = True
+    is_given = takes_complex = True
 
     def __eq__(self, other: object) -> bool:
         """Equal arrays are one snapshot."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fusegl.ir.dtypes import real_of
 from fusegl.ir.line import Line
 from fusegl.live.queued import memory
 from fusegl.live.queued.operands import CONSTANTS, Operands
@@ -79,7 +80,7 @@ class Queue:
             if owner is None or not array.flags.aligned:
                 return False
             block = self._block_of(owner)
-            if array.dtype != owner.dtype and (position == rule.written or (block and block.is_pending)):
+            if not _is_traceable_view(array, owner) and (position == rule.written or (block and block.is_pending)):
                 return False
             if position == rule.written:
                 is_small = not block and array.size * _SMALL_SHARE < owner.size and not takes_small_writes
@@ -123,7 +124,7 @@ class Queue:
     def _location(self, array: np.ndarray) -> tuple[int, int | None]:
         owner: Any = memory.owner(array)
         block = self._block_of(owner)
-        if array.dtype != owner.dtype or (not block and array.size * _SMALL_SHARE < owner.size):
+        if not _is_traceable_view(array, owner) or (not block and array.size * _SMALL_SHARE < owner.size):
             return self._part(owner, array).number, None
         block = block or self._new_block(owner, is_new=False)
         if array is owner and array.flags.c_contiguous:
@@ -158,6 +159,11 @@ class Queue:
                 kept.append(block.number)
                 targets.append(array)
         return Stretch(tuple(self.ops), tuple(inputs), tuple(kept)), arrays, targets
+
+
+def _is_traceable_view(array: np.ndarray, owner: np.ndarray) -> bool:
+    """Whether it sees the owner's elements as they are, or the parts of its complex numbers."""
+    return array.dtype == owner.dtype or (owner.dtype.isnative and array.dtype == real_of(owner.dtype))
 
 
 def _clash(target: np.ndarray, source: np.ndarray) -> bool:

@@ -93,7 +93,7 @@ def _arguments(op: Op, blocks: dict[int, Any], view: Any, number: Any) -> tuple[
 
 
 def _traced_view(block: Tracer, part: Signature, offset: int) -> Tracer:
-    return tracer.view(block, rules.layout_of(part, offset))
+    return tracer.view(block, rules.layout_of(part, offset), dtype=part[3])
 
 
 def _real_view(block: np.ndarray, part: Signature, offset: int) -> np.ndarray:

@@ -21,8 +21,9 @@ from fusegl.live.members import (
     on_class,
 )
 from fusegl.live.whole.outside import Outside, is_real_array, weak
-from fusegl.live.whole.values import is_immutable, is_stand_in
+from fusegl.live.whole.values import is_immutable, is_stand_in, operand
 from fusegl.trace.recording import refuse, unsupported
+from fusegl.trace.tracer import Tracer
 
 _IMMUTABLE_TYPE = 1 << 8  # CPython's Py_TPFLAGS_IMMUTABLETYPE
 _DATA = (*FIELDS, types.GetSetDescriptorType, enum.property, types.DynamicClassAttribute)
@@ -160,6 +161,9 @@ def _has_own(holder: Any, name: str) -> bool:
 
 
 def put(hooks: Hooks, outside: Outside, holder: Any, name: str, value: Any) -> None:
+    if name in ("real", "imag") and (type(holder) is Tracer or is_real_array(holder)):
+        setattr(outside.lift(holder), name, operand(outside, value))
+        return
     require_made(outside, holder, name)
     if method := special_method(outside, holder, "__setattr__"):
         hooks.call(method, holder, name, value)()

@@ -12,8 +12,9 @@ from fusegl.errors import TraceError
 from fusegl.ir import dtypes
 from fusegl.ir.graph import Graph
 from fusegl.ir.spec import Resident, Shaped
+from fusegl.library_call import as_complex, as_pairs
 from fusegl.live.whole.outside import Outside, is_real_array
-from fusegl.trace import either, floats, recording, rows, tracer, trees
+from fusegl.trace import either, floats, recording, reinterpret, rows, tracer, trees
 from fusegl.trace.arguments import CODE, VALUES, Arguments
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.layout import Layout
@@ -71,11 +72,18 @@ class View:
     layout: Layout | None  # None for the base itself
     is_writable: bool
     copy: Output | None
+    is_reinterpreted: bool  # it sees complex numbers as reals, or the other way round
 
     def of(self, base: np.ndarray) -> np.ndarray:
-        layout = self.layout
-        if layout is None:
+        if self.layout is None:
             return base
+        if not self.is_reinterpreted:
+            return self._strided(base, self.layout)
+        if base.dtype.kind == "c":
+            return self._strided(as_pairs(base), self.layout)
+        return as_complex(self._strided(base, reinterpret.in_reals(self.layout)))
+
+    def _strided(self, base: np.ndarray, layout: Layout) -> np.ndarray:
         if base.flags.c_contiguous:
             strides = [stride * base.itemsize for stride in layout.strides]
             view = np.ndarray(layout.shape, base.dtype, base, layout.offset * base.itemsize, strides)
@@ -153,6 +161,8 @@ class _Filler:
         if view.copy is None:
             copy = base
         if isinstance(base, Resident) and isinstance(copy, Resident):
+            if view.is_reinterpreted and base.dtype.kind != "c":  # an Array has no such view
+                return copy
             return base if view.layout is None else base._viewed(view.of)  # type: ignore[attr-defined]
         return view.of(base) if isinstance(base, np.ndarray) and type(copy) is np.ndarray else copy
 
@@ -242,7 +252,8 @@ class Results:
             overlap = any(tracer.overlap(*pair) for pair in combinations(views, 2))
             if storage not in self._bases and (overlap or any(map(_is_transposed, views))):
                 whole = next((each for each in sharing.values() if each._view is None), None)
-                whole = Tracer(storage.node, dtype=views[0].dtype) if whole is None else whole
+                if whole is None:
+                    whole = Tracer(storage.node, dtype=storage.dtype.newbyteorder(views[0].dtype.byteorder))
                 self._bases[storage] = self._add(whole), whole
 
     def _lifted(self, leaf: Any) -> Any:
@@ -281,7 +292,7 @@ class Results:
         if array is owner and (type(base) is Output or self._add(array).argument is not None):
             return self._add(array)
         output = None if type(base) is Output else self._add(array)
-        view = View(base, None if array is owner else layout, array._writable, output)
+        view = View(base, None if array is owner else layout, array._writable, output, tracer.is_reinterpreted(array))
         return self._views.setdefault(id(array), view)
 
 

@@ -8,7 +8,7 @@ from fusegl.ir.graph import Node
 from fusegl.ir.primitives import Cast, DynamicIota, Elementwise, Primitive, Reduce, View
 from fusegl.passes.rules.algebra import cheaper_form
 from fusegl.passes.rules.folding import fold_constants
-from fusegl.passes.rules.patches import read_through_update
+from fusegl.passes.rules.patches import read_from_pair, read_through_update
 from fusegl.passes.rules.proposal import Proposal
 from fusegl.passes.rules.slots import merge_slots
 from fusegl.passes.rules.splitting import split_reduction
@@ -23,6 +23,7 @@ _RULES: dict[Rule, type | tuple[type, ...]] = {
     merge_views: View,
     merge_slots: DynamicIota,
     read_through_update: View,
+    read_from_pair: View,
     split_reduction: Reduce,
     fold_constants: Primitive,
     cheaper_form: (Cast, Elementwise),

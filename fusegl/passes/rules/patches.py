@@ -1,4 +1,4 @@
-"""A few elements that are read from an update come from just one of its two sides."""
+"""Reads from an update that need just one of its two sides."""
 
 import math
 
@@ -20,3 +20,15 @@ def read_through_update(b: Builder, proposal: Proposal) -> Node | None:
     if len(sides) > 1 or not isinstance(source.args[0].op, Full):
         return None
     return b.view(sides[0][0], shape, sides[0][1])
+
+
+def read_from_pair(b: Builder, proposal: Proposal) -> Node | None:
+    """One part of `Builder.stack([real, imag])` is that part itself."""
+    op, source = proposal.op, proposal.args[0]
+    if not isinstance(op, View) or not isinstance(source.op, Update) or source.shape[-1] != 2:
+        return None
+    first, second = source.args
+    is_stack = isinstance(first.op, View | Full) and 2 * second.size == source.size and second.shape[-1] == 1
+    if not is_stack or len(sides := operands(source, op.coords)) > 1:
+        return None
+    return b.view(sides[0][0], proposal.shape, sides[0][1])

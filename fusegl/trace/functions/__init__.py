@@ -1,6 +1,7 @@
 """NumPy's functions, written in the primitives. Importing a module adds its own to the registry."""
 
 from fusegl.trace.functions import (  # noqa: F401
+    complex,
     convolution,
     creation,
     cumulative,

@@ -7,7 +7,7 @@ import numpy as np
 from fusegl.ir.composites.correlation import Correlation
 from fusegl.ir.graph import Node
 from fusegl.ir.primitives import Constant
-from fusegl.trace.functions.parts.samples import tiny
+from fusegl.trace.functions.parts.samples import tiny, traced
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import builder, constant
 from fusegl.trace.registry import implements
@@ -25,7 +25,7 @@ def _slide(signal: Node, taps: Node, mode: Any) -> Node:
 
 @implements(np.correlate)
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Tracer:
-    a, v = as_node(a), as_node(v)
+    a, v = as_node(a), as_node(traced(v).conj())
     np.correlate(tiny(a), tiny(v), mode)
     return Tracer(_slide(a, v, mode) if a.size >= v.size else _reversed(_slide(v, a, mode)))
 

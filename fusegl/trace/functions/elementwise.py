@@ -67,6 +67,9 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Tracer:
         if NUMPY < (2, 4) and out is None:
             return a
         return deliver(as_node(a), out)
+    if a.dtype.kind == "c":
+        parts = (as_node(round(part, decimals)) for part in (a.real, a.imag))
+        return deliver(recording.builder().complex(*parts), out)
     if decimals == 0:
         return deliver(as_node(np.rint(a), dtype), out)
     scale = 1.0
@@ -114,18 +117,6 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     deliver(as_node(src, dst.dtype), dst, where)
 
 
-@implements(np.real, method="real")
-@implements(method="conj")
-@implements(method="conjugate")
-def real(val: Tracer) -> Tracer:
-    return val
-
-
-@implements(np.imag, method="imag")
-def imag(val: Tracer) -> Tracer:
-    return Tracer(as_node(zeros_like(val)), scalar=tracer.is_scalar(val))
-
-
 @implements(np.full_like)
 def full_like(
     a: Any,
@@ -162,18 +153,23 @@ def fix(x: Any, out: Any = None) -> Any:
 
 @implements(np.isposinf)
 def isposinf(x: Any, out: Any = None) -> Any:
+    np.isposinf(sample(x))
     return np.equal(x, np.inf, out=out)
 
 
 @implements(np.isneginf)
 def isneginf(x: Any, out: Any = None) -> Any:
+    np.isneginf(sample(x))
     return np.equal(x, -np.inf, out=out)
 
 
 @implements(np.nan_to_num)
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     node = as_node(x)
-    if x.dtype.kind == "f":
+    if x.dtype.kind == "c":
+        parts = (nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag))
+        node = recording.builder().complex(*map(as_node, parts))
+    elif x.dtype.kind == "f":
         largest = np.finfo(x.dtype).max
         for found, value in (
             (np.isnan(x), nan),

@@ -6,14 +6,14 @@ import numpy as np
 
 from fusegl.trace import recording
 from fusegl.trace.functions.parts.samples import UNSET, tiny, traced
-from fusegl.trace.functions.statistics import count, divided, freedom, root
+from fusegl.trace.functions.statistics import count, divided, freedom, root, squared_size
 from fusegl.trace.operands import as_node, deliver
 from fusegl.trace.registry import implements
 
 
 def _replaced(a: Any, value: float) -> Any:
     a = traced(a)
-    return np.where(np.isnan(a), value, a) if a.dtype.kind == "f" else a
+    return np.where(np.isnan(a), value, a) if a.dtype.kind in "fc" else a
 
 
 def _with_nan_as(function: Any, plain: Any, value: float) -> None:
@@ -41,7 +41,7 @@ def _position(function: Any, plain: Any, value: float) -> None:
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
         a = traced(a)
         result = plain(_replaced(a, value), axis, out, keepdims=keepdims)
-        if a.dtype.kind == "f":
+        if a.dtype.kind in "fc":
             recording.require_none(
                 as_node(np.all(np.isnan(a), axis)), ValueError, "All-NaN slice encountered"
             )
@@ -67,7 +67,7 @@ def nanmean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
     a = traced(a)
-    if a.dtype.kind != "f":
+    if a.dtype.kind not in "fc":
         return np.mean(a, axis, dtype, out, keepdims, where=where)
     _require_floats(dtype, out)
     present = _present(a, where)
@@ -94,13 +94,13 @@ def nanvar(
     correction: Any = UNSET,
 ) -> Any:
     a, ddof = traced(a), freedom(ddof, correction)
-    if a.dtype.kind != "f":
+    if a.dtype.kind not in "fc":
         return np.var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
     _require_floats(dtype, out)
     if mean is UNSET:
         mean = nanmean(a, axis, dtype, keepdims=True, where=where)
     present = _present(a, where)
-    total = np.sum(np.square(traced(a - mean, a.dtype)), axis, dtype, out, keepdims, where=present)
+    total = np.sum(squared_size(traced(a - mean, a.dtype)), axis, dtype, out, keepdims, where=present)
     degrees = count(a, axis, keepdims, present) - ddof
     return deliver(as_node(np.where(degrees > 0, divided(total, degrees), np.nan)), out)
 

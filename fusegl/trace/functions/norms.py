@@ -10,6 +10,7 @@ from fusegl.ir.dtypes import FLOAT64
 from fusegl.trace import floats, recording, weak
 from fusegl.trace.functions.parts import folds
 from fusegl.trace.functions.parts.samples import tiny, traced
+from fusegl.trace.functions.statistics import squared_size
 from fusegl.trace.operands import as_node, deliver, operand
 from fusegl.trace.recording import builder
 from fusegl.trace.registry import implements
@@ -17,7 +18,7 @@ from fusegl.trace.registry import implements
 
 def _floats(x: Any) -> Any:
     x = traced(x)
-    return x if x.dtype.kind == "f" else x.astype(FLOAT64)
+    return x if x.dtype.kind in "fc" else x.astype(FLOAT64)
 
 
 def _shaped(result: Any, x: Any, over: tuple[int, ...], keepdims: bool) -> Any:
@@ -26,13 +27,13 @@ def _shaped(result: Any, x: Any, over: tuple[int, ...], keepdims: bool) -> Any:
 
 def _of_vectors(x: Any, ord: Any, over: tuple[int, ...]) -> Any:
     if ord is None or ord == 2:
-        return np.sqrt(np.sum(x * x, over))
+        return np.sqrt(np.sum(squared_size(x) if x.dtype.kind == "c" else x * x, over))
     if ord == math.inf:
         return np.max(abs(x), over, initial=0)
     if ord == -math.inf:
         return np.min(abs(x), over)
     if ord == 0:
-        return np.count_nonzero(x, over).astype(x.dtype)
+        return np.count_nonzero(x, over).astype(x.real.dtype)
     return np.sum(abs(x), over) if ord == 1 else np.sum(abs(x) ** float(ord), over) ** (1 / float(ord))
 
 

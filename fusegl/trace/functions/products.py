@@ -48,6 +48,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
 def _with_vector(
     ufunc: np.ufunc, cores: tuple[str, str], a: Any, b: Any, out: Any = None, **options: Any
 ) -> Any:
+    if ufunc is not np.matvec:
+        a = traced(a).conj()
     return fill(_stacked(ufunc, as_node(a), as_node(b), cores, only(out), options), only(out))
 
 
@@ -97,7 +99,7 @@ def inner(a: Any, b: Any, /) -> Any:
 
 @implements(np.vdot)
 def vdot(a: Any, b: Any, /) -> Any:
-    return dot(flat(a), flat(b))
+    return dot(flat(a).conj(), flat(b))
 
 
 @implements(np.outer)

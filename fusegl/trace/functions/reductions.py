@@ -12,7 +12,7 @@ from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
 from fusegl.ir.primitives import LONGEST_REDUCTION
 from fusegl.trace import recording, tracer, trees, weak
-from fusegl.trace.functions.parts import folds
+from fusegl.trace.functions.parts import complex_folds, folds
 from fusegl.trace.functions.parts.samples import UNSET, fill, only, tiny, traced
 from fusegl.trace.operands import as_node, join
 from fusegl.trace.recording import apply, builder, cast, constant, supported
@@ -43,7 +43,7 @@ def _loop_dtype(ufunc: np.ufunc, node: Node, dtype: Any, out: Any) -> np.dtype:
 
 
 def _primitive(ufunc: np.ufunc, dtype: np.dtype) -> str:
-    if ufunc in (np.fmax, np.fmin) and dtype.kind != "f":
+    if ufunc in (np.fmax, np.fmin) and dtype.kind not in "fc":
         return "maximum" if ufunc is np.fmax else "minimum"
     return _ANY_ORDER[ufunc]
 
@@ -86,14 +86,15 @@ def _in_any_order(
     node = folds.masked(name, node, mask) if mask else node
     if name == "multiply" and dtype.kind == "f":
         return _float_product(node, over, start)
+    if dtype.kind == "c" and name != "add":
+        return complex_folds.fold(name, folds.in_rows(node, over), start)
     result = folds.fold(name, node, over)
     return apply(name, start, cast(result, dtype)) if start else result
 
 
 def _float_product(node: Node, over: tuple[int, ...], start: Node | None) -> Node:
-    outer = tuple(extent for axis, extent in enumerate(node.shape) if axis not in over)
-    count = math.prod(node.shape[axis] for axis in over)
-    factors = builder().reshape(folds.to_end(node, over), (*outer, count))
+    factors = folds.in_rows(node, over)
+    outer = factors.shape[:-1]
     if start:
         factors = join([cast(start, node.dtype, (*outer, 1)), factors], len(outer))
     extent = factors.shape[-1]
@@ -154,7 +155,10 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
     if ufunc in _ANY_ORDER:
         name = _primitive(ufunc, dtype)
         node = folds.widened(name, node, dtype, node.shape[-1])
-        result = cumulative(builder(), name, node)
+        if dtype.kind == "c" and name != "add":
+            result = complex_folds.running(name, node)
+        else:
+            result = cumulative(builder(), name, node)
         if name in ("hypot", "gcd"):  # the first element keeps its sign
             result = apply("where", _is_first(node), node, result)
     else:
@@ -210,22 +214,13 @@ def _logical(function: Any, ufunc: np.ufunc) -> None:
         return reduce(ufunc, a, axis, bool, out, keepdims, UNSET, where)
 
 
-def _position(function: Any, name: str, reaches: str) -> None:
+def _position(function: Any, name: str) -> None:
     @implements(function, method=function.__name__)
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
         node = as_node(a)
         function(tiny(node), axis, tiny(out), keepdims=keepdims)
         over = reduced_axes(axis, len(node.shape))
-        shape = tuple(extent for axis, extent in enumerate(node.shape) if axis not in over)
-        extent = math.prod(node.shape[axis] for axis in over)
-        rows = builder().reshape(folds.to_end(node, over), (*shape, extent))
-        best = builder().reshape(folds.fold(name, rows, [len(shape)]), (*shape, 1))
-        found = apply(reaches, rows, best, dtype=BOOL)
-        if node.dtype.kind == "f":  # then `best` is NaN, which nothing reaches
-            found = apply("bitwise_or", found, apply("isnan", rows, dtype=BOOL))
-        positions = builder().index((extent,), axes((extent,))[0])
-        candidates = apply("where", found, positions, constant(extent - 1, INT32))
-        first = cast(folds.fold("minimum", candidates, [len(shape)]), INT64)
+        first = cast(folds.position(name, folds.in_rows(node, over)), INT64)
         keep = keepdims is not UNSET and keepdims
         return fill(builder().reshape(first, folds.kept(node.shape, over)) if keep else first, out)
 
@@ -236,8 +231,8 @@ _extreme(np.max, np.amax, np.maximum)
 _extreme(np.min, np.amin, np.minimum)
 _logical(np.any, np.logical_or)
 _logical(np.all, np.logical_and)
-_position(np.argmax, "maximum", "greater_equal")
-_position(np.argmin, "minimum", "less_equal")
+_position(np.argmax, "maximum")
+_position(np.argmin, "minimum")
 
 
 @implements(*if_present("minmax"))

@@ -125,10 +125,14 @@ def _combined(ufunc: np.ufunc, dtype: np.dtype, operands: list[Node]) -> _Combin
     if name == "add" and dtype.kind == "u" and operands[0].dtype.kind == "i":
         loop = dtype  # for uint64 NumPy goes through float64, which gives the same below 2**53
     # NumPy casts to the array's dtype after each update, which is harmless only within a kind.
-    if not name or not (loop == BOOL or dtype.kind == "f" or {dtype.kind, loop.kind} <= set("iu")):
+    if not name or not (loop == BOOL or dtype.kind in "fc" or {dtype.kind, loop.kind} <= set("iu")):
         return None
+    if dtype.kind == "c" and name != "add":
+        return None
+    if loop.kind == "c" != dtype.kind:
+        raise recording.loses_imaginary_part(dtype)
     values = cast(operands[0], folds.accumulator(name, loop))
-    if loop.kind != "f":
+    if loop.kind not in "fc":
         name = {"fmax": "maximum", "fmin": "minimum"}.get(name, name)
     if dtype.kind in "iu" and loop.kind in "iu" and loop.itemsize > dtype.itemsize:
         if name in ("maximum", "minimum"):

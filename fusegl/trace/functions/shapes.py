@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from fusegl.ir.shape import Shape, broadcast_shape
 from fusegl.trace import recording, tracer
+from fusegl.trace.functions.complex import reinterpreted
 from fusegl.trace.operands import as_array, hollow
 from fusegl.trace.recording import builder
 from fusegl.trace.registry import implements
@@ -167,8 +168,10 @@ for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
 
 @implements(method="view", own_layout=True)
 def _view_method(a: Tracer, dtype: Any = None, type: Any = None) -> Tracer:
-    if type is not None or (dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != a.dtype):
+    if type is not None:
         raise recording.unsupported("ndarray.view as another type")
+    if dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != a.dtype:
+        return reinterpreted(a, np.dtype(dtype))
     return _like(a, view(a, layout(a)))
 
 

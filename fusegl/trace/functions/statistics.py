@@ -27,8 +27,12 @@ def count(a: Any, axis: Any, keepdims: Any, where: Any) -> Any:
 
 def divided(total: Any, number: Any, out: Any = None) -> Any:
     """The quotient in the dtype of `total`, though worked out in one that can hold a count."""
-    dtype = np.promote_types(total.dtype, FLOAT32) if total.dtype.kind == "f" else FLOAT64
+    dtype = np.promote_types(total.dtype, FLOAT32) if total.dtype.kind in "fc" else FLOAT64
     return deliver(as_node(traced(total, dtype) / traced(number, dtype), total.dtype), out)
+
+
+def squared_size(x: Any) -> Any:
+    return np.square(x.real) + np.square(x.imag) if x.dtype.kind == "c" else np.square(x)
 
 
 def freedom(ddof: Any, correction: Any) -> Any:
@@ -52,7 +56,7 @@ def mean(
     is_half = dtype is None and a.dtype == FLOAT16
     if is_half:
         dtype = FLOAT32
-    elif dtype is None and a.dtype.kind != "f":
+    elif dtype is None and a.dtype.kind not in "fc":
         dtype = FLOAT64
     total = np.sum(a, axis, dtype, out, keepdims, where=where)
     result = divided(total, count(a, axis, keepdims, where), out)
@@ -73,11 +77,11 @@ def var(
     correction: Any = UNSET,
 ) -> Any:
     a, ddof = traced(a), freedom(ddof, correction)
-    if dtype is None and a.dtype.kind != "f":
+    if dtype is None and a.dtype.kind not in "fc":
         dtype = FLOAT64
     if mean is UNSET or mean is None:
         mean = divided(np.sum(a, axis, dtype, keepdims=True, where=where), count(a, axis, True, where))
-    total = np.sum(np.square(a - mean), axis, dtype, out, keepdims, where=where)
+    total = np.sum(squared_size(a - mean), axis, dtype, out, keepdims, where=where)
     return divided(total, np.maximum(count(a, axis, keepdims, where) - ddof, 0), out)
 
 
@@ -97,7 +101,7 @@ def average(
         scale = traced(count(a, axis, keepdims, True), result.dtype)
     else:
         weights = _spread(traced(weights), a, axis)
-        dtype = np.result_type(a.dtype, weights.dtype, *([] if a.dtype.kind == "f" else [FLOAT64]))
+        dtype = np.result_type(a.dtype, weights.dtype, *([] if a.dtype.kind in "fc" else [FLOAT64]))
         scale = np.sum(weights, axis, dtype, keepdims=keepdims)
         message = "Weights sum to zero, can't be normalized"
         recording.require_none(as_node(scale == 0), ZeroDivisionError, message)
@@ -155,10 +159,10 @@ def cov(
     centre, total = average(x, 1, weights, returned=True, keepdims=True)
     x -= centre
     if weights is None:
-        products, degrees = x @ x.T, x.shape[1] - ddof
+        products, degrees = x @ x.T.conj(), x.shape[1] - ddof
     else:
-        lost = ddof if aweights is None else ddof * np.sum(weights * operand(aweights)) / total[0, 0]
-        products, degrees = x @ (x * weights).T, total[0, 0] - lost
+        lost = ddof if aweights is None else ddof * np.sum(weights * operand(aweights)) / total[0, 0].real
+        products, degrees = x @ (x * weights).T.conj(), total[0, 0].real - lost
     return np.squeeze(divided(products, np.maximum(degrees, 0)))
 
 
@@ -180,5 +184,8 @@ def corrcoef(
     c = cov(x, y, rowvar, dtype=dtype)
     if not c.ndim:
         return c / c
-    deviations = np.sqrt(np.diagonal(c))
-    return np.clip(c / deviations[:, None] / deviations, -1, 1)
+    deviations = np.sqrt(np.diagonal(c).real)
+    c = c / deviations[:, None] / deviations
+    for part in (c.real, c.imag) if c.dtype.kind == "c" else (c,):
+        np.clip(part, -1, 1, out=part)
+    return c

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT64
+from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT64, real_of
 from fusegl.ir.graph import Node
 from fusegl.ir.ops import OPS
 from fusegl.ir.primitives import Full
@@ -21,7 +21,7 @@ from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
 
 _COMPARISONS = frozenset([np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal])
-_PLAIN = frozenset([Tracer, HostNumber, np.ndarray, int, float, type(None)])
+_PLAIN = frozenset([Tracer, HostNumber, np.ndarray, int, float, complex, type(None)])
 _known_loops: dict[Hashable, tuple[np.dtype, ...]] = {}
 
 
@@ -70,8 +70,8 @@ def _kind(value: Any) -> Hashable:
         return type(value.dtype), value._weak, value._scalar
     if type(value) is int:  # which dtypes hold it
         return value < 0, max(value, ~value).bit_length()
-    if value is None or type(value) is float:
-        return value is None
+    if value is None or type(value) in (float, complex):
+        return type(value), "weak"
     return value.__class__ if type(value) is HostNumber else type(value.dtype)
 
 
@@ -143,6 +143,8 @@ def _power_operator(base: Tracer, exponent: Any, out: Any = None) -> Any:
     """`**` has shortcuts of its own for arrays, and none for scalars."""
     if not tracer.is_scalar(base) and type(exponent) is int and exponent == 2:
         return call(np.square, base, out=out)
+    if base.dtype.kind == "c" and not tracer.is_scalar(base):
+        return _complex_power(base, exponent, out)
     both_scalars = tracer.is_scalar(base) and tracer.is_scalar(exponent)
     is_half_root = base.dtype == FLOAT16 and type(sample(exponent)) is float
     if both_scalars or is_half_root:
@@ -151,6 +153,19 @@ def _power_operator(base: Tracer, exponent: Any, out: Any = None) -> Any:
             nodes = as_node(base, dtype), as_node(exponent, dtype)
             return deliver(apply("power", *nodes) if both_scalars else _root_or_power(*nodes), out and out[0])
     return call(np.power, base, exponent, out=out)
+
+
+def _complex_power(base: Tracer, exponent: Any, out: Any) -> Any:
+    if type(exponent) is int and exponent == -1:
+        return call(np.reciprocal, base, out=out)
+    if type(exponent) is float and exponent == 0.5:
+        return call(np.sqrt, base, out=out)
+    if type(exponent) is float or type(sample(operand(exponent))) is not float:
+        return call(np.power, base, exponent, out=out)
+    # A square root differs from the power at infinities, and only the call tells which it is to be.
+    is_half = as_node(np.equal(Tracer(as_node(exponent, real_of(base.dtype))), 0.5))
+    root, power = (as_node(each) for each in (call(np.sqrt, base), call(np.power, base, exponent)))
+    return deliver(apply("where", is_half, root, power), out and out[0])
 
 
 def _ldexp(x: Node, exponent: Node) -> Node:
@@ -179,14 +194,14 @@ def _logical(name: str, *args: Node) -> Node:
 
 
 def _ignoring_nan(name: str, for_integers: str, a: Node, b: Node) -> Node:
-    return apply(name if a.dtype.kind == "f" else for_integers, a, b)
+    return apply(name if a.dtype.kind in "fc" else for_integers, a, b)
 
 
 # The ufuncs that aren't simply the primitive of their name.
 _RULES: dict[np.ufunc, Callable[..., Any]] = {
     **{ufunc: partial(_compare, ufunc) for ufunc in _COMPARISONS},
     np.positive: lambda x: x,
-    np.conjugate: lambda x: x,
+    np.conjugate: lambda x: apply("conjugate", x) if x.dtype.kind == "c" else x,
     np.fabs: partial(apply, "absolute"),
     np.power: _power,
     np.float_power: partial(apply, "power"),

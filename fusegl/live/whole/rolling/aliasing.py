@@ -134,7 +134,7 @@ def _are_apart(slots: list[Slot]) -> bool:
 
 def _is_whole(array: Tracer) -> bool:
     memory = array._storage
-    is_all = tracer.layout(array) == Layout.whole(memory.shape)
+    is_all = tracer.layout(array) == Layout.whole(memory.shape) and not tracer.is_reinterpreted(array)
     return is_all and array._writable and not memory.is_captured and not memory.may_be(memory)
 
 

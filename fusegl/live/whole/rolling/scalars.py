@@ -24,7 +24,7 @@ _OF_FLOATS |= {math.pow: np.float_power, float: np.positive}
 _OF_FLOATS |= {math.isnan: np.isnan, math.isinf: np.isinf, math.isfinite: np.isfinite}
 _TO_INTS: dict[Any, Any] = {int: np.trunc, round: np.rint, math.trunc: np.trunc}
 _TO_INTS |= {math.floor: np.floor, math.ceil: np.ceil}
-_BY_ID = {id(function) for function in (*_OF_FLOATS, *_TO_INTS, min, max)}
+_BY_ID = {id(function) for function in (*_OF_FLOATS, *_TO_INTS, min, max, complex)}
 
 
 def takes(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -32,6 +32,8 @@ def takes(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         return False
     if function in (min, max):
         is_fitting = len(args) > 1
+    elif function is complex:
+        is_fitting = len(args) == 2
     else:
         is_fitting = len(args) == (_OF_FLOATS | _TO_INTS)[function].nin
     values = map(either.value_of, args)
@@ -45,6 +47,8 @@ def call(hooks: Hooks, function: Any, args: tuple[Any, ...]) -> Any:
     if function in _TO_INTS:
         return _to_int(_TO_INTS[function], either.value_of(args[0]))
     floats = [Tracer(as_node(either.value_of(each), FLOAT64), scalar=True) for each in args]
+    if function is complex:
+        return weak.number(recording.builder().complex(*map(as_node, floats)))
     result = _OF_FLOATS[function](*floats)
     if result.dtype == FLOAT64 and function not in (float, math.fabs, math.copysign, math.tanh, math.hypot):
         _require_in_domain(result, floats)

@@ -14,6 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from fusegl.ir.dtypes import BOOL
 from fusegl.ir.graph import Node
+from fusegl.ir.ops import extremes
 from fusegl.trace import patterns, recording, tracer, trees
 from fusegl.trace.functions.parts import keys
 from fusegl.trace.operands import as_node, assigned, deliver, operand
@@ -21,7 +22,8 @@ from fusegl.trace.recording import builder
 from fusegl.trace.tracer import Lazy, Tracer
 
 _ELEMENTWISE = {
-    *(np.where, np.clip, np.round, np.around, np.nan_to_num, np.isclose, np.astype, np.copy, np.real),
+    *(np.where, np.clip, np.round, np.around, np.nan_to_num, np.isclose, np.astype, np.copy),
+    *(np.real, np.imag, np.angle, np.iscomplex, np.isreal),
     *(np.fix, np.isposinf, np.isneginf, np.zeros_like, np.ones_like, np.full_like, np.empty_like),
     *(operator.pow, operator.ipow),
 }
@@ -147,7 +149,9 @@ class Selection(Lazy, NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
-        if name in ("astype", "copy"):
+        if name in ("real", "imag"):
+            return Selection(self._mask, getattr(self._values, name), self._axis)
+        if name in ("astype", "copy", "conj", "conjugate"):
             return lambda *args, **kwargs: Selection(
                 self._mask, getattr(self._values, name)(*args, **kwargs), self._axis
             )
@@ -218,11 +222,9 @@ def _never_chosen(extreme: Any, dtype: np.dtype) -> Any:
     is_least = extreme in _LEAST
     if dtype == BOOL:
         return is_least
-    if dtype.kind != "f":
-        return np.iinfo(dtype).max if is_least else np.iinfo(dtype).min
-    if extreme in (np.nanmin, np.nanmax):
+    if dtype.kind in "fc" and extreme in (np.nanmin, np.nanmax):
         return np.nan
-    return np.inf if is_least else -np.inf
+    return extremes(dtype)[is_least]
 
 
 def _is_same(first: Node, second: Node) -> bool:

@@ -58,6 +58,8 @@ class Span(Selection):
         if self._stays_inside:
             tracer.write(target, apply("where", as_node(self._kept), new, read(target)))
             return
+        if tracer.is_reinterpreted(target):
+            refuse_use()
         positions = apply(
             "where", as_node(self._kept), tracer.layout(target).positions(), builder().integer(-1)
         )
