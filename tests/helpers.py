@@ -94,7 +94,7 @@ def assert_same(got, want, rtol=None, atol=0.0):
             slack = np.nan_to_num(abs(want), posinf=0) * max(rtol or 0, 4 * np.finfo(want.dtype).eps)
         for ours, theirs in (got.real, want.real), (got.imag, want.imag):
             is_near = np.isclose(ours, theirs, rtol=0, atol=atol + slack) & (rtol is not None)
-            assert_same(np.where(is_near, theirs, ours), np.asarray(theirs))
+            assert_same(np.where(is_near, theirs, ours).astype(theirs.dtype), np.asarray(theirs))
     elif want.dtype.kind == "f" and flushes() and _flushable(want).any():
         assert_same(*(np.where(_flushable(want), 0, each) for each in (got, want)), rtol, atol)
     elif want.dtype.kind == "f" and rtol is not None:

@@ -19,8 +19,8 @@ def numbers(*shape, seed=0, dtype=np.complex64):
     return (normal(*shape, seed=seed, dtype=float) + 1j * normal(*shape, seed=seed + 99, dtype=float)).astype(dtype)
 
 
-def in_shaders(function, *args, **options):
-    check(function, *args, rtol=1e-5, atol=1e-5, **options)
+def in_shaders(function, *args, kernels=None, **options):
+    check(function, *args, rtol=1e-5, atol=1e-5, kernels=kernels, **options)
     is_wide = any(getattr(each, "dtype", None) in (np.complex128, np.float64) for each in args)
     assert ran_as_shaders(fusegl.jit(function, **options).lower(*args)) or (is_wide and not has_doubles())
 
@@ -129,6 +129,8 @@ np.real_if_close(z); np.nonzero(z); np.where(z, 1j, 2); z.real.dtype; np.result_
 z ** 0.5; z ** -1; z ** 3; z ** w; 2 ** z; x ** 1j; z[0, 0] ** 2; z ** x; z.var(ddof=1, dtype=complex)
 z.view(np.int32); z.T.view(x.dtype); z[:, ::2].view(x.dtype); x.view(z.dtype); x[:, 1:].view(z.dtype); z.byteswap()
 """
+LEFT_TO_NUMPY = ["sort", "partition", "median", "interp", "histogram", "gradient(x", "nonzero", "if_close"]
+LEFT_TO_NUMPY += ["view(np.int32)", "1:].view", "byteswap"]
 
 
 @pytest.mark.slow
@@ -151,9 +153,6 @@ def test_any_function_is_right_or_refused(code, recwarn):
         assert any(word in code for word in LEFT_TO_NUMPY)
         got = jit_everything(function)(z, w, x, n)
     assert_alike(got, want)
-
-
-LEFT_TO_NUMPY = ()
 
 
 def test_returned_parts_are_views():

@@ -162,7 +162,7 @@ def _has_own(holder: Any, name: str) -> bool:
 
 def put(hooks: Hooks, outside: Outside, holder: Any, name: str, value: Any) -> None:
     if name in ("real", "imag") and (type(holder) is Tracer or is_real_array(holder)):
-        setattr(outside.lift(holder), name, operand(outside, value))
+        setattr(operand(outside, holder), name, operand(outside, value))
         return
     require_made(outside, holder, name)
     if method := special_method(outside, holder, "__setattr__"):

@@ -163,7 +163,7 @@ def geomspace(
     zero = (start == 0) | (stop == 0)
     recording.require_none(as_node(zero), ValueError, "Geometric sequence cannot include zero")
     sign = np.sign(start)
-    values = logspace(np.log10(start * sign), np.log10(stop * sign), num, endpoint) * sign
+    values = logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint) * sign
     if endpoint:
         values[-1:] = stop
     values[:1] = start
