@@ -124,7 +124,9 @@ def compile_kernels(
     groups = list(groups_in(regions))
     arithmetic = Arithmetic(graph, limits, doubles=doubles, tracks=tracks)
     kernels = kernels_of(groups, _generate(graph, groups, limits, arithmetic))
-    artifact = _made("assemble", steps.assemble(graph, regions, kernels, traced.outputs, tracks_underflow=tracks))
+    artifact = _made(
+        "assemble", steps.assemble(graph, regions, kernels, traced.outputs, tracks_underflow=tracks)
+    )
     return Compilation(traced, kernel_graph(kernels), kernels, name, graph, regions, artifact)
 
 

@@ -58,7 +58,9 @@ def read_view(base: Any, in_reals: bool, offset: Any, shape: Any, strides: Any) 
     return _view(base, in_reals, offset, Layout(shape, strides)).copy()
 
 
-def write_view(base: Any, in_reals: bool, offset: Any, shape: Any, strides: Any, key: Any, values: Any) -> None:
+def write_view(
+    base: Any, in_reals: bool, offset: Any, shape: Any, strides: Any, key: Any, values: Any
+) -> None:
     _view(base, in_reals, offset, Layout(shape, strides))[key] = values
 
 
@@ -168,4 +170,8 @@ def _sliced(array: Array, items: tuple[Any, ...]) -> Array:
 def _is_same_view(view: Array, other: Any) -> bool:
     if type(other) is not Array or not part_of(view).is_writable:
         return False
-    return view._owner is other._owner and view.dtype == other.dtype and part_of(view).layout == part_of(other).layout
+    return (
+        view._owner is other._owner
+        and view.dtype == other.dtype
+        and part_of(view).layout == part_of(other).layout
+    )

@@ -26,7 +26,9 @@ def _from_parts(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
 
 
 COMPLEX_OPS: dict[str, Op] = {
-    **{name: Op(name, getattr(np, name), {}, cost=cost) for cost in _UFUNCS for name in _UFUNCS[cost].split()},
+    **{
+        name: Op(name, getattr(np, name), {}, cost=cost) for cost in _UFUNCS for name in _UFUNCS[cost].split()
+    },
     "where": Op("where", np.where, {}, cost=2),
     "real": Op("real", np.real, {}, cost=0),
     "imag": Op("imag", np.imag, {}, cost=0),

@@ -51,7 +51,9 @@ def write(layout: Layout, base: Node, value: Node) -> Node:
     if numbers := in_pairs(layout):
         which = layout.offset % 2
         kept = _part_of(numbers.read(base), 1 - which)
-        return numbers.write(base, builder().complex(kept, value) if which else builder().complex(value, kept))
+        return numbers.write(
+            base, builder().complex(kept, value) if which else builder().complex(value, kept)
+        )
     return builder().as_complex(layout.write(builder().as_pairs(base), value))
 
 

@@ -360,7 +360,9 @@ def view(tracer: Tracer, new: Layout, writable: bool = True, dtype: np.dtype | N
 
 def view_or_copy(tracer: Tracer, node: Node) -> Tracer:
     """The tracer's elements, rearranged, where only the layout in memory would tell if NumPy copies them."""
-    return _over(_storage(tracer).view_or_copy(node), tracer.dtype, Layout.whole(node.shape), tracer._writable)
+    return _over(
+        _storage(tracer).view_or_copy(node), tracer.dtype, Layout.whole(node.shape), tracer._writable
+    )
 
 
 def is_same_view(a: Tracer, b: Any) -> bool:
@@ -373,7 +375,9 @@ def overlap(a: Tracer, b: Any) -> bool:
     if type(b) is not Tracer or a._storage is not b._storage or not a.size or not b.size:
         return False
     memory = np.empty(2 * a._storage.node.size, np.uint8)  # never touched
-    layouts = (reinterpret.in_reals(layout(each)) if each.dtype.kind == "c" else layout(each) for each in (a, b))
+    layouts = (
+        reinterpret.in_reals(layout(each)) if each.dtype.kind == "c" else layout(each) for each in (a, b)
+    )
     first, second = (np.ndarray(each.shape, np.uint8, memory, each.offset, each.strides) for each in layouts)
     return np.shares_memory(first, second)
 

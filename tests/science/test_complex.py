@@ -16,7 +16,9 @@ live = pytest.mark.filterwarnings("default")
 
 
 def numbers(*shape, seed=0, dtype=np.complex64):
-    return (normal(*shape, seed=seed, dtype=float) + 1j * normal(*shape, seed=seed + 99, dtype=float)).astype(dtype)
+    return (normal(*shape, seed=seed, dtype=float) + 1j * normal(*shape, seed=seed + 99, dtype=float)).astype(
+        dtype
+    )
 
 
 def in_shaders(function, *args, kernels=None, **options):
@@ -32,27 +34,73 @@ def arithmetic(z, w, x):
 def moving(z, w, x):
     picks = np.argsort(x[0])
     return (
-        *(z.T + 1, z[::-1, 1::2] * 2, z[:, picks], np.concatenate([z, x]), np.stack([z, w], -1), np.roll(z, 2)),
-        *(np.pad(z, 1, constant_values=2j), np.triu(z), np.tile(w[0], 2), np.diag(z[0]), z[1, 2], z.ravel()[3:] + 0),
+        *(
+            z.T + 1,
+            z[::-1, 1::2] * 2,
+            z[:, picks],
+            np.concatenate([z, x]),
+            np.stack([z, w], -1),
+            np.roll(z, 2),
+        ),
+        *(
+            np.pad(z, 1, constant_values=2j),
+            np.triu(z),
+            np.tile(w[0], 2),
+            np.diag(z[0]),
+            z[1, 2],
+            z.ravel()[3:] + 0,
+        ),
     )
 
 
 def reducing(z, w, x):
     return (
-        *(z.sum(), z.sum(0), z.mean(1), z.var(), z.std(0), z.prod(1), z.cumsum(1), z.cumprod(0), z.max(), z.min(1)),
-        *(z.argmax(), z.argmin(0), z.any(), np.count_nonzero(z), np.linalg.norm(z), z[x > 0].sum(), np.trace(z)),
+        *(
+            z.sum(),
+            z.sum(0),
+            z.mean(1),
+            z.var(),
+            z.std(0),
+            z.prod(1),
+            z.cumsum(1),
+            z.cumprod(0),
+            z.max(),
+            z.min(1),
+        ),
+        *(
+            z.argmax(),
+            z.argmin(0),
+            z.any(),
+            np.count_nonzero(z),
+            np.linalg.norm(z),
+            z[x > 0].sum(),
+            np.trace(z),
+        ),
     )
 
 
 def products(z, w, x):
     return (
         *(z @ w.T, z @ x.T, np.vdot(z, w), np.vecdot(z, w), np.vecmat(z[:, 0], w), np.outer(z[0], w[1])),
-        *(np.einsum("ij,kj,kl->il", z, w, x), np.convolve(z[0], w[0, :3]), np.correlate(z[0, :3], w[0], "full")),
+        *(
+            np.einsum("ij,kj,kl->il", z, w, x),
+            np.convolve(z[0], w[0, :3]),
+            np.correlate(z[0, :3], w[0], "full"),
+        ),
     )
 
 
 def parts(z, w, x):
-    return z.real * w.imag, np.angle(z), np.angle(x, True), np.iscomplex(z), x.imag, z[0, 0].imag, abs(z), x.astype(z.dtype)
+    return (
+        z.real * w.imag,
+        np.angle(z),
+        np.angle(x, True),
+        np.iscomplex(z),
+        x.imag,
+        z[0, 0].imag,
+        abs(z),
+        x.astype(z.dtype),
+    )
 
 
 def writing(z, w, x):
@@ -93,7 +141,9 @@ def test_programs_on_other_devices(program, device):
 
 
 def test_a_chain_is_one_kernel(device):
-    in_shaders(lambda z, x: (z * z.conj() + 1j * x) * z, numbers(301, 33), normal(33), kernels=1, device=device)
+    in_shaders(
+        lambda z, x: (z * z.conj() + 1j * x) * z, numbers(301, 33), normal(33), kernels=1, device=device
+    )
 
 
 def test_fusion_sees_no_complex_numbers():
@@ -104,30 +154,34 @@ def test_fusion_sees_no_complex_numbers():
 
 # Each is either traced, and right, or refused. None may treat complex numbers as if they were real.
 SWEEP = """
-np.average(z, 0, x[:, 0] ** 2); np.average(z); np.average(x, weights=z); np.cov(z); np.cov(z, aweights=x[0] ** 2)
-np.corrcoef(z); np.nanmean(n, 0); np.nansum(n); np.nanvar(n, 1); np.nanstd(n); np.nanprod(n, 0); np.nancumsum(n)
-np.nanmax(n); np.nanmin(n, 1); np.nanargmax(n); np.nan_to_num(n); n.max(1); n.argmin(1); np.ptp(z); z.max(initial=9j)
-np.maximum.accumulate(z.ravel()); z.ravel().prod(); z.ravel().cumprod(); z.prod(where=x > 0); z.sum(initial=1j)
-z.max(where=x > 0, initial=-5); z[x > 0].max(); z[x > 0].mean(); z[x > 0].imag.sum(); np.linalg.norm(z[x > 0])
-np.round(z, 1); np.around(z); np.clip(z, -0.5, 0.5j); np.isclose(z, w, 1); np.allclose(z, z); np.array_equal(n, n, True)
-np.sinc(z); np.polyval(w[0], z); np.polyval(x[0], z); np.select([x > 0], [z], 1j); np.choose(x > 0, [z, w])
-np.diff(z); np.gradient(z); np.gradient(x, 1j); np.trapezoid(z); np.ediff1d(z); np.cross(z[:, :3], w[:, :3])
-np.kron(z[:2], w[:2]); np.inner(z, w); np.tensordot(z, w); np.matvec(z, w[0]); np.linalg.multi_dot([z, w.T, z])
-np.linalg.matrix_power(z[:, :5], 3); np.linalg.norm(z, 1); np.linalg.norm(z, 0, 1); np.linalg.norm(z, 3, 0)
-np.linalg.norm(z, np.inf, 1); np.correlate(z[0], w[0, :3], "same"); np.correlate(x[0], w[0, :2]); np.einsum("ii", z[:, :5])
-np.sort(z); np.argsort(z); np.partition(z, 2); np.lexsort(z); np.median(z); np.percentile(z, 30); np.isin(z, z[0])
-np.searchsorted(x[0], z); np.digitize(z, [0, 1]); np.interp(x, [0, 1], z[0, :2]); np.interp(x, [0, 1], [1j, 2])
-np.histogram(z); np.histogram(x, weights=z); np.bincount([0, 1, 1], z[0, :3]); np.histogram2d(z[0], w[0])
-np.linspace(z[0], w[0], 4); np.linspace(0, 1j, 5000) + z[0, 0]; np.logspace(z[0, 0], 1, 3); np.geomspace(z[0, 0], w[0, 0], 4)
-np.arange(3, dtype=z.dtype) + z[0, 0]; np.arange(0, 3 + 1j) + z[0, 0]; np.eye(3, dtype=z.dtype) * z[0, 0]
-np.full(3, z[0, 0]); np.full_like(z, 2j); np.array([z[0, 0], 1, x[0, 0]]); np.ones_like(x, complex); np.r_[z[0], 1j]
-np.fix(z); np.isposinf(z); np.floor(z); z // 2; z % 2; np.hypot(z, w); np.deg2rad(z); np.signbit(z); np.fabs(z)
-np.logical_and(z, x); np.logical_not(z); z.astype(bool); z.astype(complex); z.mean(dtype=complex); x.sum(dtype=z.dtype)
-np.subtract.reduce(z); np.divide.reduce(z); np.multiply.outer(z[0], x[0]); np.float_power(z, 2); np.positive(z)
-np.insert(z, 1, 2j); np.append(x, z); np.pad(z, 2, "wrap"); np.repeat(z, 2, 0); np.take(z, [1, 3]); np.isreal(z)
-np.real_if_close(z); np.nonzero(z); np.where(z, 1j, 2); z.real.dtype; np.result_type(z, 1.0); np.imag(z[1, 1])
-z ** 0.5; z ** -1; z ** 3; z ** w; 2 ** z; x ** 1j; z[0, 0] ** 2; z ** x; z.var(ddof=1, dtype=complex)
-z.view(np.int32); z.T.view(x.dtype); z[:, ::2].view(x.dtype); x.view(z.dtype); x[:, 1:].view(z.dtype); z.byteswap()
+np.average(z, 0, x[:, 0] ** 2); np.average(z); np.average(x, weights=z); np.cov(z)
+np.cov(z, aweights=x[0] ** 2); np.corrcoef(z); np.nanmean(n, 0); np.nansum(n); np.nanvar(n, 1); np.nanstd(n)
+np.nanprod(n, 0); np.nancumsum(n); np.nanmax(n); np.nanmin(n, 1); np.nanargmax(n); np.nan_to_num(n); n.max(1)
+n.argmin(1); np.ptp(z); z.max(initial=9j); np.maximum.accumulate(z.ravel()); z.ravel().prod()
+z.ravel().cumprod(); z.prod(where=x > 0); z.sum(initial=1j); z.max(where=x > 0, initial=-5); z[x > 0].max()
+z[x > 0].mean(); z[x > 0].imag.sum(); np.linalg.norm(z[x > 0]); np.round(z, 1); np.around(z)
+np.clip(z, -0.5, 0.5j); np.isclose(z, w, 1); np.allclose(z, z); np.array_equal(n, n, True); np.sinc(z)
+np.polyval(w[0], z); np.polyval(x[0], z); np.select([x > 0], [z], 1j); np.choose(x > 0, [z, w]); np.diff(z)
+np.gradient(z); np.gradient(x, 1j); np.trapezoid(z); np.ediff1d(z); np.cross(z[:, :3], w[:, :3])
+np.kron(z[:2], w[:2]); np.inner(z, w); np.tensordot(z, w); np.matvec(z, w[0])
+np.linalg.multi_dot([z, w.T, z]); np.linalg.matrix_power(z[:, :5], 3); np.linalg.norm(z, 1)
+np.linalg.norm(z, 0, 1); np.linalg.norm(z, 3, 0); np.linalg.norm(z, np.inf, 1)
+np.correlate(z[0], w[0, :3], "same"); np.correlate(x[0], w[0, :2]); np.einsum("ii", z[:, :5]); np.sort(z)
+np.argsort(z); np.partition(z, 2); np.lexsort(z); np.median(z); np.percentile(z, 30); np.isin(z, z[0])
+np.searchsorted(x[0], z); np.digitize(z, [0, 1]); np.interp(x, [0, 1], z[0, :2])
+np.interp(x, [0, 1], [1j, 2]); np.histogram(z); np.histogram(x, weights=z); np.bincount([0, 1, 1], z[0, :3])
+np.histogram2d(z[0], w[0]); np.linspace(z[0], w[0], 4); np.linspace(0, 1j, 5000) + z[0, 0]
+np.logspace(z[0, 0], 1, 3); np.geomspace(z[0, 0], w[0, 0], 4); np.arange(3, dtype=z.dtype) + z[0, 0]
+np.arange(0, 3 + 1j) + z[0, 0]; np.eye(3, dtype=z.dtype) * z[0, 0]; np.full(3, z[0, 0]); np.full_like(z, 2j)
+np.array([z[0, 0], 1, x[0, 0]]); np.ones_like(x, complex); np.r_[z[0], 1j]; np.fix(z); np.isposinf(z)
+np.floor(z); z // 2; z % 2; np.hypot(z, w); np.deg2rad(z); np.signbit(z); np.fabs(z); np.logical_and(z, x)
+np.logical_not(z); z.astype(bool); z.astype(complex); z.mean(dtype=complex); x.sum(dtype=z.dtype)
+np.subtract.reduce(z); np.divide.reduce(z); np.multiply.outer(z[0], x[0]); np.float_power(z, 2)
+np.positive(z); np.insert(z, 1, 2j); np.append(x, z); np.pad(z, 2, "wrap"); np.repeat(z, 2, 0)
+np.take(z, [1, 3]); np.isreal(z); np.real_if_close(z); np.nonzero(z); np.where(z, 1j, 2); z.real.dtype
+np.result_type(z, 1.0); np.imag(z[1, 1]); z ** 0.5; z ** -1; z ** 3; z ** w; 2 ** z; x ** 1j; z[0, 0] ** 2
+z ** x; z.var(ddof=1, dtype=complex); z.view(np.int32); z.T.view(x.dtype); z[:, ::2].view(x.dtype)
+x.view(z.dtype); x[:, 1:].view(z.dtype); z.byteswap()
 """
 LEFT_TO_NUMPY = ["sort", "partition", "median", "interp", "histogram", "gradient(x", "nonzero", "if_close"]
 LEFT_TO_NUMPY += ["view(np.int32)", "1:].view", "byteswap"]
@@ -135,7 +189,9 @@ LEFT_TO_NUMPY += ["view(np.int32)", "1:].view", "byteswap"]
 
 @pytest.mark.slow
 @live
-@pytest.mark.parametrize("code", [each.strip() for each in SWEEP.replace("\n", ";").split(";") if each.strip()])
+@pytest.mark.parametrize(
+    "code", [each.strip() for each in SWEEP.replace("\n", ";").split(";") if each.strip()]
+)
 def test_any_function_is_right_or_refused(code, recwarn):
     function = eval(f"lambda z, w, x, n: {code}")
     z, w, x = numbers(5, 7), numbers(5, 7, seed=1), normal(5, 7, seed=2)
@@ -271,7 +327,12 @@ def test_arrays_hold_them():
         each.imag[1:, ::2] = 3
         each[0].real = each[1].imag
         each *= 1 - 1j
-    for function in (lambda a: a.T.imag[2], lambda a: a.real.real, lambda a: a.sum().imag, lambda a: a.conj()):
+    for function in (
+        lambda a: a.T.imag[2],
+        lambda a: a.real.real,
+        lambda a: a.sum().imag,
+        lambda a: a.conj(),
+    ):
         assert type(function(array)) is fusegl.Array
         assert_same(np.asarray(function(array)), np.asarray(function(z)), 1e-6)
     part = fusegl.jit(lambda a: a[1].imag)(array)

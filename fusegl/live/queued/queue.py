@@ -80,7 +80,9 @@ class Queue:
             if owner is None or not array.flags.aligned:
                 return False
             block = self._block_of(owner)
-            if not _is_traceable_view(array, owner) and (position == rule.written or (block and block.is_pending)):
+            if not _is_traceable_view(array, owner) and (
+                position == rule.written or (block and block.is_pending)
+            ):
                 return False
             if position == rule.written:
                 is_small = not block and array.size * _SMALL_SHARE < owner.size and not takes_small_writes

@@ -292,7 +292,9 @@ class Results:
         if array is owner and (type(base) is Output or self._add(array).argument is not None):
             return self._add(array)
         output = None if type(base) is Output else self._add(array)
-        view = View(base, None if array is owner else layout, array._writable, output, tracer.is_reinterpreted(array))
+        view = View(
+            base, None if array is owner else layout, array._writable, output, tracer.is_reinterpreted(array)
+        )
         return self._views.setdefault(id(array), view)
 
 

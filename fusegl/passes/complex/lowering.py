@@ -163,7 +163,9 @@ class _Lowering(Rewriter):
         for chosen in product(*(enumerate(self._reals(arg)) for arg in node.args)):
             term = self.add(op, tuple(self.cast(part, dtype) for _, part in chosen), node.shape, dtype)
             turns, part = divmod(sum(is_imaginary for is_imaginary, _ in chosen), 2)
-            sums[part] = self.apply("subtract" if turns % 2 else "add", sums[part], term) if part in sums else term
+            sums[part] = (
+                self.apply("subtract" if turns % 2 else "add", sums[part], term) if part in sums else term
+            )
         return [sums[0], sums.get(1) or self.full(node.shape, 0, dtype)]
 
 

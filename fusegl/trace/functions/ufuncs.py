@@ -71,7 +71,7 @@ def _kind(value: Any) -> Hashable:
     if type(value) is int:  # which dtypes hold it
         return value < 0, max(value, ~value).bit_length()
     if value is None or type(value) in (float, complex):
-        return type(value), "weak"
+        return type(value).__name__
     return value.__class__ if type(value) is HostNumber else type(value.dtype)
 
 

@@ -30,7 +30,7 @@ def running(name: str, rows: Node) -> Node:
 
 
 def _in_turn(name: str, rows: Node) -> tuple[Node, Node]:
-    """The last result, and all of them. It goes from left to right, so a product overflows as NumPy's does."""
+    """The last result, and all of them. From left to right, so a product overflows as NumPy's does."""
     b, (*outer, extent) = builder(), rows.shape
     if extent <= _UNROLLED:
         first, *others = b.unstack(rows)
