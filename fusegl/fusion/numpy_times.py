@@ -4,18 +4,23 @@ import math
 from collections import defaultdict
 from functools import cache
 
+import numpy as np
 from numpy.lib.introspect import opt_func_info
 
 from fusegl.fusion.cost import cost
 from fusegl.ir.composites import Composite
 from fusegl.ir.composites.contraction import Contraction
+from fusegl.ir.composites.fourier import Fourier
+from fusegl.ir.composites.fourier.bluestein import is_smooth
 from fusegl.ir.composites.library import LibraryFunction
 from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.composites.selection import Partition, Select
 from fusegl.ir.composites.sort import Sort
+from fusegl.ir.dtypes import FLOAT32, FLOAT64
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.index import flatten
 from fusegl.ir.primitives import Carry, Cast, Change, DynamicIota, Gather, Loop, Reduce, Scatter, Update, View
+from fusegl.ir.shape import Shape
 
 _UNKNOWN_TRIPS = 1000
 _SCALAR, _VIEW, _CALL, _REDUCTION = 60, 150, 600, 2000  # to start an op
@@ -28,6 +33,9 @@ _ROW = 8  # to start the inner loop anew
 _PRODUCT, _BLAS_BYTE, _MATRIX = 0.0033, 0.02, 150  # the first is for each byte of the dtype
 _GATHERED, _INDEXED, _SCATTERED, _SELECTED = 1.2, 3, 2, 12  # for each element
 _SORTED, _ARGSORTED, _STABLY_SORTED = 0.3, 1.8, 4.0  # and each halving of a row
+_TRANSFORM = 5000  # to start one along an axis
+_BUTTERFLY, _COLUMN = 0.05, 0.25  # for each byte: at each halving of the axis, and if that isn't the last
+_BLUESTEIN = 3.5  # times as long, for a length with a large prime factor
 
 
 def runs(loop: Loop | None) -> int:
@@ -87,6 +95,8 @@ def numpy_op_time(node: Node) -> float:
         return 0 if isinstance(op, Cast) else count * _SCALAR
     if isinstance(op, Contraction):
         return _REDUCTION + _product_time(node, op)
+    if isinstance(op, Fourier):
+        return np_fft_time(op, op.signal(node.args[0]), node.dtype)
     if isinstance(op, Sort):
         return _REDUCTION + _sort_time(node, op)
     if isinstance(op, Select):
@@ -183,3 +193,21 @@ def _sort_time(node: Node, op: Sort) -> float:
     else:
         rate = _SORTED
     return node.size * math.log2(node.shape[-1]) * rate + node.size // node.shape[-1] * _SCALAR
+
+
+def pocketfft_time(op: Fourier, shape: Shape, dtype: np.dtype) -> float:
+    """As SciPy calls it. `shape` gives the axes that aren't transformed, and `dtype` is real."""
+    nbytes = math.prod(op.shapes(shape)[0]) * dtype.itemsize
+    total = 0.0
+    for axis, length in zip(op.axes, op.lengths, strict=True):
+        butterflies = _BUTTERFLY * math.log2(length) * (1 if is_smooth(length) else _BLUESTEIN)
+        is_column = math.prod(shape[axis + 1 :]) > 1
+        total += _TRANSFORM + nbytes * (butterflies + is_column * _COLUMN)
+    return total
+
+
+def np_fft_time(op: Fourier, shape: Shape, dtype: np.dtype) -> float:
+    """Where there is no factor to apply, NumPy converts float32 to float64 and back."""
+    if dtype == FLOAT32 and op.scale(2) == 1:
+        return 1.5 * pocketfft_time(op, shape, FLOAT64)
+    return pocketfft_time(op, shape, dtype)

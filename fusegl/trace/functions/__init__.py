@@ -7,6 +7,7 @@ from fusegl.trace.functions import (  # noqa: F401
     cumulative,
     einsum,
     elementwise,
+    fourier,
     histograms,
     indexing,
     joining,
