@@ -67,5 +67,5 @@ def _whole_spectrum(b: Builder, pairs: Node, axis: int, length: int) -> Node:
     frequency = axes(shape)[axis]
     folded = frequency.min(frequency * -1 + length)
     terms = Pair.at(b, pairs, shape, replaced(axes(shape), axis, folded))
-    is_upper = Value(b, b.index(shape, frequency)) > length // 2
-    return Pair(terms.real, np.where(is_upper, -terms.imag, terms.imag)).stacked()
+    is_upper = b.compare("greater", b.index(shape, frequency), b.integer(length // 2))
+    return b.stack([terms.real.node, b.apply("where", is_upper, (-terms.imag).node, terms.imag.node)])

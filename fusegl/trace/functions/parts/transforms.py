@@ -1,7 +1,6 @@
 """What the Fourier transforms of NumPy and of SciPy have in common."""
 
 import operator
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +24,7 @@ STEMS: dict[str, Function] = {
     "hfft": "irfftn",
     "ihfft": "rfftn",
 }
-OPPOSITE_NORMS: dict[Norm, Norm] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
+OPPOSITE_NORMS: dict[str, Norm] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
 class Extents(NamedTuple):
@@ -62,7 +61,7 @@ def short(lengths: Any) -> Any:
     """An `n` or an `s` that is as right or wrong as this one, and quick to try on a tiny array."""
     if isinstance(lengths, int | np.integer):
         return min(operator.index(lengths), 2)
-    if isinstance(lengths, Iterable) and not isinstance(lengths, str) and np.ndim(lengths):
+    if np.ndim(lengths):
         return [short(each) for each in lengths]
     return floats.pin(lengths)
 
