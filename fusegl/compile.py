@@ -30,6 +30,7 @@ from fusegl.passes.lookups import with_lookups
 from fusegl.passes.planes import in_planes
 from fusegl.passes.rasterize import rasterized
 from fusegl.passes.recurrences import as_scans
+from fusegl.passes.reshapes import without_reshapes
 from fusegl.passes.simplify import simplify
 from fusegl.passes.time_tiles import in_time_tiles
 
@@ -40,6 +41,7 @@ STAGES = (
     "complex",
     "recurrences",
     "simplify",
+    "reshapes",
     "lookups",
     "planes",
     "host",
@@ -67,6 +69,9 @@ def optimize(traced: Graph, fused: bool = True) -> Graph:
     if (graph := as_scans(reals)) is not reals:
         _made("recurrences", graph)
     graph = _made("simplify", simplify(graph))
+    if fused and (unshaped := without_reshapes(graph)) is not graph:
+        _made("reshapes", unshaped)
+        graph = _made("simplify", simplify(unshaped))
     if fused and (shorter := with_lookups(graph)) is not graph:
         _made("lookups", shorter)
         graph = _made("simplify", simplify(shorter))

@@ -17,6 +17,7 @@ from fusegl.cli.mistakes import Mistake
 from fusegl.cli.models import ModelTarget
 from fusegl.cli.replay import replay, with_ties
 from fusegl.cli.reruns import Reruns
+from fusegl.ir.dtypes import real_of
 from fusegl.report.units import duration
 
 _TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-9}  # by the bytes of the narrowest float
@@ -75,7 +76,7 @@ def _real(array: np.ndarray) -> np.ndarray:
 
 def _tolerance(function: Jitted, plans: list[Plan]) -> float:
     """That of the narrowest float in a shader, as a result is no better. Zero if there is none."""
-    dtypes = {np.dtype(dtype) for plan in plans for _, dtype in plan.graph.nodes(data="dtype")}
+    dtypes = {real_of(np.dtype(dtype)) for plan in plans for _, dtype in plan.graph.nodes(data="dtype")}
     widest = 4 if function._options.precision == 32 else 8
     return max((_TOLERANCES[min(each.itemsize, widest)] for each in dtypes if each.kind == "f"), default=0)
 

@@ -22,9 +22,8 @@ from fusegl.ir.composites import Composite
 from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.composites.correlation import Correlation
 from fusegl.ir.graph import Ending, Graph, Node
-from fusegl.ir.index import axes, flatten
 from fusegl.ir.interpreter import Override
-from fusegl.ir.primitives import Cast, Elementwise, View
+from fusegl.ir.primitives import Cast, ComplexElementwise, Elementwise, View
 from fusegl.live.backoff import Backoff
 from fusegl.live.queued.hooks import HOOKS
 from fusegl.live.queued.session import Session
@@ -34,6 +33,7 @@ _SEEDS = 8
 _ULP = 2  # the noise of an op that rounds once
 _WAITING = 16  # times the noise after a while_loop, which rounding may end one step sooner or later
 _EXACT = {"where", "maximum", "minimum", "absolute", "negative", "sign", "floor", "ceil", "trunc", "rint"}
+_EXACT |= {"complex", "real", "imag", "conjugate"}
 
 
 class _Endless(Exception):
@@ -103,10 +103,13 @@ class _Noise:
         return max(float(np.finfo(dtype).eps), float(np.finfo(np.float32).eps) if self._is_narrowed else 0)
 
     def _added(self, array: np.ndarray, level: float) -> np.ndarray:
-        if array.dtype.kind != "f" or not self._sign:
+        if array.dtype.kind not in "fc" or not self._sign:
             return array
         noisy = _distinct(array).copy("K")  # its layout decides the order in which NumPy sums it
-        noisy *= 1 + self._sign * level * self._random.uniform(-1, 1, noisy.shape)
+        noise = self._random.uniform(-1, 1, noisy.shape)
+        if array.dtype.kind == "c":  # each part may be off by a share of the whole
+            noise = noise + 1j * self._random.uniform(-1, 1, noisy.shape)
+        noisy *= 1 + self._sign * level * noise
         return np.broadcast_to(noisy, array.shape)
 
     def within(self, graph: Graph) -> dict[Node, Override]:
@@ -114,14 +117,14 @@ class _Noise:
         noisy = {}
         waiting = _after_while_loops(graph)
         for node in graph.nodes:
-            if node.dtype.kind != "f" or not node.varies:
+            if node.dtype.kind not in "fc" or not node.varies:
                 continue
             function, args = _whole(node)
             if isinstance(node.op, Composite) or node.label in ("reduce_add", "reduce_multiply", "scatter"):
                 # The roundings of n terms add up as a random walk, to the square root of n.
                 level = _ULP * math.sqrt(_terms(node)) * self._unit(_summed_in(node, args))
                 noisy[node] = Override(partial(self._on_terms, node, function, level), args)
-            elif isinstance(node.op, Elementwise) and not node.applies(*_EXACT):
+            elif isinstance(node.op, Elementwise | ComplexElementwise) and node.label not in _EXACT:
                 ulp = max(_ULP, node.op.function.ulp) * (_WAITING if node in waiting else 1)
                 level = ulp * self._unit(node.dtype)
                 noisy[node] = Override(partial(self._on_result, node, function, level), args)
@@ -129,7 +132,7 @@ class _Noise:
 
     def on_input(self, array: Any) -> Any:
         given = np.asarray(array)
-        is_rounded = self._is_narrowed and given.dtype.name == "float64"
+        is_rounded = self._is_narrowed and given.dtype.name in ("float64", "complex128")
         return self._added(given, _ULP * self._unit(given.dtype)) if is_rounded else array
 
     def _on_terms(self, node: Node, function: Callable[..., Any], level: float, *args: np.ndarray) -> Any:
@@ -175,15 +178,9 @@ def _whole(node: Node) -> Override:
     terms = node.args[0]
     while terms.label == "reduce_add":
         terms = terms.args[0]
-    if _is_reshape(terms) and terms.args[0].shape[: len(node.shape)] == node.shape:
+    if terms.is_reshape and terms.args[0].shape[: len(node.shape)] == node.shape:
         terms = terms.args[0]  # reshaping may copy them into another order
     return Override(partial(np.add.reduce, axis=tuple(range(len(node.shape), len(terms.shape)))), (terms,))
-
-
-def _is_reshape(node: Node) -> bool:
-    if not isinstance(node.op, View) or node.size != node.args[0].size:
-        return False
-    return flatten(node.op.coords, node.args[0].shape) == flatten(axes(node.shape), node.shape)
 
 
 def _terms(node: Node) -> int:

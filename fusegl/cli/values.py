@@ -13,7 +13,9 @@ import numpy as np
 from fusegl.api.array import check_fits
 from fusegl.cli import arrays, pictures, tables
 from fusegl.cli.mistakes import Mistake, failing_to
+from fusegl.ir.dtypes import real_of
 from fusegl.ir.spec import Spec
+from fusegl.library_call import as_complex
 from fusegl.runtime.device import Device
 
 _DTYPES = {dtype.name: dtype for dtype in map(np.dtype, "?bhiqBHIQefd")}
@@ -59,6 +61,10 @@ def _spec(word: str) -> Spec:
 def made_up(spec: Spec, random: np.random.Generator, device: Device) -> np.ndarray:
     """Floats that log, sqrt and arcsin all take, or integers that index almost any axis."""
     check_fits(device, spec.shape, spec.dtype)  # before the memory is spent
+    if spec.dtype.kind == "c":
+        return as_complex(made_up(Spec((*spec.shape, 2), real_of(spec.dtype)), random, device)).astype(
+            spec.dtype
+        )
     if spec.dtype.kind != "f":
         return random.integers(2, size=spec.shape, dtype=spec.dtype)
     array = random.random(spec.shape, np.float64 if spec.itemsize == 8 else np.float32)

@@ -7,7 +7,18 @@ import networkx as nx
 import numpy as np
 
 from fusegl.ir.line import Line
-from fusegl.ir.primitives import Carry, Change, Check, Elementwise, Loop, LoopEnd, LoopIndex, Primitive, depth
+from fusegl.ir.primitives import (
+    Carry,
+    Change,
+    Check,
+    Elementwise,
+    Loop,
+    LoopEnd,
+    LoopIndex,
+    Primitive,
+    View,
+    depth,
+)
 from fusegl.ir.shape import Shape
 
 P = TypeVar("P", bound=Primitive)
@@ -51,6 +62,10 @@ class Node:
     @property
     def ends_loop(self) -> bool:
         return isinstance(self.op, LoopEnd)
+
+    @property
+    def is_reshape(self) -> bool:
+        return isinstance(self.op, View) and self.op.reshapes(self.args[0].shape, self.shape)
 
     def applies(self, *names: str) -> bool:
         """Whether it is one of these functions from `ops.py`."""

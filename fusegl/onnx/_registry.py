@@ -77,7 +77,7 @@ def traced(value: Any) -> Any:
 def dtype_of(element_type: int) -> np.dtype:
     name = onnx.TensorProto.DataType.Name(element_type)
     dtype = onnx.helper.tensor_dtype_to_np_dtype(element_type) if element_type else None
-    if dtype is None or not dtypes.is_supported(dtype):
+    if dtype is None or not dtypes.is_supported(dtype) or dtype.kind == "c":
         raise Unsupported(f"the type {name}")
     return dtype
 

@@ -85,8 +85,7 @@ def test_float_arithmetic_fails_as_in_python():
     f(X, 4.0)
     with pytest.raises(ZeroDivisionError):
         f(X, 0.0)
-    with pytest.raises(fusegl.TraceError, match="complex"):
-        f(X, -4.0)
+    assert f(X, -4.0).dtype.kind == "c"
 
     def careful(x, s):
         try:

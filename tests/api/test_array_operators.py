@@ -159,8 +159,7 @@ def test_float64_on_a_device_without_it(counts):
 
 def test_what_no_array_can_hold_stays_on_the_host():
     a, masked = to_device(X), np.ma.masked_less(Y, 0)
-    assert_same(a * 1j, X * 1j)
-    assert_same(a.sum().astype(complex), np.asarray(a.sum())[()].astype(complex))
+    assert_same(a.astype(str), X.astype(str))
     for result in (a + masked, masked + a, np.add(a, masked)):
         assert_same(result.mask, masked.mask)
 

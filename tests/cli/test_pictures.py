@@ -123,8 +123,6 @@ def test_tiffs_in_other_colour_spaces(mode):
 def test_tiffs_that_would_be_misread():
     tifffile.imwrite("a.tif", GREY.astype("f4"), photometric="miniswhite")
     assert_refused("a.tif", "MINISWHITE")
-    tifffile.imwrite("a.tif", GREY.astype("c8"))
-    assert_refused("a.tif", "complex64")
     write_pages(*((page, {}) for page in STACK))
     with tifffile.TiffFile("a.tif") as stored:
         os.truncate("a.tif", stored.pages[4].offset)

@@ -1,14 +1,14 @@
 """Complex numbers in everything but the formulas of the ufuncs."""
 
-import logging
-
 import numpy as np
 import pytest
 
 import fusegl
 from fusegl import Spec, TraceError
+from fusegl.api.general import Member
 from fusegl.compile import optimize
-from tests.helpers import assert_same, check, has_doubles, normal, ran_as_shaders
+from tests.compiling import labels
+from tests.helpers import assert_same, check, fuses_fully, has_doubles, normal, ran_as_shaders
 from tests.live.helpers import assert_alike, jit_everything, jit_ordinarily
 
 DTYPES = [np.complex64, pytest.param(np.complex128, marks=pytest.mark.slow)]
@@ -260,7 +260,26 @@ def test_a_masked_loop_is_one_kernel():
     c = (np.mgrid[-2:1:40j][None] + 1j * np.mgrid[-1:1:30j][:, None]).astype(np.complex64)
     jitted = fusegl.jit(mandelbrot)
     assert (jitted(c, 30) != mandelbrot(c, 30)).mean() < 0.01  # rounding shows at the border
-    assert ran_as_shaders(jitted.lower(c, 30))
+    assert ran_as_shaders(plan := jitted.lower(c, 30))
+    assert len(plan.kernels) == 1 or not fuses_fully(None)
+
+
+@pytest.mark.underflows
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_comparison_with_a_radius_agrees_with_abs(dtype):
+    real = np.finfo(dtype).dtype.type
+    special = [0, 2, np.nextafter(real(2), 3), np.nextafter(real(2), 0), 0.3, 1e30, 1e-30, np.inf, np.nan]
+    z = np.empty((len(special), len(special)), dtype)
+    z.real, z.imag = special, np.array(special)[:, None]
+    ring = np.exp(1j * np.arange(3000))
+    z = np.concatenate([z, 2 * ring, 0.3 * ring], None).astype(dtype)
+
+    def compared(size):
+        return [size < 2, size <= 2, size > 2, size >= 2, size < 0.3, size > 0.3]
+
+    jitted = fusegl.jit(lambda z: compared(abs(z)))
+    assert_same(jitted(z), compared(fusegl.jit(abs)(z)))
+    assert "hypot" not in labels(optimize(jitted.lower(z)._trace.graph))
 
 
 def test_pythons_complex_numbers_stay_weak_in_a_rolled_loop():
@@ -286,12 +305,13 @@ def test_a_loop_carries_and_stacks_them():
     assert_same(fusegl.jit(filtered)(z), (state, np.stack(rows)), 1e-5)
 
 
-def test_new_lengths_and_constants_share_shaders(caplog):
-    caplog.set_level(logging.DEBUG, "fusegl")
+def test_new_lengths_and_constants_share_shaders():
     jitted = fusegl.jit(lambda z, c: ((z[:, 1:] * c).sum(1), z.T * z.T))
     for rows, c in (5, 2j), (9, 1 + 3j), (12, 4 - 1j), (7, 5j):
         z = numbers(rows, rows + 2)
         assert_same(jitted(z, c), jitted.__wrapped__(z, c), 1e-5, 1e-5)
+    newest = [*jitted._whole.variants.variants()][-1].compiled
+    assert isinstance(newest, Member) or fusegl.get_device()._driver.limits.fragment
 
 
 @live

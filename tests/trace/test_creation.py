@@ -185,7 +185,7 @@ def test_a_snippet_has_no_value_on_the_host():
         (lambda x: np.linspace(0, 1, 2.5), TypeError),
         (lambda x: np.arange(x[0]), fusegl.TraceError),
         (lambda x: np.zeros(x.argmax()), fusegl.TraceError),
-        (lambda x: np.array(x, complex), fusegl.TraceError),
+        (lambda x: np.array(x, object), fusegl.TraceError),
     ],
 )
 def test_errors(function, error):

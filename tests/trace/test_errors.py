@@ -21,7 +21,7 @@ X = normal(5)
         (lambda x: np.unique(x), "np.unique can't be traced"),
         (lambda x: x.tobytes(), "ndarray.tobytes"),
         (lambda x: np.frompyfunc(abs, 1, 1)(x), "the ufunc abs"),
-        (lambda x: x * 1j, "complex128 is not supported"),
+        (lambda x: np.sort(x * 1j), "This use of complex numbers"),
         (lambda x: x.astype(str), "is not supported"),
         (lambda x: np.where(x > 0), "depends on the data"),
         (lambda x: x + np.ma.masked_array(X), "MaskedArray"),
@@ -78,7 +78,7 @@ def test_subclasses_with_their_own_meaning_are_refused(make):
         fusegl.to_device(make(X))
 
 
-@pytest.mark.parametrize("dtype", [complex, object, "U3", "datetime64[s]", "i4,i4"])
+@pytest.mark.parametrize("dtype", [np.clongdouble, object, "U3", "datetime64[s]", "i4,i4"])
 def test_other_dtypes_are_refused(dtype):
     with pytest.raises(fusegl.TraceError, match="is not supported"):
         fusegl.jit(lambda x: x)(np.zeros(3, dtype))

@@ -1,5 +1,6 @@
 """The primitives that put elements in other places."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from fusegl.ir.dtypes import INT32
-from fusegl.ir.index import Coords, Index, flatten
+from fusegl.ir.index import Coords, Index, axes, flatten
 from fusegl.ir.primitives.base import Primitive, Typed, positions, same_type
 from fusegl.ir.shape import Shape, broadcasts_to
 
@@ -29,6 +30,11 @@ class View(Primitive):
     @property
     def detail(self) -> str:
         return str(list(self.coords))
+
+    def reshapes(self, source: Shape, shape: Shape) -> bool:
+        """Whether it keeps all the elements, in their order."""
+        is_whole = math.prod(source) == math.prod(shape)
+        return is_whole and flatten(self.coords, source) == flatten(axes(shape), shape)
 
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
         (arg,) = args

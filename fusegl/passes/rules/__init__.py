@@ -10,6 +10,7 @@ from fusegl.passes.rules.algebra import cheaper_form
 from fusegl.passes.rules.folding import fold_constants
 from fusegl.passes.rules.patches import read_from_pair, read_through_update
 from fusegl.passes.rules.proposal import Proposal
+from fusegl.passes.rules.radii import compare_squares
 from fusegl.passes.rules.slots import merge_slots
 from fusegl.passes.rules.splitting import split_reduction
 from fusegl.passes.rules.views import merge_views
@@ -27,6 +28,7 @@ _RULES: dict[Rule, type | tuple[type, ...]] = {
     split_reduction: Reduce,
     fold_constants: Primitive,
     cheaper_form: (Cast, Elementwise),
+    compare_squares: Elementwise,
 }
 
 
