@@ -21,5 +21,16 @@ class LimitError(FuseGLError):
     """The work is more than the device can take."""
 
 
+class Underflow(Exception):
+    """An op has magnified a zero that may have been a subnormal number. The host then does the call again."""
+
+
+class Doubt(Underflow):
+    """The same for a shader that can't tell what LAPACK would make of a matrix."""
+
+    def __init__(self, message: str) -> None:
+        self.args = (message,)
+
+
 class PrecisionWarning(UserWarning):
     """The host does a function's work, as it needs float64, which the device lacks or only emulates."""

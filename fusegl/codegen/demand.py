@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from fusegl.codegen.local import Local
 from fusegl.codegen.reductions import Reduction, StagedMatmul
+from fusegl.codegen.rowwise import unrolled as algorithms
 from fusegl.codegen.rowwise.sorting import BlockSort, Merge
 from fusegl.codegen.rowwise.tally import LocalBins
 from fusegl.codegen.schedule import Schedule
@@ -20,6 +21,7 @@ from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, at, axes
 from fusegl.ir.primitives import DynamicIota, Elementwise, Gather, Iota, Join, Reduce, Update, UserKernel
 from fusegl.ir.primitives.rowwise import MergeRuns, Rowwise, SortBlocks, Tally
+from fusegl.ir.unrolled import Unrolled
 from fusegl.limits import Limits
 
 Routine = BlockSort | Merge | LocalBins
@@ -68,7 +70,9 @@ class Demand:
             if isinstance(node.op, Elementwise) and all(arg.shape in (node.shape, ()) for arg in node.args):
                 self._pass_on(node)
                 continue
-            if isinstance(node.op, Reduce | Rowwise):
+            if isinstance(node.op, Unrolled):
+                reads = algorithms.reads(node, list(self.points[node]))
+            elif isinstance(node.op, Reduce | Rowwise):
                 self.reductions[node] = self._plan_reductions(node)
                 reads = [read for reduction in self.reductions[node] for read in reduction.operands()]
             else:

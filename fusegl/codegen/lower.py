@@ -14,6 +14,7 @@ from fusegl.codegen.glsl import library
 from fusegl.codegen.iteration import Iteration, Saved
 from fusegl.codegen.loads import Reader, packed_reads
 from fusegl.codegen.results import Results
+from fusegl.codegen.rowwise.unrolled import Runs
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.ssa.body import Body
 from fusegl.codegen.ssa.expressions import (
@@ -64,6 +65,7 @@ from fusegl.ir.primitives import (
     depth,
 )
 from fusegl.ir.shape import Bounded, Shape, has_padding
+from fusegl.ir.unrolled import Unrolled
 from fusegl.limits import Limits
 
 NUMBERS = Variable("numbers")
@@ -103,6 +105,7 @@ class Lowered:
         self._iterations: dict[Loop, Iteration] = {}
         self._values: dict[tuple[Node, Coords], Expression] = {}
         self._declared: set[Index] = set()
+        self._runs = Runs(self.body, arithmetic)
 
         self._demand = self._demand_type(group, schedule, limits, self.tiles, self.body)
         self.results = Results(group, schedule, limits, scalars, self)
@@ -136,6 +139,8 @@ class Lowered:
             self._iterate(node, node.op.loop)
         elif node is self._group.target or isinstance(node.op, Join):
             return  # its arguments are what is stored
+        elif isinstance(node.op, Unrolled):
+            return  # its elements are picked on demand
         elif node.args and not node.op.is_free and node.op.has_values:
             self.body.line = node.line
             self._compute(node)
@@ -205,6 +210,9 @@ class Lowered:
     def _leaf(self, node: Node, coords: Coords) -> Expression:
         if isinstance(node.op, View):
             return self.value(*operands(node, coords)[0])
+        if isinstance(node.op, Unrolled):
+            self.body.line = node.line
+            return self._runs.element(self, node, coords)
         if node in self._demand.locals:
             return self.body.assign(
                 self.glsl_type(node), node.op.name, self._demand.locals[node].element(coords)

@@ -26,6 +26,7 @@ from fusegl.ir.access import computed_shape, variables
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, flatten
 from fusegl.ir.primitives import Check, Combine, DynamicIota, Join, Scatter, Stack, Update
+from fusegl.ir.unrolled import Unrolled
 from fusegl.limits import SLACK, Limits
 
 FAILURE = Variable("failure")  # the number of the first check to fail
@@ -80,6 +81,12 @@ class Results:
         )
         if isinstance(node.op, Join):
             stores = [store for lane in lanes for store in self._planes(node, node.op.axis, *lane)]
+        elif isinstance(node.op, Unrolled):
+            stores = [
+                Store(flatten(each, node.shape), self._values.value(node, each), guard)
+                for coords, guard in lanes
+                for each in node.op.row(node, coords)
+            ]
         else:
             stores = [self._store(node, *lane) for lane in lanes]
         self.writers[node] = Writer(self._names[node], node.dtype, stores, self._schedule, combine)

@@ -74,7 +74,8 @@ class _SerialDemand(Demand):
         wanted += self._group.writes
         for node in wanted:
             if node not in serial.tables:
-                self.points[node].update(dict.fromkeys(every_element(computed_shape(node))))
+                shape = computed_shape(node) if node.ends_loop else node.shape
+                self.points[node].update(dict.fromkeys(every_element(shape)))
         for node in serial.tables:
             for arg in node.args[1:] if isinstance(node.op, Change) else ():
                 self.points[arg].update(dict.fromkeys(every_element(arg.shape)))

@@ -5,6 +5,7 @@ from fusegl.fusion.group import Group
 from fusegl.fusion.loops import repeats
 from fusegl.ir.graph import Node
 from fusegl.ir.primitives import Full, LoopIndex, Reduce, Uniform, depth
+from fusegl.ir.unrolled import Unrolled
 from fusegl.limits import FEW_BLOCKS, Limits
 
 _MAX_COST = 2000  # drivers take more than linear time to compile a long shader
@@ -18,7 +19,7 @@ class Budget:
     def __init__(self, group: Group, limits: Limits) -> None:
         self._group, self._limits = group, limits
         self.reads: set[Node] = set()
-        self.cost = self.iterations = self._scalars = self._looped = 0
+        self.cost = self.iterations = self._scalars = self._whole = 0
         self._spent: set[Node] = set()
         self._by_rows = has_row_reduction(group) and not limits.fragment
         self._lanes = max(UNROLL, group.lanes)
@@ -41,8 +42,10 @@ class Budget:
         for coords in group.nodes[node]:
             copies = group.copies(node, coords)
             self.cost += code * copies
-            if group.runs(node.loop):
-                self._looped += code
+            if isinstance(node.op, Unrolled):
+                self._whole += code
+            elif group.runs(node.loop):
+                self._whole += code
                 if self._limits.fragment:  # a compute shader pays for the iterations from its fuel
                     each = isinstance(node.op, LoopIndex) + loops * self._lanes
                     self.iterations += repeats(node.loop, depth(group.within)) * each
@@ -71,8 +74,8 @@ class Budget:
             return f"a shader takes at most {MAX_SCALARS} Python floats"
         if self.iterations > limits.loop_iterations * 3 // 4:
             return f"a shader's loops may make at most {limits.loop_iterations} iterations"
-        # a loop's body can't be cut
-        return SLOW if (self.cost - self._looped) * self._lanes > _MAX_COST * UNROLL else ""
+        # neither a loop's body nor an unrolled algorithm can be cut
+        return SLOW if (self.cost - self._whole) * self._lanes > _MAX_COST * UNROLL else ""
 
 
 def has_row_reduction(group: Group) -> bool:

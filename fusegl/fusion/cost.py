@@ -20,6 +20,7 @@ from fusegl.ir.primitives import (
     View,
 )
 from fusegl.ir.primitives.rowwise import Rowwise
+from fusegl.ir.unrolled import Unrolled
 from fusegl.limits import Limits, Workaround
 
 LOAD = 6  # its share of a wide fetch
@@ -87,6 +88,8 @@ def price(node: Node, limits: Limits) -> int:
 
 def iterations(node: Node) -> int:
     """The most loop iterations that the math library takes for one element."""
+    if isinstance(node.op, Unrolled):
+        return node.op.iterations
     op = _function(node)
     return op.iterations(node.args[0].dtype) if op else 0
 

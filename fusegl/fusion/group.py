@@ -67,7 +67,7 @@ class Group:
     iterates: bool = False  # it runs loops of the user's in the shader
     serial: Serial | None = None  # the loop that it runs, if one invocation does that alone
     on_host: bool = False  # it is one host call, and has no shader
-    is_rowwise: bool = False  # it writes one `Rowwise` node, and computes nothing else
+    is_rowwise: bool = False  # it writes one `Rowwise` node, or one algorithm's, and computes nothing else
     reduces: bool = False
     cut: str = ""  # why it is only a part of what could have been one kernel
     constants: list[Node] = field(default_factory=list)  # those that reach its shader as uniforms

@@ -39,6 +39,7 @@ from fusegl.ir.primitives import (
     View,
 )
 from fusegl.ir.primitives.rowwise import Rowwise
+from fusegl.ir.unrolled import Unrolled
 from fusegl.limits import TEXEL, Limits
 
 _STACKED = "a scan stacks it"
@@ -275,6 +276,8 @@ class Partition:
         if in_place:
             self.groups.append(Group(node.args[-1].shape, level, part, node.loop, lanes, node))
             return self.groups[-1]
+        if isinstance(node.op, Unrolled):
+            return self._shared_run(node, Group(shape, level, part, node.loop, lanes, is_rowwise=True))
         if is_rowwise:
             self.groups.append(Group(shape, level, part, node.loop, is_rowwise=True))
             return self.groups[-1]
@@ -283,6 +286,16 @@ class Partition:
         ):
             level += 1
         return self._group(shape, level, part, node.loop, lanes)
+
+    def _shared_run(self, node: Node, wanted: Group) -> Group:
+        """One kernel for all the results of an algorithm. It may still move, as its arguments come later."""
+        key = node.op_as(Unrolled).algorithm, node.args, self._cuts.get(node)
+        if key not in self._by_key:
+            self._by_key[key] = wanted
+            self.groups.append(wanted)
+        group = self._by_key[key]
+        group.level = max(group.level, wanted.level)
+        return group
 
     def _group(self, *key: Any) -> Group:
         if key not in self._by_key:

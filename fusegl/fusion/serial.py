@@ -4,6 +4,7 @@ Their small values stay in registers. A larger array that they carry is a *table
 where it lies, a few elements at a time.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ from fusegl.ir.primitives import (
 )
 from fusegl.ir.primitives.rowwise import Rowwise
 from fusegl.ir.shape import Shape
+from fusegl.ir.unrolled import Unrolled
 from fusegl.limits import FEW_BLOCKS, SLACK, Limits
 
 SMALL = 64  # elements of a value in registers
@@ -134,6 +136,8 @@ def _is_hoisted(reader: Node, later: list[Node]) -> bool:
 
 
 def _is_small(node: Node, loop: Loop) -> bool:
+    if isinstance(node.op, Unrolled):
+        return node.size <= SMALL
     if isinstance(node.op, Scatter | Materialize | UserGLSL | HostCall | Rowwise) or is_rolled(node):
         return False
     if isinstance(node.op, LoopEnd) and node.op.loop is not loop:  # only the outermost loop can pause
@@ -179,6 +183,8 @@ def _elements(node: Node) -> int:
     """That an iteration computes for it."""
     if isinstance(node.op, Carry | LoopEnd | LoopIndex):
         return 1
+    if isinstance(node.op, Unrolled):
+        return math.prod(node.shape[: node.op.rank])
     if node.size > SMALL:
         return node.args[-1].size
     return max(node.size, node.args[0].size if isinstance(node.op, Reduce) else 0)

@@ -11,6 +11,7 @@ from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, at, broadcast
 from fusegl.ir.primitives import Join, Stack, Update, View
 from fusegl.ir.shape import Shape
+from fusegl.ir.unrolled import Unrolled
 
 
 class Between(NamedTuple):
@@ -49,7 +50,9 @@ def tables(node: Node) -> tuple[Node, ...]:
 
 
 def computed_shape(node: Node) -> Shape:
-    """A stack is computed a row at a time, and a join's planes together."""
+    """A stack is computed a row at a time, a join's planes together, and so an algorithm's results."""
+    if isinstance(node.op, Unrolled) and node.op.result is not None:
+        return node.shape[: node.op.rank]
     if isinstance(node.op, Join):
         return node.args[0].shape
     return node.shape[1:] if isinstance(node.op, Stack) else node.shape

@@ -20,6 +20,7 @@ from fusegl.ir.rewriter import Rewriter
 from fusegl.ir.shape import Bounded, Shape
 from fusegl.ir.snapshots import snapshot
 from fusegl.limits import Limits
+from fusegl.passes.lapack import with_lapack
 from fusegl.passes.prune import prune
 
 
@@ -36,6 +37,7 @@ class _Offer(NamedTuple):
 
 def with_host_calls(graph: Graph, limits: Limits) -> Graph:
     """The same graph if it gets none."""
+    graph = with_lapack(graph, limits)
     if not limits.software or not any(isinstance(node.op, _CANDIDATES) for node in graph.nodes):
         return graph
 

@@ -9,6 +9,7 @@ from fusegl.fusion.reuse import is_contracted
 from fusegl.ir.access import computed_shape, tables
 from fusegl.ir.graph import Node
 from fusegl.ir.primitives import Carry, Change, Final, Gather, Join, Loop, Materialize, Stack, View
+from fusegl.ir.unrolled import Unrolled
 
 
 def runs(loop: Loop | None) -> int:
@@ -28,7 +29,8 @@ def kernel_bytes(group: Group) -> int:
     whole = (node for node in group.writes if isinstance(node.op, Stack) and group.runs(node.op.loop))
     written = (node for node in group.writes if node.op.has_values)
     stacked = sum(node.nbytes - node.nbytes // node.shape[0] for node in whole)
-    joined = sum(node.nbytes - node.args[0].nbytes for node in group.writes if isinstance(node.op, Join))
+    several = (node for node in group.writes if isinstance(node.op, Join | Unrolled))  # for each position
+    joined = sum(node.nbytes - group.size * node.dtype.itemsize for node in several)
     return read + stacked + joined + sum(math.prod(group.shape) * node.dtype.itemsize for node in written)
 
 

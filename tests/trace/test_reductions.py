@@ -94,7 +94,7 @@ def test_raises_as_numpy_does(error, function, x):
             each(x.copy())
 
 
-@pytest.mark.parametrize("function", [lambda x: np.linalg.norm(x, 2), lambda x: np.divide.reduce(x)])
+@pytest.mark.parametrize("function", [lambda x: np.linalg.qr(x, "raw"), lambda x: np.divide.reduce(x)])
 def test_refuses(function):
     with pytest.raises(fusegl.TraceError, match="can't be traced"):
         fusegl.jit(function)(normal(99, 3))

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 
 from fusegl.artifact import FLAGS, NO_FAILURE, STATUS, Base, Check
-from fusegl.errors import LimitError
+from fusegl.errors import LimitError, Underflow
 from fusegl.limits import Limits
 from fusegl.runtime.driver import Driver
 from fusegl.runtime.objects.pool import Lease
@@ -29,10 +29,6 @@ class Zeros(Enum):
 
 class MetZero(Exception):
     """An op has magnified a zero, and these shaders can't tell if it came from an underflow."""
-
-
-class Underflow(Exception):
-    """An op has magnified a zero that may have been a subnormal number."""
 
 
 def _cut_short(limits: Limits) -> LimitError:

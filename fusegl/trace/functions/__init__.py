@@ -11,6 +11,7 @@ from fusegl.trace.functions import (  # noqa: F401
     histograms,
     indexing,
     joining,
+    linalg,
     masks,
     nans,
     norms,

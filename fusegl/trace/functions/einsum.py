@@ -10,7 +10,7 @@ import numpy as np
 
 from fusegl.ir.graph import Node
 from fusegl.ir.shape import broadcast_shape
-from fusegl.trace import recording, tracer
+from fusegl.trace import tracer
 from fusegl.trace.functions.parts import folds
 from fusegl.trace.functions.parts.folds import Labels, Term
 from fusegl.trace.functions.parts.samples import fill, tiny, traced
@@ -132,7 +132,7 @@ def matrix_power(a: Any, n: int) -> Any:
         raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
     np.linalg.matrix_power(tiny(a), n)
     if n < 0:
-        raise recording.unsupported("np.linalg.matrix_power with a negative exponent, which needs a solver,")
+        return matrix_power(np.linalg.inv(a), -n)
     if n == 0:
         dtype = supported(a.dtype)
         return Tracer(cast(constant(np.eye(a.shape[-1]), dtype), dtype, a.shape))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusegl.ir.dtypes import FLOAT64
-from fusegl.trace import floats, recording, weak
+from fusegl.trace import floats, weak
 from fusegl.trace.functions.parts import folds
 from fusegl.trace.functions.parts.samples import tiny, traced
 from fusegl.trace.functions.statistics import squared_size
@@ -41,7 +41,8 @@ def _of_matrices(x: Any, ord: Any, over: tuple[int, ...]) -> Any:
     if ord in (None, "f", "fro"):
         return _of_vectors(x, 2, over)
     if ord in (2, -2, "nuc"):
-        raise recording.unsupported(f"The matrix norm of order {ord!r}, which needs singular values,")
+        values = np.linalg.svdvals(np.moveaxis(x, over, (-2, -1)))
+        return _of_vectors(values, {2: math.inf, -2: -math.inf, "nuc": 1}[ord], (-1,))
     sums = np.sum(abs(x), over[abs(ord) != 1], keepdims=True)
     return np.max(sums, over, initial=0) if ord > 0 else np.min(sums, over)
 

@@ -1,0 +1,152 @@
+"""The functions that are host calls at any size."""
+
+from typing import Any
+
+import numpy as np
+
+from fusegl.fusion.lapack import lapack_time
+from fusegl.ir.shape import Shape
+from fusegl.ir.spec import Spec
+from fusegl.trace.functions.linalg.matrices import (
+    NO_EIGENVALUES,
+    NO_SVD,
+    implements_linalg,
+    lapack,
+    square_sample,
+)
+from fusegl.trace.functions.parts.samples import UNSET, given, tiny, traced
+from fusegl.trace.operands import as_node, hollow
+from fusegl.trace.recording import refuse, require_none, shaped_by_data, unsupported
+
+
+def _time(name: str, a: Any) -> float:
+    return lapack_time(name, a.shape, a.dtype.kind == "c")
+
+
+def _like(
+    sample: Any, name: str, a: Any, options: dict[str, Any], shapes: list[Shape], kin: str, failure: str = ""
+) -> Any:
+    """A host call whose results are like the sample's, but have these shapes for each matrix.
+
+    It takes about as long as its `kin`.
+    """
+    samples = sample if isinstance(sample, tuple) else [sample]
+    results = [Spec((*a.shape[:-2], *shape), each.dtype) for shape, each in zip(shapes, samples, strict=True)]
+    arrays = lapack(name, [a], options, results, _time(kin, a), failure)
+    return type(sample)(*arrays) if isinstance(sample, tuple) else arrays[0]
+
+
+def _no_convergence(hermitian: bool) -> str:
+    return NO_EIGENVALUES if hermitian else NO_SVD
+
+
+def _sample(a: Any, hermitian: bool) -> np.ndarray:
+    return square_sample(a) if hermitian else tiny(a)
+
+
+@implements_linalg(np.linalg.svd)
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+    flags = {"full_matrices": full_matrices, "compute_uv": compute_uv, "hermitian": hermitian}
+    options: dict[str, Any] = {name: bool(value) for name, value in flags.items()}
+    sample: Any = np.linalg.svd(_sample(a := traced(a), hermitian), **options)
+    *_, m, n = a.shape
+    k = min(m, n)
+    if not compute_uv:
+        return _like(sample, "svd", a, options, [(k,)], "svdvals", _no_convergence(hermitian))
+    shapes: list[Shape] = [(m, m), (k,), (n, n)] if full_matrices else [(m, k), (k,), (k, n)]
+    return _like(sample, "svd", a, options, shapes, "svd", _no_convergence(hermitian))
+
+
+@implements_linalg(np.linalg.svdvals)
+def svdvals(x: Any, /) -> Any:
+    return svd(x, compute_uv=False)
+
+
+@implements_linalg(np.linalg.qr)
+def qr(a: Any, mode: Any = "reduced") -> Any:
+    if mode in ("raw", "f", "full", "e", "economic"):
+        raise unsupported(f"np.linalg.qr in mode {mode!r}")
+    sample = np.linalg.qr(tiny(a := traced(a)), mode)
+    *_, m, n = a.shape
+    k = m if mode == "complete" else min(m, n)
+    return _like(sample, "qr", a, {"mode": mode}, [(k, n)] if mode == "r" else [(m, k), (k, n)], "qr")
+
+
+@implements_linalg(np.linalg.eigh)
+def eigh(a: Any, UPLO: Any = "L") -> Any:
+    sample = np.linalg.eigh(square_sample(a := traced(a)), UPLO)
+    return _like(sample, "eigh", a, {"UPLO": UPLO}, [a.shape[-1:], a.shape[-2:]], "eigh", NO_EIGENVALUES)
+
+
+def _general_eigenproblem(name: str, a: Any, shapes: list[Shape]) -> Any:
+    sample = getattr(np.linalg, name)(square_sample(a))
+    if a.dtype.kind != "c":
+        raise refuse(
+            f"np.linalg.{name} of a real matrix can't be traced, as its dtype depends on the data. "
+            "Make the matrix complex, or use eigh or eigvalsh if it is symmetric."
+        )
+    require_none(as_node(~np.isfinite(a)), np.linalg.LinAlgError, "Array must not contain infs or NaNs")
+    return _like(sample, name, a, {}, shapes, "eig", NO_EIGENVALUES)
+
+
+@implements_linalg(np.linalg.eig)
+def eig(a: Any) -> Any:
+    return _general_eigenproblem("eig", a := traced(a), [a.shape[-1:], a.shape[-2:]])
+
+
+@implements_linalg(np.linalg.eigvals)
+def eigvals(a: Any) -> Any:
+    return _general_eigenproblem("eigvals", a := traced(a), [a.shape[-1:]])
+
+
+def _tolerances(a: Any, **named: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that were passed, and samples of them."""
+    passed = given(**named)
+    shapes = [np.shape(each) for each in passed.values() if each is not None]
+    if np.broadcast_shapes(a.shape[:-2], *shapes) != a.shape[:-2]:
+        raise unsupported("A tolerance of a larger shape than the stack of matrices")
+    return passed, {name: tiny(each) for name, each in passed.items()}
+
+
+@implements_linalg(np.linalg.pinv)
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = UNSET) -> Any:
+    options, samples = _tolerances(a := traced(a), rcond=rcond, rtol=rtol)
+    options["hermitian"] = samples["hermitian"] = bool(hermitian)
+    sample = np.linalg.pinv(_sample(a, hermitian), **samples)
+    return _like(sample, "pinv", a, options, [a.shape[:-3:-1]], "svd", _no_convergence(hermitian))
+
+
+@implements_linalg(np.linalg.matrix_rank)
+def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
+    options, samples = _tolerances(a := traced(A), tol=tol, rtol=rtol)
+    if a.ndim < 2:
+        raise unsupported("np.linalg.matrix_rank of a vector")
+    options["hermitian"] = samples["hermitian"] = bool(hermitian)
+    sample = np.linalg.matrix_rank(_sample(a, hermitian), **samples)
+    return _like(sample, "matrix_rank", a, options, [()], "svdvals", _no_convergence(hermitian))
+
+
+@implements_linalg(np.linalg.cond)
+def cond(x: Any, p: Any = None) -> Any:
+    sample = np.linalg.cond(_sample(x := traced(x), p not in (None, 2, -2)), p)
+    return _like(sample, "cond", x, {"p": p}, [()], "svdvals", NO_SVD)
+
+
+@implements_linalg(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    a, b = traced(a), traced(b)
+    x, residuals, rank, values = np.linalg.lstsq(tiny(a), tiny(b), tiny(rcond))
+    m, n = a.shape
+    if len(b) != m:
+        np.linalg.lstsq(hollow(a), hollow(b))  # it raises
+    if m > n:  # it has residuals only at full rank
+        raise shaped_by_data("np.linalg.lstsq with more equations than unknowns")
+    results = [
+        Spec((n, *b.shape[1:]), x.dtype),
+        Spec(0, x.dtype),
+        Spec((), values.dtype),
+        Spec(m, values.dtype),
+    ]
+    failure = f"{NO_SVD} in Linear Least Squares"
+    x, _, count, values = lapack("lstsq", [a, b], {"rcond": rcond}, results, _time("svd", a), failure)
+    return x, traced(residuals), count.astype(rank.dtype), values
