@@ -12,6 +12,9 @@ from fusegl.fusion.cost import price
 from fusegl.fusion.group import Group
 from fusegl.fusion.numpy_times import elements, numpy_time, routine_time, runs
 from fusegl.ir.composites.contraction import Contraction
+from fusegl.ir.composites.fourier import Fourier
+from fusegl.ir.composites.fourier.bluestein import is_smooth, padded_length
+from fusegl.ir.composites.fourier.stockham import radices
 from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.primitives import (
@@ -82,6 +85,8 @@ def _expanded_time(node: Node, rates: _Rates) -> float:
         products, size = elements(node), node.dtype.itemsize
         fetched = sum(max(each.size, products / 8) for each in node.args) * size
         return max(products * rates.instruction * size, fetched * rates.read * 0.5)
+    if isinstance(node.op, Fourier):
+        return _transform_time(node.op, source.nbytes, rates)
     if isinstance(node.op, Reduce):
         return source.nbytes * rates.read
     if isinstance(node.op, ScatterReduce):
@@ -89,6 +94,21 @@ def _expanded_time(node: Node, rates: _Rates) -> float:
     steps = math.log2(source.shape[-1])  # of a sort or a selection
     words = max(1, source.dtype.itemsize // 4) + (node.dtype != source.dtype)  # a position is one more
     return steps * (rates.dispatch + source.size * words * rates.gather * 1.5)
+
+
+def _transform_time(op: Fourier, nbytes: int, rates: _Rates) -> float:
+    """A stage takes about as long as a copy, whatever its radix."""
+    lengths, copy = list(op.lengths), nbytes * (rates.read + rates.write)
+    if op.is_real and lengths[-1] % 2 == 0:
+        lengths[-1] //= 2
+    total = copy  # of the kernel that finishes it
+    for length in lengths:
+        if is_smooth(length):
+            total += len(radices(length)) * (rates.dispatch + copy)
+        else:
+            padded = padded_length(length)
+            total += 2 * len(radices(padded)) * (rates.dispatch + copy * padded / length)
+    return total
 
 
 def stretch_may_pay(computed: int, kept: int) -> bool:

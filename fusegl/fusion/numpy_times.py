@@ -19,7 +19,19 @@ from fusegl.ir.composites.sort import Sort
 from fusegl.ir.dtypes import FLOAT32, FLOAT64
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.index import flatten
-from fusegl.ir.primitives import Carry, Cast, Change, DynamicIota, Gather, Loop, Reduce, Scatter, Update, View
+from fusegl.ir.primitives import (
+    Carry,
+    Cast,
+    Change,
+    ComplexElementwise,
+    DynamicIota,
+    Gather,
+    Loop,
+    Reduce,
+    Scatter,
+    Update,
+    View,
+)
 from fusegl.ir.shape import Shape
 
 _UNKNOWN_TRIPS = 1000
@@ -28,13 +40,15 @@ _CACHE, _LAST_CACHE = 1 << 19, 1 << 23  # bytes
 _CACHED_BYTE, _NEAR_BYTE, _BYTE = 0.035, 0.05, 0.13  # of an op's result
 _INSTRUCTION = 0.05  # as `cost` counts them
 _WIDE_INSTRUCTION = 0.012  # the same where NumPy has a loop for AVX-512
+_COMPLEX_INSTRUCTION = 0.17  # and where it calls the C library for each complex number
 _STRIDED = 2  # times as long, in the cache, for an operand that isn't contiguous
 _ROW = 8  # to start the inner loop anew
 _PRODUCT, _BLAS_BYTE, _MATRIX = 0.0033, 0.02, 150  # the first is for each byte of the dtype
 _GATHERED, _INDEXED, _SCATTERED, _SELECTED = 1.2, 3, 2, 12  # for each element
 _SORTED, _ARGSORTED, _STABLY_SORTED = 0.3, 1.8, 4.0  # and each halving of a row
 _TRANSFORM = 5000  # to start one along an axis
-_BUTTERFLY, _COLUMN = 0.05, 0.25  # for each byte: at each halving of the axis, and if that isn't the last
+_BUTTERFLY, _COLUMN = 0.03, 0.17  # for each byte: at each halving of the axis, and if that isn't the last
+_SHARED, _CORES = 1 << 19, 2  # the bytes from which threads share a transform, and how many do
 _BLUESTEIN = 3.5  # times as long, for a length with a large prime factor
 
 
@@ -77,7 +91,10 @@ def _time_in_loops(node: Node) -> float:
 
 
 def routine_time(node: Node) -> float:
-    """As a host call, which selects faster than `np.median` does."""
+    """As a host call, which selects faster than `np.median` does, and transforms on all cores."""
+    if isinstance(node.op, Fourier):
+        has_lines = math.prod(node.op.signal(node.args[0])) > max(node.op.lengths)
+        return numpy_op_time(node) / (_CORES if has_lines and node.nbytes >= _SHARED else 1)
     if isinstance(node.op, Select):
         return 10 * _REDUCTION + node.args[0].size * _SELECTED / 3
     return numpy_op_time(node)
@@ -90,6 +107,8 @@ def numpy_op_time(node: Node) -> float:
     if isinstance(op, View):
         return _VIEW if _last_step(node) is not None else _REDUCTION + _copy_time(node)
     if isinstance(op, Gather) and all(isinstance(each.op, DynamicIota) for each in node.args[1:]):
+        return _VIEW
+    if isinstance(op, ComplexElementwise) and op.name in ("real", "imag"):
         return _VIEW
     if count <= 1:
         return 0 if isinstance(op, Cast) else count * _SCALAR
@@ -113,10 +132,18 @@ def numpy_op_time(node: Node) -> float:
     if isinstance(op, Composite):
         return _REDUCTION + count * _INDEXED
     nbytes = count * max(each.dtype.itemsize for each in (node, *node.args))
-    arithmetic = 0 if cost(node) <= 6 else count * cost(node) * _instruction_time(node)
     rows = max(_rows(each) for each in node.args) if len(node.shape) > 1 else 0
     streaming = _streamed(nbytes) * (_STRIDED if rows > 1 and nbytes <= _LAST_CACHE else 1)
-    return _CALL + streaming + arithmetic + max(rows, _broadcast_rows(node)) * _ROW
+    return _CALL + streaming + count * _arithmetic_time(node) + max(rows, _broadcast_rows(node)) * _ROW
+
+
+def _arithmetic_time(node: Node) -> float:
+    """For one element. Cheap ops wait for memory."""
+    if isinstance(node.op, ComplexElementwise):
+        is_vectorized = node.op.name == "absolute"
+        each = _INSTRUCTION if is_vectorized else _COMPLEX_INSTRUCTION
+        return 0 if node.op.cost <= 6 else node.op.cost * each
+    return 0 if cost(node) <= 6 else cost(node) * _instruction_time(node)
 
 
 def _instruction_time(node: Node) -> float:

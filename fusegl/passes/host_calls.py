@@ -10,6 +10,7 @@ from fusegl.fusion.estimate import host_call_reason
 from fusegl.fusion.numpy_times import routine_time
 from fusegl.ir.builder import Builder
 from fusegl.ir.composites.contraction import Contraction
+from fusegl.ir.composites.fourier import Fourier
 from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.composites.selection import Partition, Select
 from fusegl.ir.composites.sort import Sort
@@ -113,7 +114,13 @@ def _reduction(b: Builder, node: Node) -> _Offer | None:
     return _Offer(Routine("reduce", (op.function.name,)), [operand], node.shape)
 
 
+def _transform(b: Builder, node: Node) -> _Offer:
+    op = node.op_as(Fourier)
+    return _Offer(Routine(op.function, (op.norm, *op.axes)), [_operand(b, node.args[0])], node.shape)
+
+
 _OFFERS = {
+    Fourier: _transform,
     Contraction: _product,
     Sort: _sort,
     Select: _selection,

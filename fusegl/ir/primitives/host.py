@@ -33,6 +33,8 @@ class HostCall(Primitive):
             return str(self.routine.options[0].function).replace("numpy", "np")
         if self.routine.name == "select":
             return "np.partition"
+        if self.routine.name.endswith("fftn"):
+            return f"np.fft.{self.routine.name}"
         ufuncs = (each for each in self.routine.options if isinstance(each, str))
         return ".".join(["np", *ufuncs, self.routine.name])
 

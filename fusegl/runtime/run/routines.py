@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fusegl.runtime.run.transforms import fftn, ifftn, irfftn, rfftn
+
 _COPIED_BYTES = 1 << 20  # of a convolution's windows at a time, so that they stay in the cache
 _FEW_RANKS, _LONG_ROW = 16, 2048  # for partitions to beat a sort
 
@@ -127,5 +129,19 @@ def library(out: np.ndarray, *args: Any) -> None:
 
 ROUTINES: dict[str, Callable[..., Any]] = {
     each.__name__: each
-    for each in (matmul, sort, argsort, select, partition, argpartition, reduce, at, library)
+    for each in (
+        matmul,
+        sort,
+        argsort,
+        select,
+        partition,
+        argpartition,
+        reduce,
+        at,
+        library,
+        fftn,
+        ifftn,
+        rfftn,
+        irfftn,
+    )
 }

@@ -38,7 +38,7 @@ def stockham(b: Builder, pairs: Node, axis: int, finish: Finish, limits: Limits)
     return stage(b, pairs, axis, rows, last, finish)
 
 
-def radices(length: int, largest: int) -> list[int]:
+def radices(length: int, largest: int = _BUTTERFLY) -> list[int]:
     """Few and even in size. Odd ones come first, so that the rows stay whole texels for long."""
     factors = prime_factors(length)
     count = 1
