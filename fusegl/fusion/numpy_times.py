@@ -48,7 +48,7 @@ _GATHERED, _INDEXED, _SCATTERED, _SELECTED = 1.2, 3, 2, 12  # for each element
 _SORTED, _ARGSORTED, _STABLY_SORTED = 0.3, 1.8, 4.0  # and each halving of a row
 _TRANSFORM = 5000  # to start one along an axis
 _BUTTERFLY, _COLUMN = 0.03, 0.17  # for each byte: at each halving of the axis, and if that isn't the last
-_SHARED, _CORES = 1 << 19, 2  # the bytes from which threads share a transform, and how many do
+_SHARED, _CORES = 1 << 19, 2  # the bytes from which threads share a routine, and how many do
 _BLUESTEIN = 3.5  # times as long, for a length with a large prime factor
 
 
@@ -98,6 +98,11 @@ def routine_time(node: Node) -> float:
     if isinstance(node.op, Select):
         return 10 * _REDUCTION + node.args[0].size * _SELECTED / 3
     return numpy_op_time(node)
+
+
+def multiply_time(nbytes: int) -> float:
+    """Of complex numbers, as a host call."""
+    return _streamed(nbytes) / (_CORES if nbytes >= _SHARED else 1)
 
 
 def numpy_op_time(node: Node) -> float:

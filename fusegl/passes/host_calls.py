@@ -7,7 +7,7 @@ import numpy as np
 from fusegl.artifact import Layout, Routine
 from fusegl.fusion.cost import is_rolled
 from fusegl.fusion.estimate import host_call_reason
-from fusegl.fusion.numpy_times import routine_time
+from fusegl.fusion.numpy_times import multiply_time, routine_time
 from fusegl.ir.builder import Builder
 from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.composites.fourier import Fourier
@@ -21,6 +21,7 @@ from fusegl.ir.rewriter import Rewriter
 from fusegl.ir.shape import Bounded, Shape
 from fusegl.ir.snapshots import snapshot
 from fusegl.limits import Limits
+from fusegl.passes.host_products import with_host_products
 from fusegl.passes.lapack import with_lapack
 from fusegl.passes.prune import prune
 
@@ -50,7 +51,9 @@ def with_host_calls(graph: Graph, limits: Limits) -> Graph:
         return host_call(b, b.copy(node))
 
     rewritten = Rewriter().rewrite(graph, rule)
-    return prune(rewritten) if any(isinstance(node.op, HostCall) for node in rewritten.nodes) else graph
+    if not any(isinstance(node.op, HostCall) for node in rewritten.nodes):
+        return graph
+    return with_host_products(prune(rewritten), _multiplied)
 
 
 def host_call(b: Builder, node: Node) -> Node | None:
@@ -62,10 +65,22 @@ def host_call(b: Builder, node: Node) -> Node | None:
     reason = host_call_reason(node, [source for source in sources if not _is_buffer(source)])
     if not reason:
         return None
-    result = _layout(offer.shape, flatten(axes(offer.shape), offer.shape), node.dtype)
+    return b.add(_accepted(offer, node.dtype, routine_time(node), reason), sources, node.shape, node.dtype)
+
+
+def _accepted(offer: _Offer, dtype: np.dtype, nanoseconds: float, reason: str) -> HostCall:
+    result = _layout(offer.shape, flatten(axes(offer.shape), offer.shape), dtype)
     layouts = (*(each.layout for each in offer.operands), result)
-    op = HostCall(offer.routine, layouts, routine_time(node), reason, key=offer.routine)
-    return b.add(op, sources, node.shape, node.dtype)
+    return HostCall(offer.routine, layouts, nanoseconds, reason, key=offer.routine)
+
+
+def _multiplied(b: Builder, left: Node, right: Node) -> Node:
+    """Complex numbers, as pairs."""
+    offer = _Offer(Routine("multiply", ()), [_operand(b, left), _operand(b, right)], left.shape)
+    op = _accepted(
+        offer, left.dtype, multiply_time(left.nbytes), "A shader would have nothing to fuse it with."
+    )
+    return b.add(op, tuple(each.source for each in offer.operands), left.shape, left.dtype)
 
 
 def _product(b: Builder, node: Node) -> _Offer | None:

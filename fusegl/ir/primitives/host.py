@@ -23,6 +23,10 @@ class HostCall(Primitive):
         return self.routine.name == "library"
 
     @property
+    def is_transform(self) -> bool:
+        return self.routine.name.endswith("fftn")
+
+    @property
     def name(self) -> str:
         return self.numpy_name.rpartition(".")[2] if self.is_library_call else self.routine.name
 
@@ -33,7 +37,7 @@ class HostCall(Primitive):
             return str(self.routine.options[0].function).replace("numpy", "np")
         if self.routine.name == "select":
             return "np.partition"
-        if self.routine.name.endswith("fftn"):
+        if self.is_transform:
             return f"np.fft.{self.routine.name}"
         ufuncs = (each for each in self.routine.options if isinstance(each, str))
         return ".".join(["np", *ufuncs, self.routine.name])

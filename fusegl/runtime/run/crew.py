@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from contextvars import copy_context
 from functools import cache
 
 from fusegl.runtime import interrupts
@@ -38,9 +39,9 @@ def run(jobs: Sequence[Callable[[], object]]) -> None:
 
 
 def _start(member: ThreadPoolExecutor, job: Callable[[], object]) -> list[Future[object]]:
-    """If Python is exiting, or can start no more threads, the job is done here and now."""
+    """Under the caller's `np.errstate`. If Python is exiting, or can start no thread, the caller does it."""
     try:
-        return [member.submit(job)]
+        return [member.submit(copy_context().run, job)]
     except RuntimeError:
         member.shutdown(cancel_futures=True)
     job()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.runtime.run.transforms import fftn, ifftn, irfftn, rfftn
+from fusegl.runtime.run.transforms import fftn, ifftn, irfftn, multiply, rfftn
 
 _COPIED_BYTES = 1 << 20  # of a convolution's windows at a time, so that they stay in the cache
 _FEW_RANKS, _LONG_ROW = 16, 2048  # for partitions to beat a sort
@@ -130,18 +130,7 @@ def library(out: np.ndarray, *args: Any) -> None:
 ROUTINES: dict[str, Callable[..., Any]] = {
     each.__name__: each
     for each in (
-        matmul,
-        sort,
-        argsort,
-        select,
-        partition,
-        argpartition,
-        reduce,
-        at,
-        library,
-        fftn,
-        ifftn,
-        rfftn,
-        irfftn,
+        *(matmul, sort, argsort, select, partition, argpartition, reduce, at, library),
+        *(fftn, ifftn, rfftn, irfftn, multiply),
     )
 }

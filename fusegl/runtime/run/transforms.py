@@ -35,6 +35,11 @@ def irfftn(out: np.ndarray, pairs: np.ndarray, norm: str, *axes: int) -> None:
     _along(partial(np.fft.irfft, n=out.shape[last]), out, spectrum, norm, last)
 
 
+def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    product, a, b = map(as_complex, (out, left, right))
+    crew.run([partial(np.multiply, a[part], b[part], product[part]) for part in _parts(product)])
+
+
 def _along_each(
     function: Callable[..., Any], out: np.ndarray, values: np.ndarray, norm: str, axes: tuple[int, ...]
 ) -> None:
@@ -45,19 +50,15 @@ def _along_each(
 
 
 def _along(function: Callable[..., Any], out: np.ndarray, values: np.ndarray, norm: str, axis: int) -> None:
-    def transform(part: tuple[slice, ...]) -> None:
-        with np.errstate(all="ignore"):  # each thread has its own
-            function(values[part], axis=axis, norm=norm, out=out[part])
-
-    crew.run([partial(transform, part) for part in _parts(out, axis)])
+    crew.run([partial(function, values[part], axis=axis, norm=norm, out=out[part]) for part in _parts(out, axis)])
 
 
-def _parts(out: np.ndarray, axis: int) -> list[tuple[slice, ...]]:
-    """One for each thread, cut across the longest other axis."""
+def _parts(out: np.ndarray, axis: int | None = None) -> list[tuple[Any, ...]]:
+    """One for each thread, cut across the longest axis but this one."""
     count = min(crew.size(), out.nbytes // _LEAST_BYTES)
     others = [other for other in range(out.ndim) if other != axis]
     if count < 2 or not others:
-        return [()]
+        return [(...,)]
     across = max(others, key=out.shape.__getitem__)
     step = -(-out.shape[across] // (count * _LINES)) * _LINES
     before = [slice(None)] * across
