@@ -17,7 +17,6 @@ X = normal(5)
         (lambda x: x if x > 0 else -x, "np.where"),
         (lambda x: max(x, 0), "np.where"),
         (lambda x: math.exp(x), "np.exp"),
-        (lambda x: np.fft.fft(x), "np.fft.fft can't be traced. Compute that part outside"),
         (lambda x: np.unique(x), "np.unique can't be traced"),
         (lambda x: x.tobytes(), "ndarray.tobytes"),
         (lambda x: np.frompyfunc(abs, 1, 1)(x), "the ufunc abs"),

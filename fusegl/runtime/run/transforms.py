@@ -50,7 +50,9 @@ def _along_each(
 
 
 def _along(function: Callable[..., Any], out: np.ndarray, values: np.ndarray, norm: str, axis: int) -> None:
-    crew.run([partial(function, values[part], axis=axis, norm=norm, out=out[part]) for part in _parts(out, axis)])
+    crew.run(
+        [partial(function, values[part], axis=axis, norm=norm, out=out[part]) for part in _parts(out, axis)]
+    )
 
 
 def _parts(out: np.ndarray, axis: int | None = None) -> list[tuple[Any, ...]]:
