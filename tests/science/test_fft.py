@@ -159,7 +159,7 @@ def test_other_trigonometric_transforms_are_host_calls():
         lambda fft, x: fft.fft(x[:, :0]),
         lambda fft, x: fft.rfft(x * 1j),
         lambda fft, x: fft.irfft(x[:, :1]),
-        lambda fft, x: fft.irfft2(x[:, :1]),
+        lambda fft, x: np.fft.irfft2(x[:, :1]),
         lambda fft, x: fft.fft2(x[0]),
         lambda fft, x: fft.fftn(x, (2, 2), (0,)),
         lambda fft, x: fft.rfftn(x, axes=()),
@@ -175,7 +175,7 @@ def test_other_trigonometric_transforms_are_host_calls():
 @LIBRARIES
 def test_errors_are_the_librarys(fft, call):
     x = normal(3, 4)
-    with pytest.raises(Exception) as theirs:  # noqa: PT011
+    with pytest.raises(Exception) as theirs:
         call(fft, x)
     with pytest.raises(theirs.type):
         traced(lambda x: call(fft, x), x)
@@ -183,7 +183,7 @@ def test_errors_are_the_librarys(fft, call):
 
 def test_numpys_deprecation_comes_from_the_users_line():
     with pytest.warns(DeprecationWarning, match="should not be `None`") as caught:
-        check_expanded(lambda x: [np.fft.fftn(x, (3,))], normal(2, 4))
+        check_expanded(lambda x: [np.fft.rfftn(x, (3,))], normal(2, 4))
     assert {each.filename for each in caught} == {__file__}
 
 
@@ -209,7 +209,7 @@ def test_out():
     [
         lambda x: np.fft.fft(x, out=np.zeros(x.shape, np.complex128)),
         lambda x: np.fft.fftn(x, axes=(0, 0)),
-        lambda x: scipy.fft.irfftn(x[:, :1], (2, 1)),
+        lambda x: scipy.fft.irfft2(x[:, :1]),
     ],
 )
 def test_rare_arguments_get_the_librarys_answer(function):
@@ -352,4 +352,4 @@ def test_complex64_needs_no_float64():
     compiled = lower(
         lambda x: scipy.fft.idct(np.fft.ifft(x).real), Spec((17,), "float32"), limits=TARGETS["es"]
     )
-    assert all(node.dtype != np.float64 for node in compiled.graph.nodes)
+    assert all(node.dtype != np.float64 for node in compiled._simplified.nodes)

@@ -21,13 +21,14 @@ from fusegl.limits import SLACK, Limits
 
 LARGEST_PRIME = 13  # a butterfly's code grows as the square
 _BUTTERFLY, _SUM = 16, 4  # the largest radix into which smaller factors are merged
+_TINY = 64  # reals, which a loop inside one invocation may keep in registers, where it can store no join
 
 Finish = Callable[[Pair], Pair]
 
 
 def stockham(b: Builder, pairs: Node, axis: int, finish: Finish, limits: Limits) -> Node:
     """The forward transform. The last stage passes each result through `finish`."""
-    can_join = not limits.fragment and pairs.nbytes + SLACK <= limits.block_bytes
+    can_join = not limits.fragment and pairs.size > _TINY and pairs.nbytes + SLACK <= limits.block_bytes
     stage = _by_butterflies if can_join else _by_sums
     *earlier, last = radices(pairs.shape[axis], _BUTTERFLY if can_join else _SUM)
     rows = 1
