@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fusegl.passes.complex.formulas.parts import Pair, Real, choose, either, is_zero, nonzero, swapped
+from fusegl.passes.complex.formulas.parts import Pair, Real, choose, either, is_zero, swapped
 
 
 def _highest(x: Real) -> int:
@@ -72,7 +72,7 @@ def tanh(x: Real, y: Real) -> Pair:
     decay, shortfall = np.exp(exponent), -np.expm1(exponent)
     cosine = np.cos(y)
     weighted = 4 * decay * cosine
-    divisor = nonzero(shortfall * shortfall + weighted * cosine)
+    divisor = shortfall * shortfall + weighted * cosine
     re, im = shortfall * (1 + decay) / divisor, weighted / divisor * np.sin(y)
 
     re = np.where(np.isinf(x) | is_zero(x), shortfall, re)

@@ -44,7 +44,8 @@ def arcsinh(x: Real, y: Real) -> Pair:
 
 def arccosh(x: Real, y: Real) -> Pair:
     adjacent, height = _arcsine_parts(x, y)
-    return height, np.copysign(np.arctan2(adjacent, x), y)
+    angle = np.arctan2(adjacent, x)
+    return height, np.where(np.isnan(y), angle, np.copysign(angle, y))
 
 
 def arctanh(x: Real, y: Real) -> Pair:

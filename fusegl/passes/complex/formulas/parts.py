@@ -27,11 +27,6 @@ def is_zero(x: Real) -> Mask:
     return np.isfinite(x) & np.isnan(x * (abs(x) + np.inf))
 
 
-def nonzero(x: Real) -> Real:
-    """A value that is known to be above 2^-126, in a form that tells fusion/underflow.py so."""
-    return np.maximum(x, 2.0**-126)
-
-
 def swapped(z: Pair) -> Pair:
     """i conj(z). Before and after an odd function, it turns a hyperbolic one into a circular one."""
     return z[1], z[0]

@@ -18,10 +18,11 @@ def whole_power(x: Real, y: Real, n: int) -> Pair:
     if 1 <= n <= 3:
         result = _first_powers(z)[n - 1]
     else:
-        result = one
-        for bit, square in enumerate(_squares(z, abs(n).bit_length())):
+        result, square = one, z
+        for bit in range(abs(n).bit_length()):
             if abs(n) >> bit & 1:
                 result = _product(result, square)
+            square = _product(square, square)
     if n < 0:
         result = divide(*one, *result)
     of_zero = 0 if n > 0 else np.nan
@@ -32,7 +33,7 @@ def power(a: Real, b: Real, c: Real, d: Real) -> Pair:
     is_real = is_zero(d)
     is_whole = is_real & (abs(c) < _MULTIPLIED) & is_zero(c - np.rint(c))
     general = exp(*_product_of_infinities((c, d), log(a, b)))
-    result = choose(is_whole, _multiplied((a, b), c), general)
+    result = choose(is_whole, _multiplied((a, b), np.where(is_whole, c, 0)), general)
     of_zero = either(np.signbit(c) | is_zero(c) | np.isnan(c), np.nan, 0, a)
     result = choose(abs(a) + abs(b) == 0, (of_zero, of_zero), result)
     return choose(is_real & is_zero(c), (1, 0), result)
@@ -40,11 +41,14 @@ def power(a: Real, b: Real, c: Real, d: Real) -> Pair:
 
 def _multiplied(z: Pair, n: Real) -> Pair:
     """`whole_power`, for an exponent that only the shader knows."""
-    bits = np.fmin(abs(n), _MULTIPLIED).astype(np.int32)
-    result = one = _one(z[0])
-    for bit, square in enumerate(_squares(z, _MULTIPLIED.bit_length())):
-        result = choose(bits & (1 << bit) != 0, _product(result, square), result)
-    # Dividing only where it counts keeps other powers that underflow from being watched.
+    bits = abs(n).astype(np.int32)
+    one = _one(z[0])
+    result, square = one, z
+    # Steps that don't count are taken with 1, lest their underflows send the call to the host.
+    for bit in range(_MULTIPLIED.bit_length()):
+        square = choose(bits >= 2**bit, square, one)
+        result = choose((bits & 2**bit) != 0, _product(result, square), result)
+        square = _product(square, square)
     is_negative = n <= -1
     result = choose(is_negative, divide(*one, *choose(is_negative, result, one)), result)
     for exponent, first_power in enumerate(_first_powers(z), start=1):
@@ -61,14 +65,6 @@ def _first_powers(z: Pair) -> list[Pair]:
     """NumPy starts these from z and the others from 1, which shows in infinities and signs of zero."""
     square = _product(z, z)
     return [z, square, _product(z, square)]
-
-
-def _squares(z: Pair, count: int) -> list[Pair]:
-    """z, z², z⁴ and so on."""
-    squares = [z]
-    while len(squares) < count:
-        squares.append(_product(squares[-1], squares[-1]))
-    return squares
 
 
 def _product(z: Pair, w: Pair) -> Pair:
