@@ -13,7 +13,8 @@ DTYPES = np.dtype(np.complex64), np.dtype(np.complex128)
 
 # The most that either part may be off, in ULP.
 LIMITS = {np.divide: 4, np.reciprocal: 2, np.absolute: 2, np.sign: 4, np.sqrt: 4, np.power: 8}
-LIMITS |= dict.fromkeys([np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p], 8)
+LIMITS |= dict.fromkeys([np.exp, np.exp2, np.log, np.log2, np.log10, np.log1p], 8)
+LIMITS |= {np.expm1: 16}  # NumPy's own error comes on top of ours
 LIMITS |= dict.fromkeys([np.sin, np.cos, np.tan, np.sinh, np.cosh, np.tanh], 8)
 LIMITS |= dict.fromkeys([np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arccosh, np.arctanh], 8)
 # NumPy's own formulas for these cancel or overflow, and ours follow them. So its result is the reference.
