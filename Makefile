@@ -45,9 +45,10 @@ bench: driver .venv/dev
 report:
 	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -m benchmarks.report
 
-# Measures every op again, and rewrites the table in docs/accuracy.md.
+# Measures every op again, and rewrites the tables in docs/accuracy.md.
 accuracy: driver .venv/dev
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.special_accuracy
 
 # Has the compilers for real GPUs count each workload's instructions, and rewrites the table in docs/gpus.md.
 gpus: shims .venv/dev

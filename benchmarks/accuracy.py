@@ -13,11 +13,11 @@ import numpy as np
 import fusegl
 from fusegl import nn
 from fusegl.ir import dtypes
-from fusegl.ir.ops import OPS, Op
+from fusegl.ir.ops import OPS, SPECIAL, Op
 from fusegl.limits import Workaround
 from fusegl.nn._activations import primitive
 
-ROUNDED = [op for op in OPS.values() if op.ulp]
+ROUNDED = [op for op in OPS.values() if op.ulp and op.name not in SPECIAL]  # see special_accuracy.py
 _FRACTIONS = (2.4, 1 / 2.2, -1.5, 7.3)
 # NumPy has these in no type wider than float64.
 _BY_MPMATH = {"erf": mpmath.erf, "gelu": lambda x: x * mpmath.ncdf(x)}
@@ -122,6 +122,12 @@ def worst_error(
     return max(worst)
 
 
+def write_table(mark: str, rows: list[str]) -> None:
+    page = Path(__file__).parent.parent / "docs/accuracy.md"
+    table = "\n".join([f"<!-- {mark} -->", *rows, "<!-- end -->"])
+    page.write_text(re.sub(rf"(?s)<!-- {mark} -->.*?<!-- end -->", lambda _: table, page.read_text()))
+
+
 def main() -> None:
     count = 1_000_000
     rows = [
@@ -133,11 +139,7 @@ def main() -> None:
         errors = " | ".join(f"{worst_error(op, dtype, count)[0]:.2f}" for dtype in dtypes.FLOATS)
         rows.append(f"| `{op.name}` | {op.ulp} | {errors} |")
         print(rows[-1])
-    page = Path(__file__).parent.parent / "docs/accuracy.md"
-    table = "\n".join(["<!-- table -->", *rows, "<!-- end -->"])
-    page.write_text(
-        re.sub(r"<!-- table -->.*<!-- end -->", lambda _: table, page.read_text(), flags=re.DOTALL)
-    )
+    write_table("table", rows)
 
 
 if __name__ == "__main__":

@@ -21,17 +21,21 @@ _FAINT = 2.0**-100  # from here on, a lost subnormal doesn't show in a sum's dig
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _CHOICES = ("maximum", "minimum", "fmax", "fmin")
+_SINGULAR = ("logit", "ndtri", "gamma", "gammaln", "digamma")  # at zero
 # The operand that makes a result infinite, NaN or of another kind by being zero.
 _POLES = dict.fromkeys(("reciprocal", "log", "log2", "log10", "power", "cbrt", "sign", "heaviside"), 0)
 _POLES |= dict.fromkeys(("floor", "ceil", "ldexp", "frexp_mantissa", "frexp_exponent"), 0)
-_POLES |= dict.fromkeys(("divide", "floor_divide", "remainder", "fmod"), 1)
+_POLES |= dict.fromkeys(("divide", "floor_divide", "remainder", "fmod", "xlogy"), 1)
+_POLES |= dict.fromkeys(_SINGULAR, 0)
 # These only shift a subnormal into the normal range. They are watched for one that the caller gave.
 _RAISERS = ("sqrt", "power_fraction", "arctan2", "floor_divide", "remainder", "fmod", "divide")
 _SIGNS = ("absolute", "negative", "copysign")
 # A tiny operand doesn't make their results tiny.
-_FORGETFUL = ("exp", "exp2", "sigmoid", "softplus", "cos", "cosh", "arccos", "log", "log2", "log10", "sign")
-_EXPONENTIALS = ("exp", "exp2", "sigmoid", "softplus", "silu", "gelu")
-_SHRINKERS = ("divide", "reciprocal", "power", "power_fraction", "ldexp", "arctan2")
+_FORGETFUL = {"exp", "exp2", "sigmoid", "softplus", "cos", "cosh", "arccos", "log", "log2", "log10", "sign"}
+_FORGETFUL |= {*_SINGULAR, "erfc", "ndtr", "log_ndtr", "i0", "i0e", "j0"}
+_EXPONENTIALS = ("exp", "exp2", "sigmoid", "softplus", "silu", "gelu", "ndtr")
+_SHRINKERS = {"divide", "reciprocal", "power", "power_fraction", "ldexp", "arctan2"}
+_SHRINKERS |= {"erfc", "log_ndtr", "gamma"}
 
 
 class Test(Enum):

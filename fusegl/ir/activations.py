@@ -1,6 +1,7 @@
 """NumPy versions of the primitives that NumPy lacks. They take float arrays of any width."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -14,7 +15,9 @@ def _finite_below(x: np.ndarray) -> np.ndarray:
 
 
 def erf(x: np.ndarray) -> np.ndarray:
-    return _erf(x).astype(x.dtype)
+    """SciPy's if that is loaded, as the host must not be slower than a call of it that it stands in for."""
+    function = getattr(sys.modules.get("scipy.special"), "erf", _erf)
+    return function(x.astype(np.float64, copy=False)).astype(x.dtype, copy=False)
 
 
 def gelu(x: np.ndarray) -> np.ndarray:

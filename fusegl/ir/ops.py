@@ -1,6 +1,7 @@
 """The elementwise primitives: one record each. Their tests and their rows in the docs come from here."""
 
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -69,6 +70,7 @@ class Op:
 
 
 OPS: dict[str, Op] = {}
+SPECIAL: set[str] = set()  # the names of those that only SciPy has on the host
 
 
 def _op(
@@ -79,6 +81,16 @@ def _op(
 
 def _function(name: str, glsl: str, reference: Any = None, *, ulp: int = 4, cost: int = 30) -> None:
     _op(name, reference, ulp=ulp, cost=cost, f=glsl)
+
+
+def _special(name: str, glsl: str, *, ulp: int = 4, cost: int) -> None:
+    """A ufunc of `scipy.special`. It is in a graph only if the user has imported that."""
+
+    def reference(*args: np.ndarray) -> Any:
+        return getattr(sys.modules["scipy.special"], name)(*args)
+
+    _function(name, glsl, reference, ulp=ulp, cost=cost)
+    SPECIAL.add(name)
 
 
 # Arithmetic
@@ -187,6 +199,23 @@ _function("sigmoid", "sigmoid_T({a})", activations.sigmoid)
 _function("silu", "silu_T({a})", activations.silu)
 _function("softplus", "softplus_T({a})", activations.softplus, cost=60)
 _function("elu", "elu_T({a}, {b})", activations.elu)
+
+# SciPy's special functions. Its `erf` and `expit` are among the activations.
+_special("erfc", "erfc_T({a})", cost=70)
+_special("erfinv", "erfinv_T({a})", ulp=8, cost=80)
+_special("logit", "logit_T({a})", cost=50)
+_special("ndtr", "ndtr_T({a})", cost=70)
+_special("log_ndtr", "log_ndtr_T({a})", ulp=8, cost=110)
+_special("ndtri", "ndtri_T({a})", ulp=8, cost=80)
+_special("gamma", "gamma_T({a})", ulp=8, cost=150)
+_special("gammaln", "gammaln_T({a})", ulp=8, cost=130)
+_special("digamma", "digamma_T({a})", ulp=8, cost=100)
+_special("xlogy", "xlogy_T({a}, {b})", cost=35)
+_special("i0", "i0_T({a})", ulp=8, cost=70)
+_special("i0e", "i0e_T({a})", ulp=8, cost=70)
+_special("i1", "i1_T({a})", ulp=8, cost=70)
+_special("j0", "j0_T({a})", cost=100)
+_special("j1", "j1_T({a})", cost=100)
 
 
 def identity(name: str, dtype: np.dtype) -> Any:

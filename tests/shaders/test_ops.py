@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fusegl
-from benchmarks import accuracy
+from benchmarks import accuracy, special_accuracy
 from fusegl.ir import dtypes
 from fusegl.ir.ops import OPS
 from fusegl.trace import trees
@@ -92,6 +92,14 @@ def test_float64_in_32_bits(ufunc):
 def test_accuracy(op, dtype, count):
     error, args = accuracy.worst_error(op, dtype, count)
     assert error <= op.ulp, args
+
+
+@pytest.mark.parametrize("count", [4000, pytest.param(200_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)
+@pytest.mark.parametrize("function", special_accuracy.LIMITS)
+def test_accuracy_of_scipys_special_functions(function, dtype, count):
+    error, args = special_accuracy.worst_error(function, dtype, count)
+    assert error <= special_accuracy.LIMITS[function], args
 
 
 @pytest.mark.parametrize("source", DTYPES, ids=str)
