@@ -106,7 +106,7 @@ def _scale(name: str, x: np.ndarray) -> Any:
 
 def _elementwise_errors(name: str, dtype: np.dtype, count: int, device: Any) -> tuple[Any, list[Any]]:
     args = _arguments(name, dtype, count // 20 if _needs_mpmath(name, dtype) else count)
-    got = _jitted(name, device)(*args)
+    got = jitted(name, device)(*args)
     flushes = fusegl.get_device(device)._driver.limits.needs(Workaround.SUBNORMAL)
     return ulps(got, exact_values(name, args), _scale(name, args[0]), flushes), args
 
@@ -114,10 +114,10 @@ def _elementwise_errors(name: str, dtype: np.dtype, count: int, device: Any) -> 
 def _row_errors(name: str, dtype: np.dtype, count: int, device: Any) -> tuple[Any, list[Any]]:
     x = np.random.default_rng(0).standard_normal((count // 100, 100)).astype(dtype)
     exact = getattr(special, name)(x.astype(np.longdouble), axis=1)
-    return ulps(_jitted(name, device, axis=1)(x), exact, int(name == "log_softmax")).ravel(), []
+    return ulps(jitted(name, device, axis=1)(x), exact, int(name == "log_softmax")).ravel(), []
 
 
-def _jitted(name: str, device: Any, **options: Any) -> Any:
+def jitted(name: str, device: Any = None, **options: Any) -> Any:
     function = getattr(special, name)
     return fusegl.jit(
         lambda *args: function(*args, **options), device=device, fullgraph=True, host_calls=False

@@ -34,6 +34,7 @@ def test_a_sample_of_the_ops_and_cases():
     # Windows has no float wider than float64 to measure float64's error with.
     # wine's own hypot overflows beside the largest float, where the true value rounds to that float.
     chosen = "not gpu-like and not (test_accuracy and float64) and not (odd_broadcast and hypot)"
+    chosen += " and not scipys"  # SciPy isn't installed there
     options = "-q", "-p", "no:cacheprovider", "-m", "not slow", "-k", chosen, "--sample=3"
     assert " passed" in python("-m", "pytest", *files, *options)
 

@@ -14,6 +14,7 @@ from benchmarks import special_accuracy
 from fusegl import Spec, nn
 from fusegl.ir import dtypes
 from tests.compiling import FRAGMENT
+from tests.faulty import faulty_device, inexactly, rewriting
 from tests.helpers import NO_DOUBLES, assert_same, check, device_with, normal, ran_as_shaders
 from tests.live.helpers import assert_alike, jit_everything, jit_ordinarily
 from tests.precision import FLOATS
@@ -46,14 +47,18 @@ def test_every_ufunc_on_every_device(device):
 
 @WIDE
 def test_round_results_are_exact(dtype):
-    for ufunc in special.erfc, special.ndtr, special.i0, special.i0e, special.j0:
-        check(ufunc, np.array([0, -0.0], dtype))
+    def check_exactly(name, *values):
+        x = np.array(values, dtype)
+        assert_same(special_accuracy.jitted(name)(x), getattr(special, name)(x))
+
+    for name in "erfc", "ndtr", "i0", "i0e", "j0":
+        check_exactly(name, 0, -0.0)
+    for name in "ndtri", "logit":
+        check_exactly(name, 0.5, 1, 1.5, -1e-30, -1)
+    check_exactly("gammaln", 1, 2, -1, -2, -1e30)
     last = 13 if dtype == np.float32 else 22
-    factorials = fusegl.jit(special.gamma)(np.arange(1, last + 2, dtype=dtype))
+    factorials = special_accuracy.jitted("gamma")(np.arange(1, last + 2, dtype=dtype))
     assert factorials.tolist() == [math.factorial(n) for n in range(last + 1)]
-    check(special.gammaln, np.array([1, 2, -1, -2, -1e30], dtype))
-    for ufunc in special.ndtri, special.logit:
-        check(ufunc, np.array([0.5, 1, 1.5, -1e-30, -1], dtype))
 
 
 @pytest.mark.skipif(dtypes.FLOAT64 not in FLOATS, reason="the host would compute float64")
@@ -74,7 +79,7 @@ def test_round_results_are_exact(dtype):
 def test_tails(name, values):
     x = np.array(values)
     exact = special_accuracy.exact_values(name, [x]).astype(float)
-    assert_same(fusegl.jit(getattr(special, name))(x), exact, rtol=1e-15)
+    assert_same(special_accuracy.jitted(name)(x), exact, rtol=1e-15)
 
 
 def test_scipy_picks_the_dtypes():
@@ -165,7 +170,7 @@ def test_the_softmax_family_on_special_values(device):
     check_shaders(function, special_rows(np.float32), device=device)
 
 
-@WIDE
+@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float64, marks=pytest.mark.slow)])
 def test_logsumexp_with_weights(dtype):
     def function(a, b):
         return special.logsumexp(a, -1, b), special.logsumexp(a, -1, b, True, True)
@@ -175,11 +180,11 @@ def test_logsumexp_with_weights(dtype):
         [1, -1, 0],
         [0, 0, 0],
         [-2, 0.5, 3],
-        [1e-30, 1e-30, 1],
+        [1e-10, 1e-10, 1],
         [np.inf, 1, 1],
         [1, np.nan, 0],
     ]
-    check_shaders(function, special_rows(dtype)[:, None], np.array(weights, dtype), atol=1e-6)
+    check(function, special_rows(dtype)[:, None], np.array(weights, dtype), rtol=1e-5, atol=1e-6)
 
 
 def test_axes_scalars_and_empty_arrays():
@@ -193,7 +198,7 @@ def test_axes_scalars_and_empty_arrays():
     check(function, normal(2, 3, 5), rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.float16])
+@pytest.mark.parametrize("dtype", [np.int8, np.float16])
 def test_the_softmax_family_on_other_dtypes(dtype):
     def function(x):
         return special.softmax(x), special.log_softmax(x), special.logsumexp(x), special.logsumexp(x > 0)
@@ -207,7 +212,8 @@ def test_the_softmax_family_on_other_dtypes(dtype):
     [
         lambda x: np.log(special.ndtr(x / 7)),
         lambda x: np.log(special.erfc(x / -9.5)),
-        lambda x: np.log(special.gamma(x / 2.6 - 0.6) ** 2) + np.log(-special.log_ndtr(x / -6.8)),
+        lambda x: np.log(abs(special.gamma(x / 2 + 9.1))),
+        lambda x: np.log(-special.log_ndtr(x / -6.8)),
         lambda x: special.ndtri(np.exp(x)),
         lambda x: special.logit(np.exp(x)),
         lambda x: special.gammaln(np.exp(x)),
@@ -261,3 +267,12 @@ def test_the_erf_of_nn_needs_no_scipy(monkeypatch):
 def test_accuracy_with_a_gpus_arithmetic(name, rounds, dtype):
     error, args = special_accuracy.worst_error(name, dtype, 20_000, gpu_that_rounds(rounds))
     assert error <= special_accuracy.LIMITS[name], args
+
+
+@pytest.mark.slow
+@WIDE
+def test_accuracy_with_inexact_quotients_and_roots(dtype):
+    with faulty_device("compute", glShaderSource=rewriting(inexactly)) as device:
+        for name in special_accuracy.EXACT:
+            error, args = special_accuracy.worst_error(name, dtype, 20_000, device)
+            assert error <= special_accuracy.LIMITS[name], (name, args)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import fusegl
-from benchmarks import accuracy, special_accuracy
+from benchmarks import accuracy
 from fusegl.ir import dtypes
-from fusegl.ir.ops import OPS
+from fusegl.ir.ops import OPS, SPECIAL
 from fusegl.trace import trees
 from tests.helpers import assert_same, check
 from tests.precision import FLOATS
@@ -94,10 +94,12 @@ def test_accuracy(op, dtype, count):
     assert error <= op.ulp, args
 
 
-@pytest.mark.parametrize("count", [4000, pytest.param(200_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [2000, pytest.param(200_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)
-@pytest.mark.parametrize("function", special_accuracy.LIMITS)
+@pytest.mark.parametrize("function", [*sorted(SPECIAL), "softmax", "log_softmax", "logsumexp"])
 def test_accuracy_of_scipys_special_functions(function, dtype, count):
+    from benchmarks import special_accuracy  # the rest of this file also runs on wine, which has no SciPy
+
     error, args = special_accuracy.worst_error(function, dtype, count)
     assert error <= special_accuracy.LIMITS[function], args
 

@@ -103,7 +103,7 @@ def logsumexp(
         known = _scipy("logsumexp")(hollow(a), axis, None, keepdims, return_sign=True)
         results = [Tracer(as_node(each), scalar=True) for each in known]
     elif dtype.kind == "c":
-        shape = np.sum(a, axis, keepdims=keepdims).shape
+        shape = np.sum(a, axis, keepdims=bool(keepdims)).shape
         specs = [Spec(shape, each.dtype) for each in samples] if return_sign else [Spec(shape, dtype)]
         results = _on_host("logsumexp", [a, axis, b, bool(keepdims), bool(return_sign)], specs)
     else:
@@ -113,11 +113,16 @@ def logsumexp(
     return tuple(results) if return_sign else results[0]
 
 
+def _scaled_terms(a: Any, axis: Any) -> tuple[Any, Any, Any]:
+    """The largest exponent, the terms over the largest, and which of those round to 1."""
+    top = np.max(a, axis, keepdims=True)
+    shifted = a - top
+    return top, np.exp(shifted), shifted > -np.finfo(a.dtype).eps / 4
+
+
 def _log_sum(a: Any, axis: Any) -> tuple[Any, Any]:
     """With the sum's sign. The largest term is kept out of the sum, where it would round away the others."""
-    top = np.max(a, axis, keepdims=True)
-    terms = np.exp(a - top)
-    is_top = terms == 1
+    top, terms, is_top = _scaled_terms(a, axis)
     ties = np.sum(is_top, axis, a.dtype, keepdims=True) - 1
     rest = np.sum(np.where(is_top, 0, terms), axis, keepdims=True)
     logarithm = np.where(np.isfinite(top), top + np.log1p(ties + rest), top)
@@ -126,10 +131,7 @@ def _log_sum(a: Any, axis: Any) -> tuple[Any, Any]:
 
 def _weighted_log_sum(a: Any, b: Any, axis: Any, signed: bool) -> tuple[Any, Any]:
     """The same with weights. Unless it is `signed`, a negative sum gives NaN."""
-    counted = np.where(b == 0, -np.inf, a)
-    top = np.max(counted, axis, keepdims=True)
-    terms = np.exp(counted - top)
-    is_top = terms == 1
+    top, terms, is_top = _scaled_terms(np.where(b == 0, -np.inf, a), axis)
     lead = np.sum(np.where(is_top, b, 0), axis, keepdims=True)
     ratio = np.sum(np.where(is_top, 0, b * terms), axis, keepdims=True) / lead
     sign = np.sign(lead) * np.sign(1 + ratio)
