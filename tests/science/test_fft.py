@@ -343,7 +343,7 @@ def test_elementwise_work_fuses_before_and_after(name, dtype, limits):
 
 
 def test_the_stages_grow_as_the_logarithm_even_for_a_prime():
-    graph = expand(optimize(traced(lambda z: np.fft.fft(z), Spec((65537,), "complex64"))), GPU_LIKE)
+    graph = expand(optimize(traced(lambda z: np.fft.fft(z), Spec((65537,), "complex64"))), LLVMPIPE)
     assert labels(graph).count("join") == 10
     assert max(node.size for node in graph.nodes) < 2 * 3 * 65537
 

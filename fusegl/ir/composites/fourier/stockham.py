@@ -28,7 +28,9 @@ Finish = Callable[[Pair], Pair]
 
 def stockham(b: Builder, pairs: Node, axis: int, finish: Finish, limits: Limits) -> Node:
     """The forward transform. The last stage passes each result through `finish`."""
-    can_join = not limits.fragment and pairs.size > _TINY and pairs.nbytes + SLACK <= limits.block_bytes
+    # If its kernel has to be cut, a join reads each plane from an array of its own.
+    reads_many = limits.texture_reads and limits.textures >= _BUTTERFLY and not limits.fragment
+    can_join = reads_many and pairs.size > _TINY and pairs.nbytes + SLACK <= limits.block_bytes
     stage = _by_butterflies if can_join else _by_sums
     *earlier, last = radices(pairs.shape[axis], _BUTTERFLY if can_join else _SUM)
     rows = 1
