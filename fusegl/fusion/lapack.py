@@ -5,6 +5,7 @@ import math
 from fusegl.fusion.numpy_times import runs
 from fusegl.ir.composites.linalg import LinearAlgebra
 from fusegl.ir.graph import Node
+from fusegl.ir.linalg.problem import Problem
 from fusegl.ir.unrolled import instructions, statements
 from fusegl.limits import Limits
 
@@ -25,8 +26,9 @@ _RATES = {
 }
 _SOLVED = 6, 0.1  # for each entry of a right-hand side, and for each entry and row
 _COMPLEX = 1.4  # times as long
-_ROUND_TRIP, _INSTRUCTION = 25_000, 0.06  # to stop for a host call; and of a shader on a software renderer
-_STATEMENT = 300  # what a call has to save for each, so that a few thousand calls repay its compiling
+_ROUND_TRIP = 25_000  # to stop for a host call
+_INSTRUCTION, _READ, _WRITE = 0.03, 0.1, 0.3  # on a software renderer; the last two for each byte
+_STATEMENT = 300  # what a call has to save for each, so that a thousand calls repay its compiling
 
 
 def lapack_time(name: str, shape: tuple[int, ...], is_complex: bool, columns: int = 0) -> float:
@@ -53,8 +55,14 @@ def lapack_reason(node: Node, limits: Limits) -> str:
         return ""
     if limits.fragment:
         return "A pixel writes only a few of a matrix's entries, so many would do the same work."
-    in_shaders = math.prod(op.rows(node.args)) * instructions(op.algorithm) * _INSTRUCTION
+    in_shaders = math.prod(op.rows(node.args)) * _invocation_time(op.algorithm)
     saving = runs(node.loop) * (_ROUND_TRIP + time_of(node) - in_shaders)
     if saving < _ROUND_TRIP + statements(op.algorithm) * _STATEMENT:
         return "LAPACK takes too little time for these matrices to repay compiling a shader."
     return ""
+
+
+def _invocation_time(problem: Problem) -> float:
+    read = problem.size * (problem.size + problem.columns) * (1 + problem.is_complex)
+    moving = (read * _READ + sum(problem.widths) * _WRITE) * problem.dtype.itemsize
+    return instructions(problem) * _INSTRUCTION + moving

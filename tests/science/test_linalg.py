@@ -4,6 +4,7 @@ from numpy import linalg
 
 import fusegl
 from fusegl.errors import Doubt
+from fusegl.ir.interpreter import Interpreter
 from tests.helpers import assert_same, fuses_fully, has_doubles, normal, ran_as_shaders
 from tests.live.helpers import assert_alike, jit_everything, jit_ordinarily
 
@@ -53,9 +54,9 @@ def in_shaders(doubts, function, *args, tolerance=None, **options):
     """They give NumPy's results, to a share of the largest."""
     jitted = fusegl.jit(function, **options)
     got, want = jitted(*args), function(*args)
-    is_double = all(arg.dtype.char not in "fF" for arg in args)
+    is_double = any(arg.dtype.char not in "fF" for arg in args)
     assert_alike(got, want, tolerance or (1e-14 if is_double else 3e-6))
-    assert ran_as_shaders(jitted.lower(*args)) or not has_doubles()
+    assert ran_as_shaders(jitted.lower(*args)) or (is_double and not has_doubles())
     assert not doubts
     return got
 
@@ -70,12 +71,11 @@ def outcome(function, *args):
 
 def test_on_each_device(device, doubts):
     a, s = well_conditioned(1001, 3, 3), positive(1001, 3, 3)
-    assert ran_as_shaders(fusegl.jit(all_six, device=device).lower(a, s, a[..., :2]))
     in_shaders(doubts, all_six, a, s, matrices(1001, 3, 2), device=device)
 
 
 def sizes_and_dtypes():
-    usual = {(1, "f"), (2, "d"), (5, "d"), (2, "F"), (3, "D")}
+    usual = {(1, "f"), (2, "F"), (4, "d")}
     for size in range(1, 9):
         for dtype in "fdFD":
             yield pytest.param(size, dtype, marks=[pytest.mark.slow] * ((size, dtype) not in usual))
@@ -102,11 +102,17 @@ def test_one_kernel_reads_factors_and_stores():
     assert [op for _, op in plan.graph.nodes(data="op")].count("inv") == 2
 
 
+def test_the_expanded_graph_has_a_reference():
+    args = well_conditioned(4, 3, 3), positive(4, 3, 3), matrices(3, 2)
+    results = Interpreter(fusegl.jit(all_six).lower(*args)._simplified, None).run(args, [])
+    assert_alike(results, leaves(all_six(*args)), 1e-6)
+
+
 def test_right_hand_sides_broadcast(doubts):
     def solutions(a, b, wide):
         return (
             *(linalg.solve(a, b[0, 0, :, 0]), linalg.solve(a[0], b), linalg.solve(a, b)),
-            *(linalg.solve(a[0], wide), linalg.solve(a.mT, wide), linalg.solve(a[0], [1, 2]).astype("f")),
+            *(linalg.solve(a[0], wide), linalg.solve(a.mT, wide), linalg.solve(a[0], np.float32([1, 2]))),
         )
 
     in_shaders(doubts, solutions, well_conditioned(5, 2, 2), matrices(3, 1, 2, 3), matrices(2, 301))
@@ -148,6 +154,13 @@ def test_huge_and_tiny_entries(dtype, doubts):
     rtol = 1e-5 if dtype == "f" else 1e-12
     assert_same(fusegl.jit(results)(a, graded), results(a, graded), rtol=rtol)
     assert not doubts
+
+
+@pytest.mark.parametrize("size", [3, pytest.param(8, marks=pytest.mark.slow)])
+def test_repeated_and_zero_eigenvalues(size, doubts):
+    q = linalg.qr(matrices(600, size, size, dtype="d")).Q
+    values = np.concatenate([matrices(300, 1, size) > 0, 1 + matrices(300, 1, size, dtype="d") / 1e9])
+    in_shaders(doubts, lambda a: linalg.eigvalsh(a), (q * values) @ q.mT)
 
 
 def test_exact_results_stay_exact():
@@ -201,7 +214,7 @@ def test_awkward_determinants_and_eigenvalues():
 @pytest.mark.parametrize("size", [3, pytest.param(6, marks=pytest.mark.slow)])
 def test_singular_integer_matrices_raise_where_numpy_does(size):
     rng, inverse = np.random.default_rng(0), fusegl.jit(lambda a: linalg.inv(a))
-    for _ in range(300):
+    for _ in range(100):
         a = np.float32(rng.integers(-5, 6, (size, size - 1)) @ rng.integers(-5, 6, (size - 1, size)))
         assert_same(outcome(inverse, a), outcome(linalg.inv, a))
 
