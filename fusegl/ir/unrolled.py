@@ -11,7 +11,7 @@ from fusegl.ir.dtypes import FLOAT64
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.index import Coords, Index
 from fusegl.ir.interpreter import Interpreter
-from fusegl.ir.primitives import LoopIndex
+from fusegl.ir.primitives import Loop, LoopIndex
 from fusegl.ir.primitives.base import Typed
 from fusegl.ir.primitives.rowwise import Rowwise
 from fusegl.ir.shape import Shape
@@ -98,13 +98,15 @@ class Unrolled(Rowwise):
         return results.reshape(shape)
 
 
-_USUAL_ITERATIONS = 5  # of a loop that ends when it has converged
-
-
 def instructions(algorithm: Algorithm) -> int:
     """Of one run, as `Primitive.cost` counts them. Those in float64 count twice."""
     nodes = algorithm.graph(Precision(FLOAT64)).nodes
-    return 2 * sum(node.op.cost * (_USUAL_ITERATIONS if node.loop else 1) for node in nodes)
+    return 2 * sum(node.op.cost * _usual_iterations(node.loop) for node in nodes)
+
+
+def _usual_iterations(loop: Loop | None) -> int:
+    """A loop ends when it has converged, which is long before the most that it may make."""
+    return (loop.trips or 0) // 6 if loop else 1
 
 
 def statements(algorithm: Algorithm) -> int:

@@ -156,7 +156,7 @@ def test_huge_and_tiny_entries(dtype, doubts):
     assert not doubts
 
 
-@pytest.mark.parametrize("size", [3, pytest.param(8, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("size", [3, 8])
 def test_repeated_and_zero_eigenvalues(size, doubts):
     q = linalg.qr(matrices(600, size, size, dtype="d")).Q
     values = np.concatenate([matrices(300, 1, size) > 0, 1 + matrices(300, 1, size, dtype="d") / 1e9])

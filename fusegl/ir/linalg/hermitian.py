@@ -23,7 +23,7 @@ from fusegl.ir.linalg.numbers import (
     where,
 )
 
-_MOST_SWEEPS = 20  # an 8 by 8 matrix takes about 7
+_MOST_SWEEPS = 20  # an 8 by 8 matrix takes about 6, and seldom more than 10
 
 
 def cholesky(field: Field, a: Matrix) -> tuple[Matrix, Any]:
@@ -59,6 +59,10 @@ class _Hermitian:
         else:
             self.below[at[1], at[0]] = conjugate(value)
 
+    def permuted(self, order: list[int]) -> "_Hermitian":
+        below = {(q, p): self[order[q], order[p]] for q, p in self.below}
+        return _Hermitian([self.diagonal[each] for each in order], below)
+
     def reals(self) -> list[Any]:
         return [*self.diagonal, *(part for each in self.below.values() for part in parts(each))]
 
@@ -80,22 +84,31 @@ def eigenvalues(field: Field, a: Matrix) -> tuple[list[Any], Any]:
     shift = np.minimum(reach // 2 - 4 - exponent_of(total), reach)
     up, down = ldexp(field.constant(1), shift), ldexp(field.constant(1), -shift)
 
-    def sweep(reals: list[Any]) -> tuple[list[Any], Any]:
+    pairs, order = _round_robin(n)
+
+    def one_round(reals: list[Any]) -> tuple[list[Any], Any]:
         matrix = given.with_reals(reals)
-        for p, q in _rounds(n):
+        for p, q in pairs:
             _rotate(field, matrix, p, q)
-        return matrix.reals(), _is_diagonal(field, matrix)
+        return matrix.permuted(order).reals(), _is_diagonal(field, matrix)
 
     reals = [each * up for each in given.reals()]
-    reals, is_done = field.repeat(sweep, reals, _MOST_SWEEPS) if n > 2 else sweep(reals)
+    reals, is_done = field.repeat(one_round, reals, _MOST_SWEEPS * n) if n > 2 else one_round(reals)
     values = [each * down for each in _sorted(reals[:n])]
     is_large_enough = (total > field.least) | (total == 0)
     return values, is_done & is_large_enough & np.isfinite(total)
 
 
-def _rounds(n: int) -> list[tuple[int, int]]:
-    """All pairs, in an order in which neighbours share no index, so that a processor overlaps their roots."""
-    return sorted(combinations(range(n), 2), key=sum)
+def _round_robin(n: int) -> tuple[list[tuple[int, int]], list[int]]:
+    """The pairs of one round, and the order of the rows for the next, so that each meets every other in turn.
+
+    All rounds then have the same code, which is far quicker to compile than a whole sweep's.
+    """
+    moving = n if n % 2 else n - 1
+    pairs = [(p, moving - 1 - p) for p in range(moving // 2)]
+    if moving < n:  # the last row stays, and meets the one that is left over
+        pairs.append((moving // 2, moving))
+    return pairs, [*range(1, moving), 0, *range(moving, n)]
 
 
 def _rotate(field: Field, a: _Hermitian, p: int, q: int) -> None:
@@ -104,7 +117,8 @@ def _rotate(field: Field, a: _Hermitian, p: int, q: int) -> None:
     square = squared(entry)
     radius = np.sqrt(half_gap * half_gap + square)
     slope = 1 / (half_gap + np.copysign(radius, half_gap))  # the tangent, for each unit of the entry
-    slope = np.where(square > float(field.limits.tiny), slope, 0)
+    # Between equal eigenvalues, a mere rounding error would turn the rows by 45 degrees in every sweep.
+    slope = np.where(_matters(field, a, p, q), slope, 0)
     shift = slope * square
     cosine = 1 / np.sqrt(1 + slope * shift)
     sine = scaled(entry, cosine * slope)
@@ -118,12 +132,16 @@ def _rotate(field: Field, a: _Hermitian, p: int, q: int) -> None:
             a[r, q] = scaled(right, cosine) + sine * left
 
 
+def _matters(field: Field, a: _Hermitian, p: int, q: int) -> Any:
+    """An entry is held against its own two on the diagonal, so that small eigenvalues get their digits."""
+    first, second = (abs(a.diagonal[each]) * float(field.result_limits.eps / 4) for each in (p, q))
+    return squared(a[q, p]) > first * second + float(field.limits.tiny)
+
+
 def _is_diagonal(field: Field, a: _Hermitian) -> Any:
-    """Each entry is held against its own two on the diagonal, so that small eigenvalues get their digits."""
-    sizes = [abs(each) * float(field.result_limits.eps / 4) for each in a.diagonal]
     is_coupled = field.constant(False, BOOL)
-    for (q, p), entry in a.below.items():
-        is_coupled |= squared(entry) > sizes[p] * sizes[q] + float(field.limits.tiny)
+    for q, p in a.below:
+        is_coupled |= _matters(field, a, p, q)
     return ~is_coupled
 
 
