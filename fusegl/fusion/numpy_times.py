@@ -48,7 +48,7 @@ _GATHERED, _INDEXED, _SCATTERED, _SELECTED = 1.2, 3, 2, 12  # for each element
 _SORTED, _ARGSORTED, _STABLY_SORTED = 0.3, 1.8, 4.0  # and each halving of a row
 _TRANSFORM = 5000  # to start one along an axis
 _BUTTERFLY, _COLUMN = 0.03, 0.17  # for each byte: at each halving of the axis, and if that isn't the last
-_SHARED, _CORES = 1 << 19, 2  # the bytes from which threads share a routine, and how many do
+_SHARED, _SPEEDUP = 1 << 19, 1.7  # the bytes from which threads share a routine, and what two gain
 _BLUESTEIN = 3.5  # times as long, for a length with a large prime factor
 
 
@@ -94,7 +94,7 @@ def routine_time(node: Node) -> float:
     """As a host call, which selects faster than `np.median` does, and transforms on all cores."""
     if isinstance(node.op, Fourier):
         has_lines = math.prod(node.op.signal(node.args[0])) > max(node.op.lengths)
-        return numpy_op_time(node) / (_CORES if has_lines and node.nbytes >= _SHARED else 1)
+        return numpy_op_time(node) / (_SPEEDUP if has_lines and node.nbytes >= _SHARED else 1)
     if isinstance(node.op, Select):
         return 10 * _REDUCTION + node.args[0].size * _SELECTED / 3
     return numpy_op_time(node)
@@ -102,7 +102,7 @@ def routine_time(node: Node) -> float:
 
 def multiply_time(nbytes: int) -> float:
     """Of complex numbers, as a host call."""
-    return _streamed(nbytes) / (_CORES if nbytes >= _SHARED else 1)
+    return _streamed(nbytes) / (_SPEEDUP if nbytes >= _SHARED else 1)
 
 
 def numpy_op_time(node: Node) -> float:

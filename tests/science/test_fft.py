@@ -30,7 +30,7 @@ def input_for(name, *shape, dtype=np.float32):
 def in_shaders(function, *args, device=None):
     jitted = fusegl.jit(function, fullgraph=True, host_calls=False, device=device)
     results = jitted(*args)
-    assert ran_as_shaders(jitted.lower(*args)) or not has_doubles()
+    assert ran_as_shaders(jitted.lower(*args))
     return results
 
 
@@ -325,6 +325,11 @@ def test_in_a_live_call(jit):
         return scipy.fft.fftshift(power), scipy.fft.dct(x.T, axis=0), np.fft.ifft(x.T)
 
     assert_alike(jit(spectra)(normal(3, 4)), spectra(normal(3, 4)), 3e-6)
+
+
+def test_on_arrays():
+    z = noise(3, 4)
+    assert_alike(np.asarray(np.fft.ifft(fusegl.to_device(z))), np.fft.ifft(z), 3e-6)
 
 
 def kernels(function, spec, limits):
