@@ -34,7 +34,7 @@ def agrees(got: Any, want: Any) -> bool:
         return all(map(agrees, got, want))
     got, want = np.asarray(got), np.asarray(want)
     tolerance = 1 if want.dtype == np.uint8 else 1e-4 * np.abs(want).max()
-    return got.shape == want.shape and bool(np.abs(got.astype(np.float32) - want).max() <= tolerance)
+    return got.shape == want.shape and bool(np.abs(got * np.float32(1) - want).max() <= tolerance)
 
 
 def geometric_mean(values: Iterable[float]) -> float:

@@ -15,6 +15,7 @@ SECTIONS = (
     "variations",
     "sizes",
     "defaults",
+    "science",
     "resident",
     "loops_and_layers",
     "fragment_shaders",

@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 import fusegl
-from benchmarks.measure import print_table
+from benchmarks.measure import geometric_mean, print_table
 from benchmarks.races import checked, verdict, wrong
 from tests.api.test_lengths import attention, random
 from tests.cases import applications, loops
@@ -33,12 +33,13 @@ def figures(*args: str) -> dict[str, Any]:
 
 
 def programs() -> None:
-    rows = []
+    rows, ratios = [], {}
     for name in (*loops.CASES, *applications.CASES):
         if not (found := figures(name)):
             continue
         is_prompt = found["first"] <= 10 + 2 * found["numpy"]
         ratio, target = found["numpy"] / found["warm"], _TARGETS.get(name, 0.8)
+        ratios[name] = ratio
         rows.append(
             [
                 name,
@@ -50,6 +51,8 @@ def programs() -> None:
         )
     head = ["", "NumPy", "first run, within 10 s + 2 NumPy", "warm speed-up", "run by"]
     print_table("Seconds for programs with loops", head, rows)
+    mean = geometric_mean(ratio for name, ratio in ratios.items() if name in applications.CASES)
+    print(f"\nThe applications, as a geometric mean: {mean:.2f} of 1.5: {verdict(mean >= 1.5)}")
 
 
 def starts() -> None:
