@@ -110,8 +110,6 @@ def test_exact_ufuncs_give_numpys_bits(operands, dtype, either_device):
     results = in_shaders(lambda *args: [ufunc(*args) for ufunc in ufuncs], either_device)(*args)
     for ufunc, got in zip(ufuncs, results, strict=True):
         want = ufunc(*args)
-        if ufunc is np.rint:  # Mesa 22 rounds an odd double above 2^52 to an even one
-            got, want = got[abs(want) < 2**52], want[abs(want) < 2**52]
         assert_same_parts(got, want)
 
 

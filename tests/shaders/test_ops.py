@@ -275,3 +275,9 @@ def test_ufunc_keywords():
         )
 
     check(f, np.arange(250, 256, dtype=np.uint8), np.arange(6, dtype=np.uint8))
+
+
+@pytest.mark.parametrize("dtype", [each for each in FLOATS if each != np.float16])
+def test_where_drivers_cut_corners(dtype):
+    check(lambda x: 1 / np.maximum(x * x, 0.25), np.array([np.nan, 1, 0, 2] * 8, dtype))
+    check(np.rint, (2.0 ** np.finfo(dtype).nmant + np.arange(-4, 12)).astype(dtype))

@@ -50,13 +50,14 @@ bool isfinite_T(real x) {
 }
 
 // The built-in min, max and sign drop a NaN. So may `?:` on Mesa, unless its condition is `precise` itself.
+// Mesa 26 takes a square for a number, so a NaN x is ruled out by its bits too.
 real maximum_T(real x, real y) {
-    precise bool second = x <= y || isnan_T(y);
+    precise bool second = (x <= y && !isnan_T(x)) || isnan_T(y);
     return second ? y : x;
 }
 
 real minimum_T(real x, real y) {
-    precise bool second = x >= y || isnan_T(y);
+    precise bool second = (x >= y && !isnan_T(x)) || isnan_T(y);
     return second ? y : x;
 }
 
@@ -72,6 +73,14 @@ real fmin_T(real x, real y) {
 
 // Without AVX-512, the built-in trunc of Mesa 25 and 26 leaves a double above 2^24 as it is.
 real trunc_T(real x) { return copysign_T(floor(abs(x)), x); }
+
+float rint_f32(float x) { return copysign_f32(roundEven(x), x); }
+
+// From 2^52 on every double is whole, and Mesa 22 would round an odd one.
+double rint_f64(double x) {
+    precise bool has_fraction = abs(x) < two_to_f64(52);
+    return has_fraction ? copysign_f64(roundEven(x), x) : x;
+}
 
 real sign_T(real x) {
     precise bool nonzero = x != 0.0 && !isnan_T(x);
