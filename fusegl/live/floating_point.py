@@ -1,5 +1,6 @@
 """A shader can't report a division by zero or an overflow, so NumPy has to work where that is an error."""
 
+import sys
 import warnings
 from typing import Any
 
@@ -11,13 +12,19 @@ _LENIENT = {"warn", "ignore"}
 
 
 def errstate_raises() -> bool:
-    return not _LENIENT.issuperset(np.geterr().values())
+    return not _LENIENT.issuperset(np.geterr().values()) or _scipy_reports()
+
+
+def _scipy_reports() -> bool:
+    """`scipy.special` has an errstate of its own, which by default ignores all but a lack of memory."""
+    geterr = getattr(sys.modules.get("scipy.special"), "geterr", None)
+    return geterr is not None and {*(geterr() | {"memory": "ignore"}).values()} != {"ignore"}
 
 
 def faults_raise() -> bool:
     """By `np.errstate`, or by a filter that makes errors of warnings."""
     modes = np.geterr().values()
-    return not _LENIENT.issuperset(modes) or ("warn" in modes and "error" in _actions())
+    return not _LENIENT.issuperset(modes) or ("warn" in modes and "error" in _actions()) or _scipy_reports()
 
 
 def faults_always_warn() -> bool:

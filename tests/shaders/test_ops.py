@@ -19,7 +19,7 @@ UFUNCS = sorted((each for each in UFUNCS if each.__name__ not in NOT_ELEMENTWISE
 # Which of two equal zeros these return depends on the processor, in NumPy too.
 EITHER_ZERO = (np.maximum, np.minimum, np.fmax, np.fmin)
 
-DTYPES = [each for each in dtypes.SUPPORTED if each.kind != "f" or each in FLOATS]
+DTYPES = [each for each in dtypes.SUPPORTED if each.kind in "biu" or each in FLOATS]  # science/ has the complex
 
 
 def loops(ufunc):

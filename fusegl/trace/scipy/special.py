@@ -49,8 +49,6 @@ def _scipy(name: str) -> Any:
 
 
 def _ufunc(name: str, *args: Any, **options: Any) -> Any:
-    if any(action != "ignore" for fault, action in _scipy("geterr")().items() if fault != "memory"):
-        raise recording.refuse("A shader can't report errors as scipy.special.errstate asks.")
     return ufuncs.call(_scipy(name), *args, rule=partial(_elementwise, name), **options)
 
 
