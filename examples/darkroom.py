@@ -33,7 +33,7 @@ def plane(x: np.ndarray) -> np.ndarray:
 
 
 def spiral(x: np.ndarray) -> np.ndarray:
-    """The picture inside itself without end, as in Escher's Print Gallery: a shear of the complex logarithm."""
+    """The picture inside itself, as in Escher's Print Gallery: a shear of the complex logarithm."""
     height, width = x.shape[:2]
     shrink = 1.2  # the logarithm of the ratio between two copies
     w = np.log(plane(x) + 1e-6) * (1 - 1j * shrink / (2 * np.pi))
@@ -67,7 +67,7 @@ def bokeh(x: np.ndarray) -> np.ndarray:
 
 
 def shake(x: np.ndarray) -> np.ndarray:
-    """On the left the camera has moved. On the right a Wiener filter has undone that, from the bytes alone."""
+    """On the left the camera has moved. On the right a Wiener filter has undone that."""
     height, width = x.shape[:2]
     path = np.zeros((height, width), np.float32)
     path[np.arange(21) ** 2 // 40 - 3, np.arange(21) - 10] = 1 / 21
@@ -94,7 +94,9 @@ def tile(effect: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarra
     )
     picture = Image.fromarray(result)
     picture.thumbnail((TILE, TILE))
-    ImageDraw.Draw(picture).text((10, 6), effect.__name__, "white", font_size=20, stroke_width=2, stroke_fill="black")
+    ImageDraw.Draw(picture).text(
+        (10, 6), effect.__name__, "white", font_size=20, stroke_width=2, stroke_fill="black"
+    )
     return np.asarray(picture)
 
 

@@ -21,15 +21,19 @@ class LimitError(FuseGLError):
     """The work is more than the device can take."""
 
 
-class Underflow(Exception):
-    """An op has magnified a zero that may have been a subnormal number. The host then does the call again."""
+class Redo(Exception):
+    """Shaders can't vouch for their answer, so the host does the call again. Users never see it."""
 
 
-class Doubt(Underflow):
-    """The same for a shader that can't tell what LAPACK would make of a matrix."""
+class Underflow(Redo):
+    """An op has magnified a zero that may have been a subnormal number."""
 
-    def __init__(self, message: str) -> None:
-        self.args = (message,)
+    def __str__(self) -> str:
+        return "an underflow"
+
+
+class Doubt(Redo):
+    """Only the library itself can tell what it makes of these values, which the message names."""
 
 
 class PrecisionWarning(UserWarning):

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from fusegl.compile import observers
+from fusegl.errors import Redo
 from fusegl.ir.graph import Graph
 from fusegl.ir.verify import verify
 from fusegl.live.queued import queue
 from fusegl.live.whole import results
 from fusegl.runtime.objects.program import Programs
-from fusegl.runtime.run.call import Underflow
 from tests.compiling import FRAGMENT, GPU_LIKE, validate_glsl
 from tests.helpers import ES_MINIMUM, TINY, TINY_FRAGMENT, TINY_GPU, device_with, has_doubles
 
@@ -100,7 +100,7 @@ def no_driver(request, monkeypatch):
 def on_the_device(request, monkeypatch):
     """A call that the host does again would compare NumPy with NumPy, so a test has to expect that."""
     redone = []
-    monkeypatch.setattr(Underflow, "__init__", lambda self: redone.append(self))
+    monkeypatch.setattr(Redo, "__init__", lambda self, *args: redone.append(self))
     yield redone
     assert not redone or request.node.get_closest_marker("underflows"), "the host did a call again"
 

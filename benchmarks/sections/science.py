@@ -44,7 +44,9 @@ def programs() -> None:
         met = f"{target}x: {verdict(plain >= target * ours)}" if target else ""
         by = run_by(jitted.explain(*args))
         rows.append([name, f"{plain * 1e3:.1f}", f"{ours * 1e3:.1f}", f"{plain / ours:.2f}", by, met])
-    print_table("Milliseconds, with the defaults", ["", "undecorated", "fusegl", "speed-up", "by", "target"], rows)
+    print_table(
+        "Milliseconds, with the defaults", ["", "undecorated", "fusegl", "speed-up", "by", "target"], rows
+    )
 
 
 def transforms() -> None:

@@ -14,7 +14,7 @@ from fusegl.api.lone_snippets import Snippets
 from fusegl.api.options import Options
 from fusegl.codegen.compilation import Compilation, for_host
 from fusegl.compile import Fused, compile_kernels, into_kernels, optimize
-from fusegl.errors import DeviceError
+from fusegl.errors import DeviceError, Redo
 from fusegl.fusion.estimate import plain_call_reason, too_small_reason
 from fusegl.fusion.group import Group
 from fusegl.fusion.order import groups_in
@@ -24,13 +24,16 @@ from fusegl.ir.interpreter import Interpreter
 from fusegl.ir.primitives import Constant
 from fusegl.ir.shape import Shape
 from fusegl.ir.structure import structure
+from fusegl.live.backoff import Backoff
 from fusegl.passes.lengths.outline import Outline, outline
 from fusegl.runtime.device import Device, driver_of
 from fusegl.runtime.objects.pool import Lease
-from fusegl.runtime.run.call import MetZero, Underflow
+from fusegl.runtime.run.call import MetZero
 from fusegl.runtime.run.executable import Executable
 
 T = TypeVar("T")
+
+_PATIENCE = 2  # calls in a row that the host has to do again, after which it does most of them at once
 
 by_structure: "WeakValueDictionary[Hashable, Compiled]" = WeakValueDictionary()
 
@@ -56,6 +59,7 @@ class Compiled:
         self._driver = driver_of(device)
         limits, precision = self._driver.limits, options.precision
         self.doubles = precision != 32 and limits.float64 and (precision == 64 or not limits.emulates_float64)
+        self._trust = Backoff(_PATIENCE)
         self.lack = ""  # why the host does the work, and how to get shaders
         if precision != 32 and not self.doubles:
             wide = [node for node in self._graph.nodes if node.dtype == FLOAT64]
@@ -134,12 +138,16 @@ class Compiled:
             raise DeviceError(
                 f"Arrays can't be used here, as the host would have to do the work: {self.lack}"
             )
-        if self.lack:
+        if self.lack or (self.options.host_calls and not resident and self._trust.refuses()):
             return self._interpreter.run(arrays, numbers)
         try:
-            return self.on_device(arrays, numbers, resident)
-        except Underflow:
-            logging.getLogger("fusegl").info("%s met an underflow, and is done again on the host", self.name)
+            results = self.on_device(arrays, numbers, resident)
+            self._trust.reward(1)
+            return results
+        except Redo as error:
+            self._trust.allows()
+            cause = str(error).partition("\n")[0]
+            logging.getLogger("fusegl").info("%s met %s, and is done again on the host", self.name, cause)
         results = self._interpreter.run(arrays, numbers)
         return [to_device(result, self.device) for result in results] if resident else results
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from fusegl.api.compiled import Compiled, compiled_for
 from fusegl.api.options import Options
-from fusegl.errors import DeviceError, FuseGLError, LimitError
+from fusegl.errors import DeviceError, FuseGLError, LimitError, Redo
 from fusegl.fusion.estimate import operations, plain_call_reason, too_small_reason
 from fusegl.ir.graph import Graph
 from fusegl.limits import SLACK
@@ -15,7 +15,6 @@ from fusegl.passes.lengths.outline import Outline, outline
 from fusegl.passes.lengths.padding import padded
 from fusegl.passes.lengths.template import Binding, Template, TooSpecial
 from fusegl.runtime.device import Device, driver_of
-from fusegl.runtime.run.call import Underflow
 
 _MOST_OUTLINES = 6  # that one template is made from
 _HEAVY = 1 << 32  # operations of a call beside which compiling takes no time
@@ -84,7 +83,7 @@ class Member:
             )
         except (DeviceError, LimitError):
             raise
-        except (Underflow, FuseGLError, IndexError, ValueError, ArithmeticError):
+        except (Redo, FuseGLError, IndexError, ValueError, ArithmeticError):
             pass  # nothing has changed, and its own plan knows what to do, or what to say
         return self.special.run(arrays, numbers, resident)
 

@@ -19,7 +19,8 @@ UFUNCS = sorted((each for each in UFUNCS if each.__name__ not in NOT_ELEMENTWISE
 # Which of two equal zeros these return depends on the processor, in NumPy too.
 EITHER_ZERO = (np.maximum, np.minimum, np.fmax, np.fmin)
 
-DTYPES = [each for each in dtypes.SUPPORTED if each.kind in "biu" or each in FLOATS]  # science/ has the complex
+# Complex numbers have their own tests, in science/.
+DTYPES = [each for each in dtypes.SUPPORTED if each.kind in "biu" or each in FLOATS]
 
 
 def loops(ufunc):

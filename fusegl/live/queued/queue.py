@@ -113,7 +113,7 @@ class Queue:
             if result.flags.c_contiguous:
                 order = None
         op = Op(function, operands.signature, locations, number, order, line)
-        self.work += rule.size
+        self.work += max(rule.size, int(rule.nanoseconds))  # a cheap op takes about one for each element
         self.floats += operands.floats  # with no call between these two, Ctrl-C can't part them
         self.ops.append(op)
         return result

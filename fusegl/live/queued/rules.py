@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusegl.fusion.estimate import HEAVY
 from fusegl.ir.composites import Composite
+from fusegl.ir.composites.library import LibraryFunction
 from fusegl.ir.primitives import Input
 from fusegl.ir.shape import Shape
 from fusegl.live.queued import memory
@@ -56,6 +58,12 @@ class Rule:
     size: int = 0  # of its largest value
     may_raise: bool = False
     is_composite: bool = False  # a matmul or a sort, say
+    nanoseconds: float = 0  # that a filter, a transform or the like takes undecorated, where a plan may gain
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether it may repay a plan all by itself."""
+        return self.nanoseconds >= HEAVY
 
 
 _UNKNOWN = Rule(Effect.UNKNOWN)
@@ -107,9 +115,11 @@ def _traced_rule(function: Any, signature: Signature, current: Recording) -> Rul
     result = traced_call(function, args, kwargs)
     written = [i for i, each in enumerate(arrays) if each._storage.node is not before[i]]
     nodes = current.graph.nodes
+    is_the_hosts = any(isinstance(node.op, LibraryFunction) for node in nodes)
     traits: dict[str, Any] = {
         "may_raise": bool(current.graph.checks),
         "is_composite": any(isinstance(node.op, Composite) for node in nodes),
+        "nanoseconds": 0 if is_the_hosts else sum(current.graph.call_times.values()),
         "size": max(each.size for each in (*arrays, result) if type(each) is Tracer),
     }
     if written:

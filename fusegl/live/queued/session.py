@@ -125,7 +125,7 @@ class Session:
         is_pending = any(map(queue.is_pending, operands.arrays))
         is_urgent = rule.effect is Effect.SCALAR or rule.may_raise
         pays_alone = rule.size >= self.least_size and not (is_urgent and self.runner.host_calls)
-        if not (is_pending or pays_alone) or not self._can_queue(operands, rule):
+        if not (is_pending or pays_alone or rule.is_heavy) or not self._can_queue(operands, rule):
             if is_pending or (rule.written is not None and queue.uses(operands.arrays[rule.written])):
                 self.flush(Cause.ON_HOST, function)
             return None
@@ -141,7 +141,8 @@ class Session:
 
     def _can_queue(self, operands: Operands, rule: Rule) -> bool:
         runner = self.runner
-        if rule.is_composite and runner.host_calls and runner.is_software:  # NumPy's are much faster
+        is_numpys = rule.is_composite and not rule.is_heavy  # its matmul, say, is much faster
+        if is_numpys and runner.host_calls and runner.is_software:
             return False
         if faults_raise() or (warnings.filters is not self._filters and faults_always_warn()):
             return False  # the function itself is listening for them

@@ -50,7 +50,9 @@ def _small(problem: Problem, operands: list[Any], results: list[Spec]) -> list[A
     nodes = [b.add(op, args, op.shape(args), problem.dtype) for op in ops]
     op, args = Status(problem, len(results)), (*args, nodes[0])
     status = b.add(op, args, op.shape(args), problem.dtype)
-    require_none(compare("equal", status, constant(DOUBTFUL, status.dtype)), Doubt, "LAPACK has to decide")
+    require_none(
+        compare("equal", status, constant(DOUBTFUL, status.dtype)), Doubt, "a matrix for LAPACK to judge"
+    )
     if message := _FAILURES.get(problem.name):
         require_none(compare("equal", status, constant(FAILED, status.dtype)), np.linalg.LinAlgError, message)
     return [
