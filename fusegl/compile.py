@@ -26,6 +26,7 @@ from fusegl.passes.complex.lowering import in_reals
 from fusegl.passes.expand import expand
 from fusegl.passes.host_calls import with_host_calls
 from fusegl.passes.joins import with_joins
+from fusegl.passes.last_stages import in_last_stages
 from fusegl.passes.lookups import with_lookups
 from fusegl.passes.planes import in_planes
 from fusegl.passes.rasterize import rasterized
@@ -46,6 +47,7 @@ STAGES = (
     "planes",
     "host",
     "expand",
+    "last stages",
     "chunks",
     "rasterize",
     "blocks",
@@ -97,6 +99,9 @@ def into_kernels(graph: Graph, limits: Limits, *, fused: bool = True, host_calls
     if (expanded := expand(graph, limits)) is not graph:
         _made("expand", expanded)
         graph = _made("simplify", simplify(expanded))
+    if fused and (restaged := in_last_stages(graph, limits)) is not graph:
+        _made("last stages", restaged)
+        graph = _made("simplify", simplify(restaged))
     if fused and (chunked := in_chunks(graph, limits)) is not graph:
         _made("chunks", chunked)
         graph = _made("simplify", simplify(chunked))

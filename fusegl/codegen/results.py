@@ -80,7 +80,7 @@ class Results:
             list(map(Lane, every_element(computed_shape(node)))) if self._group.serial else self._tiles.lanes
         )
         if isinstance(node.op, Join):
-            stores = [store for lane in lanes for store in self._planes(node, node.op.axis, *lane)]
+            stores = [store for lane in lanes for store in self._planes(node, node.op, *lane)]
         elif isinstance(node.op, Unrolled):
             stores = [
                 Store(flatten(each, node.shape), self._values.value(node, each), guard)
@@ -93,9 +93,9 @@ class Results:
         self.writers[node].store(self._body, self._scalars)
         return self.writers[node]
 
-    def _planes(self, node: Node, axis: int, coords: Coords, guard: Expression | None) -> Iterator[Store]:
+    def _planes(self, node: Node, op: Join, coords: Coords, guard: Expression | None) -> Iterator[Store]:
         for number, plane in enumerate(node.args):
-            position = flatten((*coords[:axis], Index(number), *coords[axis:]), node.shape)
+            position = op.position(number, coords, plane.shape, len(node.args))
             yield Store(position, self._values.value(plane, coords), guard)
 
     def _store(self, node: Node, coords: Coords, guard: Expression | None) -> Store:

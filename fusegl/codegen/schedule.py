@@ -261,7 +261,9 @@ def _wanted_tile(stats: KernelStats, limits: Limits, rows: bool, team: bool) -> 
     second = None if is_narrow else _second_axis(stats, limits)
     if stats.is_matmul and limits.software and second is not None and not rows:
         return _register_tile(stats, second)
-    if group.row <= SMALL_AXIS:
+    if group.has_butterflies and not limits.software:  # a texel of each plane takes registers enough
+        down, along = 2 if group.row == 2 and not stats.has_doubles else 1, 2
+    elif group.row <= SMALL_AXIS:
         down, along = 4, group.row
     elif stats.is_matmul and limits.software:
         down, along = 8, 8

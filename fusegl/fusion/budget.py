@@ -74,6 +74,8 @@ class Budget:
             return f"a shader takes at most {MAX_SCALARS} Python floats"
         if self.iterations > limits.loop_iterations * 3 // 4:
             return f"a shader's loops may make at most {limits.loop_iterations} iterations"
+        if self._group.has_butterflies:
+            return ""
         # neither a loop's body nor an unrolled algorithm can be cut
         return SLOW if (self.cost - self._whole) * self._lanes > _MAX_COST * UNROLL else ""
 

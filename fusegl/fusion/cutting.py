@@ -19,6 +19,9 @@ def cuts(group: Group, limits: Limits) -> Iterator[tuple[list[Node], str]]:
     """Nothing if the group fits; otherwise the nodes that each of several kernels should write, and why."""
     if not (reason := total(group, limits).exceeded(len(group.writes))):
         return
+    if group.has_butterflies and (terms := _before_butterflies(group)):
+        yield from (([node], reason) for node in terms)
+        return
     # Only a node that is needed element by element can be stored by a kernel of this shape.
     body = [
         node
@@ -41,6 +44,22 @@ def cuts(group: Group, limits: Limits) -> Iterator[tuple[list[Node], str]]:
 
 def _is_computed(node: Node, group: Group) -> bool:
     return bool(node.args) and not node.op.is_free and not group.runs(node.loop)
+
+
+def _before_butterflies(group: Group) -> list[Node]:
+    """What it computes for them to start from. To store their planes would only make more to read."""
+    found, inside = [], {plane for node in group.writes for plane in node.args}
+    for node in reversed(group.nodes):
+        if (
+            node in inside
+            and _is_computed(node, group)
+            and not group.is_in_butterfly(node)
+            and node not in group.writes
+        ):
+            found.append(node)
+        elif node in inside:
+            inside.update(node.args)
+    return found
 
 
 def _depth_beside(body: set[Node], group: Group) -> int:

@@ -102,7 +102,7 @@ def _transform_time(op: Fourier, nbytes: int, rates: _Rates) -> float:
     lengths, copy = list(op.lengths), nbytes * (rates.read + rates.write)
     if op.is_real and lengths[-1] % 2 == 0:
         lengths[-1] //= 2
-    total = copy  # of the kernel that finishes it
+    total = copy if op.function == "rfftn" else 0.0  # which untangles the spectrum
     for length in lengths:
         if is_smooth(length):
             total += len(radices(length)) * (rates.dispatch + copy)

@@ -20,6 +20,7 @@ from fusegl.ir.primitives import (
     Scatter,
     Stack,
     Uniform,
+    Update,
     depth,
 )
 from fusegl.ir.shape import Bounded, Shape, has_padding
@@ -68,6 +69,7 @@ class Group:
     serial: Serial | None = None  # the loop that it runs, if one invocation does that alone
     on_host: bool = False  # it is one host call, and has no shader
     is_rowwise: bool = False  # it writes one `Rowwise` node, or one algorithm's, and computes nothing else
+    has_butterflies: bool = False  # it is a stage of a Fourier transform
     reduces: bool = False
     cut: str = ""  # why it is only a part of what could have been one kernel
     constants: list[Node] = field(default_factory=list)  # those that reach its shader as uniforms
@@ -116,6 +118,11 @@ class Group:
     def combine(self) -> Combine | None:
         """That of the scatter that it makes, if it does."""
         return self.target.op.combine if self.target and isinstance(self.target.op, Scatter) else None
+
+    def is_in_butterfly(self, node: Node) -> bool:
+        """Whether it is a plane of its butterflies, or a step on the way from their terms to one."""
+        is_step = node.op.is_pointwise or isinstance(node.op, Update)
+        return self.has_butterflies and is_step and node.shape in (self.shape, self.shape[:-1])
 
     @property
     def has_checks(self) -> bool:

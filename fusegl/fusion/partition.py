@@ -19,6 +19,7 @@ from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.index import Coords, Index, at, axes, unflatten
 from fusegl.ir.loops import ends
 from fusegl.ir.primitives import (
+    Butterflies,
     Carry,
     Change,
     DynamicIota,
@@ -109,6 +110,7 @@ class Partition:
         home = None
         if reason or stack:
             home = self._home(node, uses)
+            home.has_butterflies |= isinstance(node.op, Butterflies)
             home.cut = self._cuts[node].reason if node in self._cuts else home.cut
             if stack:
                 self._write(stack, home, _STACKED)
@@ -258,6 +260,8 @@ class Partition:
         peers = [group for group, _ in uses if group.within is node.loop]
         nearest = max(peers, key=lambda group: group.level, default=None)
         part = nearest.part if nearest else 0
+        if isinstance(node.op, Butterflies):
+            part = -node.op.stage
         if node in self._cuts:
             part = self._cuts[node].part
 

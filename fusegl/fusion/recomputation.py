@@ -23,17 +23,18 @@ class Recomputation(NamedTuple):
     evaluations: int  # over all of them
     in_loop: bool
     is_expanded: bool
+    room: int = 1  # times the usual code, where a tile needs only one element
 
     def reason(self, work: int) -> str:
         """Why to store the node, given the work for one element; empty for no reason."""
         node, points = self.node, self.points
         is_bulky = (
             self.copies > 1
-            and self.copies * work > _MOST_CODE
+            and self.copies * work > _MOST_CODE * self.room
             and not self.is_expanded
             and not is_rolled(node)
         )
-        if is_bulky or points > _MOST_POINTS:
+        if is_bulky or points > _MOST_POINTS * self.room:
             return f"it is needed in {self.copies} places"
         if self.in_loop and not self.is_expanded and _is_large_product(node, work):
             return "inside another reduction its elements couldn't share their operands"

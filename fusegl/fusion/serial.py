@@ -21,6 +21,7 @@ from fusegl.ir.primitives import (
     Final,
     Gather,
     HostCall,
+    Join,
     Loop,
     LoopEnd,
     LoopIndex,
@@ -138,7 +139,7 @@ def _is_hoisted(reader: Node, later: list[Node]) -> bool:
 def _is_small(node: Node, loop: Loop) -> bool:
     if isinstance(node.op, Unrolled):
         return node.size <= SMALL
-    if isinstance(node.op, Scatter | Materialize | UserGLSL | HostCall | Rowwise) or is_rolled(node):
+    if isinstance(node.op, Scatter | Materialize | UserGLSL | HostCall | Rowwise | Join) or is_rolled(node):
         return False
     if isinstance(node.op, LoopEnd) and node.op.loop is not loop:  # only the outermost loop can pause
         return isinstance(node.op, Final) and node.op.loop.trips is not None and node.size <= SMALL

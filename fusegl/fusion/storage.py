@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from fusegl.fusion.cost import LOAD, SHORT, STORE, is_rolled, iterations
+from fusegl.fusion.cost import LOAD, SHORT, STORE, UNROLL, is_rolled, iterations
 from fusegl.fusion.group import RESULT
 from fusegl.fusion.recomputation import Recomputation, epilogues, expanded
 from fusegl.fusion.uses import Use, Uses
@@ -157,6 +157,9 @@ class StoragePolicy:
             return "it is read at positions that depend on the data"
         if node.loop and node.loop.is_tiled:
             return ""
+        # Two transforms may have a part in common, but that would be many arrays to store and to read.
+        if uses and all(group.is_in_butterfly(node) for group, _ in uses):
+            return ""
         # padding: what is padded may be stored
         if isinstance(node.op, Update) and isinstance(node.args[0].op, Full):
             return ""
@@ -199,7 +202,10 @@ class StoragePolicy:
             )
             if reason := self._by_work(reduction, recomputation.reason):
                 return Verdict(reason)
-        recomputation = Recomputation(node, len(uses), copies, evaluations, in_loop, node in self._expanded)
+        room = UNROLL if all(group.has_butterflies for group, _ in uses) else 1
+        recomputation = Recomputation(
+            node, len(uses), copies, evaluations, in_loop, node in self._expanded, room
+        )
         return Verdict(self._by_work(node, recomputation.reason), recomputation)
 
     def _reason_for_reduction(self, node: Node, uses: list[Use]) -> str:

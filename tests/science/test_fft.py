@@ -6,12 +6,12 @@ import scipy.fft
 
 import fusegl
 from fusegl import Spec
-from fusegl.compile import optimize
+from fusegl.compile import into_kernels, optimize
 from fusegl.ir.interpreter import Interpreter
 from fusegl.library_call import as_complex, as_pairs
 from fusegl.passes.expand import expand
 from tests.compiling import FRAGMENT, GPU_LIKE, LLVMPIPE, TARGETS, labels, lower, traced
-from tests.helpers import has_doubles, normal, ran_as_shaders, traces_of
+from tests.helpers import ES_MINIMUM, TINY, device_with, has_doubles, normal, ran_as_shaders, traces_of
 from tests.live.helpers import assert_alike, jit_everything, jit_ordinarily
 
 LIBRARIES = pytest.mark.parametrize("fft", [np.fft, scipy.fft], ids=["numpy", "scipy"])
@@ -347,9 +347,42 @@ def test_elementwise_work_fuses_before_and_after(name, dtype, limits):
     assert kernels(lambda x: abs(function(x * window + 1)) ** 2, spec, limits) == alone <= 4
 
 
+@pytest.mark.parametrize("limits", [LLVMPIPE, GPU_LIKE], ids=["llvmpipe", "gpu"])
+def test_a_kernel_for_each_stage_and_no_other(limits):
+    def count(function, dtype="complex64"):
+        graph = optimize(traced(function, Spec((40, 256), dtype)))
+        return len(into_kernels(graph, limits).regions)
+
+    assert count(lambda z: np.fft.fft(z)) == 2
+    assert count(lambda x: np.log1p(abs(np.fft.fft(np.exp(1j * x)))), "float64") == 2
+    assert count(lambda z: np.fft.irfft(z[:, :129] * z[0, :129]) * np.hanning(256)) == 2
+    assert count(lambda z: (lambda w: (abs(w), np.angle(w)))(np.fft.ifft(z))) == 2
+    assert count(lambda z: sum(np.fft.fft(z + shift) for shift in range(4)), "complex128") == 8
+
+
+@pytest.mark.parametrize("limits", [None, TINY, pytest.param(ES_MINIMUM, marks=pytest.mark.slow)])
+def test_work_after_the_last_stage(limits):
+    def calls(z, w):
+        a, b, c, d = (np.fft.fft(z * w + shift) for shift in range(4))
+        np.fft.ifft(z, out=z)
+        return np.where(a.real > 0, a * w[0], 1j), a.imag, b[:, ::-1] + b, (c + 1).T.copy(), d.real > 0, z
+
+    got = in_shaders(calls, noise(5, 4), noise(5, 4)[::-1].copy(), device=device_with(limits))
+    assert_alike(got, calls(noise(5, 4), noise(5, 4)[::-1].copy()), 3e-6)
+
+
+def test_a_stage_that_reads_many_arrays(device):
+    check(lambda *x: np.fft.fft(sum(x)) * x[0], *normal(9, 3, 4), device=device)
+
+
+def test_unfused():
+    z = noise(3, 2)
+    assert_alike(fusegl.jit(lambda z: abs(np.fft.fft(z)), fuse=False)(z), abs(np.fft.fft(z)), 3e-6)
+
+
 def test_the_stages_grow_as_the_logarithm_even_for_a_prime():
-    graph = expand(optimize(traced(lambda z: np.fft.fft(z), Spec((65537,), "complex64"))), LLVMPIPE)
-    assert labels(graph).count("join") == 10
+    graph = expand(optimize(traced(lambda z: np.fft.fft(z), Spec((65537,), "complex64"))), GPU_LIKE)
+    assert labels(graph).count("butterflies") == 10
     assert max(node.size for node in graph.nodes) < 2 * 3 * 65537
 
 

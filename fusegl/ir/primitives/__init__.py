@@ -16,7 +16,17 @@ from fusegl.ir.primitives.computing import (
 )
 from fusegl.ir.primitives.host import HostCall
 from fusegl.ir.primitives.loops import Carry, Final, Loop, LoopEnd, LoopIndex, Stack, depth
-from fusegl.ir.primitives.moving import Change, Combine, Gather, Join, Materialize, Scatter, Update, View
+from fusegl.ir.primitives.moving import (
+    Butterflies,
+    Change,
+    Combine,
+    Gather,
+    Join,
+    Materialize,
+    Scatter,
+    Update,
+    View,
+)
 from fusegl.ir.primitives.pairs import AsComplex, AsPairs
 from fusegl.ir.primitives.sources import (
     CallArray,
@@ -36,6 +46,7 @@ __all__ = [
     "AsComplex",
     "AsPairs",
     "Bitcast",
+    "Butterflies",
     "CallArray",
     "CallNumber",
     "Carry",

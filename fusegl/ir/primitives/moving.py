@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -128,7 +128,27 @@ class Join(Primitive):
         return fits and all((arg.shape, arg.dtype) == (plane, result.dtype) for arg in args)
 
     def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
-        return np.stack(args, self.axis)
+        return np.stack(args, self.axis).reshape(shape)
+
+    def position(self, number: int, coords: Coords, plane: Shape, count: int) -> Index:
+        """In the flat result, of an element of one of `count` planes."""
+        axis = self.axis
+        return flatten((*coords[:axis], Index(number), *coords[axis:]), (*plane[:axis], count, *plane[axis:]))
+
+
+@dataclass(frozen=True)
+class Butterflies(Join):
+    """A stage of a Fourier transform, in any shape of its size.
+
+    Its planes share most of their code. So no cut could shorten its kernel, and its tiles may be small.
+    """
+
+    stage: int = field(compare=False)  # those with the same number have the same kernel, and others don't
+    kind = "butterflies"
+
+    def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
+        fits = math.prod(result.shape) == len(args) * math.prod(args[0].shape)
+        return fits and all(same_type(arg, args[0]) and arg.dtype == result.dtype for arg in args)
 
 
 class Change(Primitive):

@@ -16,23 +16,23 @@ from fusegl.ir.composites.fourier.butterflies import butterfly, prime_factors
 from fusegl.ir.composites.fourier.pair import Pair, replaced, roots, table
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index, axes
-from fusegl.ir.primitives import Join
-from fusegl.limits import SLACK, Limits
+from fusegl.ir.primitives import Butterflies
+from fusegl.limits import SLACK, Limits, Workaround
 
 LARGEST_PRIME = 13  # a butterfly's code grows as the square
-_BUTTERFLY, _SUM = 16, 4  # the largest radix into which smaller factors are merged
-_TINY = 64  # reals, which a loop inside one invocation may keep in registers, where it can store no join
+# The largest radices into which smaller factors are merged. On llvmpipe a stage takes as long as a copy,
+# whatever its radix; but a GPU has only so many registers, and SwiftShader compiles slowly.
+_ON_LLVMPIPE, _BUTTERFLY, _SUM = 32, 16, 4
 
 Finish = Callable[[Pair], Pair]
 
 
 def stockham(b: Builder, pairs: Node, axis: int, finish: Finish, limits: Limits) -> Node:
     """The forward transform. The last stage passes each result through `finish`."""
-    # If its kernel has to be cut, a join reads each plane from an array of its own.
-    reads_many = limits.texture_reads and limits.textures >= _BUTTERFLY and not limits.fragment
-    can_join = reads_many and pairs.size > _TINY and pairs.nbytes + SLACK <= limits.block_bytes
+    can_join = not limits.fragment and pairs.nbytes + SLACK <= limits.block_bytes
     stage = _by_butterflies if can_join else _by_sums
-    *earlier, last = radices(pairs.shape[axis], _BUTTERFLY if can_join else _SUM)
+    largest = _ON_LLVMPIPE if limits.software and not limits.needs(Workaround.OPAQUE) else _BUTTERFLY
+    *earlier, last = radices(pairs.shape[axis], largest if can_join else _SUM)
     rows = 1
     for radix in earlier:
         pairs = stage(b, pairs, axis, rows, radix, lambda result: result)
@@ -41,7 +41,7 @@ def stockham(b: Builder, pairs: Node, axis: int, finish: Finish, limits: Limits)
     return stage(b, pairs, axis, rows, last, finish)
 
 
-def radices(length: int, largest: int = _BUTTERFLY) -> list[int]:
+def radices(length: int, largest: int = _ON_LLVMPIPE) -> list[int]:
     """Few and even in size. Odd ones come first, so that the rows stay whole texels for long."""
     factors = prime_factors(length)
     count = 1
@@ -70,8 +70,7 @@ def _by_butterflies(b: Builder, pairs: Node, axis: int, rows: int, radix: int, f
         for part in range(1, radix):
             terms[part] *= Pair.at(b, twiddles, shape, [Index(part - 1), row])
     planes = tuple(finish(result).stacked() for result in butterfly(terms))
-    joined = b.add(Join(axis), planes, replaced(pairs.shape, axis, radix, rows, columns), pairs.dtype)
-    return b.reshape(joined, pairs.shape)
+    return b.add(Butterflies(axis, len(b.graph.nodes)), planes, pairs.shape, pairs.dtype)
 
 
 def _by_sums(b: Builder, pairs: Node, axis: int, rows: int, radix: int, finish: Finish) -> Node:
