@@ -19,7 +19,7 @@ from fusegl.trace import patterns, recording, reinterpret, storage, trees
 from fusegl.trace.arguments import is_contiguous
 from fusegl.trace.layout import Layout
 from fusegl.trace.native import SEVERAL_PASSES, as_one_call, is_native
-from fusegl.trace.recording import MOVE_OUT, refuse, shaped_by_data, unsupported
+from fusegl.trace.recording import refuse, shaped_by_data, unsupported
 from fusegl.trace.registry import FUNCTIONS, HOST, METHODS, OWN_LAYOUT, UFUNC_METHODS, definition
 from fusegl.trace.storage import Storage
 
@@ -110,8 +110,6 @@ def on_host(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return result
     if is_lazy or _SHAPED_BY_DATA.search(name):
         raise shaped_by_data(f"{name} of x[mask]" if is_lazy else name)
-    if name.startswith(("np.linalg.", "np.fft.")):
-        raise refuse(f"{name} can't be traced yet. {MOVE_OUT}")
     raise unsupported(name)
 
 

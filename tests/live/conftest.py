@@ -10,7 +10,8 @@ from fusegl.live.whole import call
 @pytest.fixture(autouse=True)
 def own_threads(monkeypatch):
     """Other threads make a live call flush sooner, so those that earlier tests have left don't count."""
-    left = set(threading.enumerate()) - {threading.current_thread()}
+    left = {each for each in threading.enumerate() if not each.name.startswith("fusegl host")}
+    left.discard(threading.current_thread())
     monkeypatch.setattr(threading, "active_count", lambda: len(set(threading.enumerate()) - left))
 
 

@@ -159,6 +159,9 @@ Array
     clip(*args, **kwargs)
     compress(*args, **kwargs)
     conj(*args, **kwargs)
+    conjugate(*args, **kwargs)
+    imag
+    real
     copy(*args, **kwargs)
     cumprod(*args, **kwargs)
     cumsum(*args, **kwargs)

@@ -192,6 +192,7 @@ AWKWARD = [
 
 
 @pytest.mark.parametrize("name", ["inv", "slogdet", "cholesky", "solve"])
+@pytest.mark.usefixtures("doubts")
 def test_awkward_matrices_end_as_in_numpy(name):
     def function(a):
         return linalg.solve(a, a[..., :1]) if name == "solve" else getattr(linalg, name)(a)
@@ -202,6 +203,7 @@ def test_awkward_matrices_end_as_in_numpy(name):
         assert_same(outcome(jitted, a), outcome(function, a), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.usefixtures("doubts")
 def test_awkward_determinants_and_eigenvalues():
     determinant, eigenvalues = fusegl.jit(lambda a: linalg.det(a)), fusegl.jit(lambda a: linalg.eigvalsh(a))
     for a in np.float32(AWKWARD):
@@ -212,6 +214,7 @@ def test_awkward_determinants_and_eigenvalues():
 
 
 @pytest.mark.parametrize("size", [3, pytest.param(6, marks=pytest.mark.slow)])
+@pytest.mark.usefixtures("doubts")
 def test_singular_integer_matrices_raise_where_numpy_does(size):
     rng, inverse = np.random.default_rng(0), fusegl.jit(lambda a: linalg.inv(a))
     for _ in range(100):
@@ -237,6 +240,7 @@ def test_bad_and_empty_operands(jit):
 
 
 @pytest.mark.parametrize("jit", [jit_ordinarily, jit_everything])
+@pytest.mark.usefixtures("doubts")
 def test_a_failure_can_be_caught(jit):
     def is_positive(a):
         try:
@@ -262,6 +266,7 @@ def test_a_live_call_queues_them(doubts):
     assert not doubts
 
 
+@pytest.mark.usefixtures("doubts")
 def test_arrays_on_the_device():
     a, jitted = well_conditioned(50, 2, 2), fusegl.jit(lambda a: linalg.inv(a))
     inverse = jitted(fusegl.to_device(a))
@@ -300,6 +305,7 @@ def test_results_that_a_loop_carries_and_stacks(doubts):
     in_shaders(doubts, iterated, positive(3, 3))
 
 
+@pytest.mark.usefixtures("doubts")
 def test_a_loop_fails_only_on_the_branch_that_it_takes():
     def total(stack, least):
         result = np.zeros_like(stack[0])

@@ -22,6 +22,7 @@ from fusegl.live.queued.queue import Queue
 from fusegl.live.queued.rules import Effect, Method, Rule, rule_for
 from fusegl.live.queued.stretch import Stretch
 from fusegl.runtime import interrupts
+from fusegl.runtime.run import crew
 from fusegl.trace.lines import innermost_line
 
 _MOST_OPS = 512
@@ -98,7 +99,7 @@ class Session:
     def publish(self, value: Any) -> None:
         """It is being stored where another thread could find it, or take it as a sign that work is done."""
         queue = self.queue
-        if not queue.ops or threading.active_count() == 1 + progress.thread_count():
+        if not queue.ops or threading.active_count() == 1 + progress.thread_count() + crew.thread_count():
             return
         if queue.changes_old_arrays or queue.touches(value, writes=False):
             self.flush(Cause.THREADS)

@@ -22,6 +22,10 @@ def size() -> int:
     return max(1, min(cores, int(allowed))) if allowed.isdecimal() else cores
 
 
+def thread_count() -> int:
+    return _member.cache_info().currsize
+
+
 def run(jobs: Sequence[Callable[[], object]]) -> None:
     """At most `size()` of them. Ctrl-C waits, as they write to memory that a later call will use."""
     if len(jobs) == 1:
