@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
+from fusegl.codegen.forks import fork_of
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.ssa.body import Body
 from fusegl.codegen.ssa.expressions import (
@@ -42,17 +43,23 @@ class Reader:
         self.array = "packed_inputs" if is_packed else f"{name}_data"
         self._same_grid = same_grid  # it lies in its texture as the kernel's results do
         self.name, self.dtype, self._texture = name, node.dtype, limits.texture_reads
-        self.offsets = {index * node.dtype.itemsize for index in indices}  # in bytes
+        indices, size = list(indices), node.dtype.itemsize
+        self.offsets = {index * size for index in indices}  # in bytes
+        self._forks = {index: fork for index in indices if (fork := fork_of(index))}
+        fetched = {index * size for index in indices if index not in self._forks}
+        fetched |= {side * size for fork in self._forks.values() for side in (fork.first, fork.second)}
+        if not self._forks or _texels(fetched) > _texels(self.offsets):
+            self._forks, fetched = {}, self.offsets
         # An argument's buffer ends where its padding would start.
         self._may_stray = has_padding(node.shape) or any(
-            offset.low < 0 or offset.high + TEXEL > node.nbytes for offset in self.offsets
+            offset.low < 0 or offset.high + TEXEL > node.nbytes for offset in fetched
         )
         self._origins: dict[Index, Index] = {}  # for each load, the byte at which its run starts
         self._lone: set[Index] = set()  # the runs of one element, which never goes on into another word
         self._fetches: dict[tuple[Index, Body], Expression] = {}
         self._made: dict[tuple[Index, Body], dict[tuple[int, int], Variable]] = {}  # each run's shifted words
         wide = []
-        for run in runs(self.offsets, TEXEL):
+        for run in runs(fetched, TEXEL):
             # Start from the boundary before it, if its distance from one is always the same.
             known = next(size for size in (TEXEL, 4, 1) if run[0].step % size == 0)
             self._origins.update(dict.fromkeys(run, run[0] - run[0].constant % known))
@@ -68,6 +75,16 @@ class Reader:
         self.start = min(offset.constant for offset in self.offsets) // self.unit
 
     def load(self, index: Index, body: Body, scalars: Scalars) -> Expression:
+        if not (fork := self._forks.get(index)):
+            return self._element(index, body, scalars)
+        glsl_type = scalars.glsl_type(self.dtype)
+        first, second = (
+            body.assign(glsl_type, self.name, self._element(side, body, scalars))
+            for side in (fork.first, fork.second)
+        )
+        return select(body.assign("bool", "side", infix(fork.test, ">=", 0)), first, second)
+
+    def _element(self, index: Index, body: Body, scalars: Scalars) -> Expression:
         byte = index * self.dtype.itemsize
         origin = self._origins[byte]
         first, shift = divmod(byte.constant - origin.constant, 4)
@@ -131,6 +148,11 @@ class Reader:
         if self._may_stray:
             return element(array, _at_most(position, infix(member(array, "length()"), "-", 1)))
         return element(array, position)
+
+
+def _texels(offsets: set[Index]) -> int:
+    """About how many these loads take."""
+    return sum((run[-1].constant - run[0].constant) // TEXEL + 1 for run in runs(offsets, TEXEL))
 
 
 def _at_most(position: Expression, last: Expression) -> Expression:
