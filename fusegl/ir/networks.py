@@ -1,7 +1,10 @@
 """Sorting networks, as the pairs of positions to put in order, one after another."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import TypeVar
 
+T = TypeVar("T")
 Network = Iterator[tuple[int, int]]
 
 
@@ -21,3 +24,15 @@ def bitonic_merging(length: int) -> Network:
     for halvings in range(1, length.bit_length()):
         distance = length >> halvings
         yield from ((low, low + distance) for low in range(length) if not low & distance)
+
+
+def merged(first: list[T], second: list[T], in_order: Callable[[T, T], tuple[T, T]]) -> list[T]:
+    """Batcher's odd-even merge of two sorted runs, of any lengths."""
+    if not first or not second:
+        return first + second
+    if len(first) == len(second) == 1:
+        return list(in_order(first[0], second[0]))
+    least, *evens = merged(first[::2], second[::2], in_order)
+    odds = merged(first[1::2], second[1::2], in_order)
+    pairs = [in_order(*pair) for pair in zip(odds, evens, strict=False)]
+    return [least, *chain.from_iterable(pairs), *odds[len(pairs) :], *evens[len(pairs) :]]
