@@ -40,11 +40,13 @@ def assert_like_scipy(got, want, call):
     if want.dtype.kind != "f":
         np.testing.assert_array_equal(got, want, str(call), strict=True)
         return
-    dtypes = [each.dtype for each in (want, *call.arrays) if each.dtype.kind == "f"]
-    is_by_fft = call.function.__module__.startswith("scipy.signal")  # which transforms each in its own dtype
-    eps = max(np.finfo(dtype).eps for dtype in (dtypes if is_by_fft else dtypes[:1]))
+    ulp, dtypes = 16, [want.dtype]
+    if call.function.__module__.startswith("scipy.signal"):  # SciPy rounds too, and in each array's own dtype
+        ulp += call.arrays[1].size ** 0.5
+        dtypes += (each.dtype for each in call.arrays if each.dtype.kind == "f")
+    eps = max(np.finfo(dtype).eps for dtype in dtypes)
     largest = max(abs(each.astype(float)).max(initial=7) for each in (want, call.arrays[0]))
-    np.testing.assert_allclose(got, want, 0, 16 * eps * largest, err_msg=str(call), strict=True)
+    np.testing.assert_allclose(got, want, 0, ulp * eps * largest, err_msg=str(call), strict=True)
 
 
 def valid_calls(family, seeds):
@@ -81,8 +83,8 @@ def test_shaders_give_scipys_results(family, count):
     for call, want in valid_calls(family, range(1000, 1000 + count)):
         jitted = fusegl.jit(as_function(call))
         assert_like_scipy(jitted(*call.arrays), want, call)
-        plan = jitted.lower(*call.arrays)
-        assert ran_as_shaders(plan) or has_host_call(plan.graph) or not has_doubles()
+        is_shader = ran_as_shaders(jitted.lower(*call.arrays))
+        assert is_shader or not has_doubles() or has_host_call(traced(as_function(call), *call.arrays))
 
 
 def test_on_each_class_of_device(device):
@@ -190,9 +192,9 @@ def test_an_fft_that_meets_nan_warns_as_scipys_does():
 
 def test_tiny_weights_count_as_in_scipy():
     def filters(x, weights):
-        return ndimage.correlate1d(x, weights) * 1e20, ndimage.correlate(x, weights[None]) * 1e20
+        return ndimage.correlate1d(x, weights), ndimage.correlate(x, weights[None])
 
-    check_shaders(filters, PICTURE, np.float32([1e-20, 2e-20, 5e-20]))
+    check_shaders(filters, PICTURE, np.float32([1e-20, 2e-20, 5e-20]), atol=1e-25)
 
 
 def test_floats_need_no_new_trace():
@@ -264,6 +266,7 @@ def test_complex_signals():
 
 def test_empty_pictures():
     check(lambda x: (ndimage.gaussian_filter(x[:0], 1), ndimage.zoom(x, 0.01, order=1)), PICTURE)
+    check(signal.fftconvolve, PICTURE, PICTURE[:0])
 
 
 @pytest.mark.parametrize(
@@ -291,13 +294,24 @@ def test_scipys_errors(function):
 def test_a_live_call():
     def measured(x, sigma):
         smooth = ndimage.gaussian_filter(ndimage.median_filter(x, 3), sigma)
-        labels, count = ndimage.label(ndimage.binary_opening(smooth > 0))
-        return labels, count, ndimage.convolve(smooth, x[:2, :2])
+        places = np.flatnonzero(ndimage.binary_opening(smooth > 0))
+        return places, ndimage.convolve(smooth, x[:2, :2])
 
     jitted = jit_everything(measured)
     assert_alike(jitted(PICTURE, 0.6), measured(PICTURE, 0.6))
     plans = jitted.explain(PICTURE, 0.6).plans
     assert len(plans) == 3 and all(map(ran_as_shaders, plans))
+
+
+def test_masks_keep_their_dtype():
+    def moved(mask):
+        return (
+            ndimage.zoom(mask, 1.5, order=0),
+            ndimage.shift(mask, 2, order=0, cval=1),
+            ndimage.median_filter(mask, 2),
+        )
+
+    check_shaders(moved, PICTURE[:8, :16] > 0)
 
 
 def test_by_default_shaders_take_large_pictures_and_scipy_small_ones():

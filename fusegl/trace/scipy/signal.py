@@ -108,6 +108,9 @@ def _transformed(a: Any, b: Any, box: Sequence[range], axes: Sequence[int], dtyp
 
 @implements_scipy("signal.fftconvolve")
 def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Any:
+    in1, in2 = as_array(in1), as_array(in2)
+    if in1.ndim == in2.ndim and not in1.size * in2.size:
+        return traced(np.empty(0))
     a, b, dtype = _operands("fftconvolve", in1, in2, mode, axes)
     if not a.ndim:
         return a * b

@@ -30,6 +30,7 @@ from fusegl.trace.scipy.ndimage.options import (
     each_of,
 )
 from fusegl.trace.scipy.ndimage.sampling import FAR, Place
+from fusegl.trace.scipy.ndimage.windows import holds_fill
 from fusegl.trace.tracer import Tracer
 
 _MOST_CORNERS = 32
@@ -56,7 +57,7 @@ def _transformed_shape(arguments: Arguments) -> Shape:
 def map_coordinates(
     input: Any, coordinates: Any, output: Any, order: int, mode: str, cval: Any, prefilter: bool
 ) -> Any:
-    _require_shader(input, output, order)
+    _require_shader(input, output, order, mode, cval)
     is_narrow = np.can_cast(coordinates.dtype, FLOAT32) and max(input.shape) < FAR // 4
     is_enough = not order or sampling.dtype_of_weights(input.dtype, output) == FLOAT32
     precision = FLOAT32 if is_narrow and is_enough else FLOAT64
@@ -103,7 +104,7 @@ def affine_transform(
             raise NoShader("The output has another rank than a diagonal matrix gives.")
         lines = [(_scaled, *each) for each in zip(matrix, offsets, strict=True)]
         return _along_axes(input, lines, output_shape, output, order, mode, cval)
-    _require_shader(input, output, order)
+    _require_shader(input, output, order, mode, cval)
     with host_takes(math.prod(output_shape) * rank * _rate(input, order)):
         matrix = as_array(matrix).astype(FLOAT64)
         if matrix.shape[1] == rank + 1:
@@ -152,12 +153,12 @@ def _rate(x: Any, order: int) -> float:
     return 7 + 3 * 2**x.ndim * order
 
 
-def _require_shader(x: Any, dtype: np.dtype, order: int) -> None:
+def _require_shader(x: Any, dtype: np.dtype, order: int, mode: str, cval: Any) -> None:
     if order > 1:
         raise NoShader("Splines above order 1 have no shader.", 150)
     if (order + 1) ** x.ndim > _MOST_CORNERS:
         raise NoShader("Each sample would have too many neighbours for a shader.", 1000)
-    if dtype.kind == "b" and (order or x.dtype != dtype):
+    if dtype.kind == "b" and (order or x.dtype != dtype or not holds_fill(dtype, mode, cval)):
         raise NoShader("SciPy stores a number in a bool as it would in a byte.")
 
 
@@ -179,7 +180,7 @@ def _along_axes(
 
     The host works out each axis's table if it knows those numbers, so that shaders need no float64 for it.
     """
-    _require_shader(x, dtype, order)
+    _require_shader(x, dtype, order, mode, cval)
     places, work = [], sampling.dtype_of_weights(x.dtype, dtype)
     with host_takes(math.prod(shape) * x.ndim * _rate(x, order) * 0.6):
         for axis, (line, *numbers) in enumerate(lines):

@@ -107,7 +107,7 @@ def sampled(x: Any, places: Sequence[Place], order: int, dtype: np.dtype, mode: 
 
 def _rounded(values: Any, dtype: np.dtype) -> Any:
     """Halves go away from zero, and integers saturate."""
-    if dtype.kind == "f":
+    if dtype.kind in "fb":
         return values.astype(dtype)
     limits = np.iinfo(dtype)
     rounded = np.where(values > 0, values + 0.5, values - 0.5 if limits.min else 0)
