@@ -274,6 +274,7 @@ def test_empty_pictures():
     [
         lambda x: ndimage.gaussian_filter(x, 1, mode="edge"),
         lambda x: ndimage.gaussian_filter(x.astype(np.float16), 1),
+        lambda x: ndimage.zoom(x, 2, order=1, mode="edge"),
         lambda x: ndimage.correlate(x, CROSS, origin=2),
         lambda x: ndimage.median_filter(x, (3, 3, 3)),
         lambda x: ndimage.sobel(x, output=x.T * 2),

@@ -97,10 +97,9 @@ def _require_usable(output: Any, shape: Shape, arguments: Arguments, in_place: b
     if type(output) is not Tracer:
         return
     for name, value in arguments.items():
-        is_harmless = name == "output" or (
-            name == "input" and in_place and tracer.is_same_view(output, value)
-        )
-        if not is_harmless and any(tracer.overlap(output, leaf) for leaf in trees.leaves(value)):
+        is_in_place = name == "input" and in_place and tracer.is_same_view(output, value)
+        overlaps = name != "output" and any(tracer.overlap(output, leaf) for leaf in trees.leaves(value))
+        if overlaps and not is_in_place:
             raise recording.refuse(
                 f"SciPy would read its {name} while it overwrites that as its output. Pass a copy."
             )
@@ -119,7 +118,7 @@ def _samples(arguments: Arguments) -> Arguments:
         elif name == "iterations" and isinstance(value, int | np.integer):
             samples[name] = 1  # with more, SciPy overruns an input that is smaller than the structure
         elif name == "zoom":
-            samples[name] = np.ones(np.shape(value))
+            samples[name] = np.where(np.equal(known(value), 1), 1, 1.25)  # for 1, SciPy skips its checks
         else:
             samples[name] = trees.rebuild(value, _sample)
     return samples
@@ -144,9 +143,8 @@ def _in_shaders(definition: Definition, arguments: Arguments) -> Any:
         raise NoShader("Shaders filter only real numbers, and not into float16.")
     if arguments.get("mask") is not None and arguments["mask"].shape != picture.shape:
         raise RuntimeError("mask and input must have equal sizes")
-    return definition(
-        **{name: each if name in _RUN_TIME else known(each) for name, each in arguments.items()}
-    )
+    plain = {name: known(each) for name, each in arguments.items() if name not in _RUN_TIME}
+    return definition(**(arguments | plain))
 
 
 def _on_host(name: str, call: inspect.BoundArguments, result: Spec, lack: NoShader) -> Any:
