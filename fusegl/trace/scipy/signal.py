@@ -28,7 +28,7 @@ _BOUNDARIES = {"fill": "constant", "pad": "constant", "wrap": "wrap", "circular"
 _BOUNDARIES |= {"symm": "symmetric", "symmetric": "symmetric"}
 _DIRECT_TAPS = 256  # up to here, shaders sum faster than they transform
 _EXACT = 2.0**44  # below this, the FFT's result rounds to the right integer
-_FFT_RATE, _RATE, _RATE_2D = 1.5, 6.0, 1.8  # SciPy's nanoseconds for each of n log n, and for each product
+_FFT_RATE, _RATE, _RATE_2D = 1.1, 6.0, 1.8  # SciPy's nanoseconds for each of n log n, and for each product
 
 
 def _scipy(name: str) -> Any:
@@ -101,8 +101,14 @@ def _transformed(a: Any, b: Any, box: Sequence[range], axes: Sequence[int], dtyp
         return (a * b)[*(slice(side.start, side.stop) for side in box)]
     is_real = dtype.kind != "c"
     lengths = [_scipy("fft.next_fast_len")(a.shape[axis] + b.shape[axis] - 1, is_real) for axis in axes]
-    forward, inverse = (np.fft.rfftn, np.fft.irfftn) if is_real else (np.fft.fftn, np.fft.ifftn)
-    full = inverse(forward(a, lengths, axes) * forward(b, lengths, axes), lengths, axes)
+    forward, inverse = (np.fft.rfft, np.fft.irfftn) if is_real else (np.fft.fft, np.fft.ifftn)
+
+    def spectrum(x: Any) -> Any:
+        """A small kernel gets its rows of zeros only once its own rows are transformed."""
+        rows = forward(x, lengths[-1], axes[-1])
+        return np.fft.fftn(rows, lengths[:-1], axes[:-1]) if axes[:-1] else rows
+
+    full = inverse(spectrum(a) * spectrum(b), lengths, axes)
     return full[*(slice(side.start, side.stop) for side in box)]
 
 
