@@ -49,6 +49,7 @@ report:
 accuracy: driver .venv/dev
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.special_accuracy
+	$(BIN)/python -m benchmarks.complex_accuracy
 
 # Has the compilers for real GPUs count each workload's instructions, and rewrites the table in docs/gpus.md.
 gpus: shims .venv/dev

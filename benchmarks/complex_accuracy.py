@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import fusegl
+from benchmarks.accuracy import write_table
 from benchmarks.accuracy import special, sweep, ulps
 from fusegl.limits import Workaround
 
@@ -128,4 +129,4 @@ def table_rows(count: int = 1_000_000) -> list[str]:
 
 
 if __name__ == "__main__":
-    print(*table_rows(), sep="\n")
+    write_table("complex", table_rows())

@@ -12,12 +12,14 @@ from fusegl.trace.registry import FUNCTIONS, METHODS, SCIPY, UFUNC_METHODS
 
 PAGE = Path(__file__).parent.parent / "docs/functions.md"
 _NAMESPACES = ("", "fft.", "linalg.", "lib.stride_tricks.")
+_ALIASES = {"psi": "digamma"}  # as most people know it
 # Not in every NumPy that fusegl supports. The page names them below the table, which is thus the same in all.
 _NEWER = ("minmax", "top_k")
 
 
 def _family(implementation: Any) -> str:
-    return getattr(implementation, "func", implementation).__module__.split(".")[3]
+    module = getattr(implementation, "func", implementation).__module__
+    return "linalg" if ".linalg." in module else module.rpartition(".")[2]
 
 
 def table() -> str:
@@ -33,9 +35,9 @@ def table() -> str:
     rows = {family: sorted(names) for family, names in sorted(families.items())}
     rows["ufunc methods"] = sorted(UFUNC_METHODS)
     rows["ndarray methods"] = sorted(name for name in METHODS if not name.startswith("_"))
-    for name, modules in sorted(SCIPY.items()):
-        for module in modules:
-            rows.setdefault(module, []).append("digamma" if name == "psi" else name)
+    of_scipy = ((module, _ALIASES.get(name, name)) for name in SCIPY for module in SCIPY[name])
+    for module, name in sorted(of_scipy):
+        rows.setdefault(module, []).append(name)
     lines = (f"| {family} | {' '.join(f'`{name}`' for name in names)} |" for family, names in rows.items())
     return "\n".join(["<!-- table -->", "| Family | Functions |", "|---|---|", *lines, "<!-- end -->"])
 
