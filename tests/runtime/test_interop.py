@@ -128,7 +128,7 @@ class TestInAnyHost:
                 (ValueError, "offset -1", lambda: array.to_buffer(offset=-1)),
                 (ValueError, "needs 28", lambda: Array.from_buffer(buffer, 7, "f4", device=device)),
                 (TypeError, "byte order", lambda: Array.from_buffer(buffer, 2, ">f4", device=device)),
-                (TypeError, "not supported", lambda: Array.from_buffer(buffer, 2, "c8", device=device)),
+                (TypeError, "not supported", lambda: Array.from_buffer(buffer, 2, "U1", device=device)),
                 (ValueError, "not a plain 2-D", lambda: array.to_texture(volume)),
                 (ValueError, "no colours", read((2, 3), "f4", depth)),
                 (ValueError, "no colours", lambda: array.to_texture(empty)),

@@ -47,7 +47,7 @@ EXACT = {
     ),
     "complex constants": lambda x: (np.exp(1j * np.arange(5)).real, np.ones(2).astype(complex).imag),
     "as a shape": lambda x: (np.zeros(np.array(x.shape) * 2), np.ones(np.arange(4).max())),
-    "other dtypes": lambda x: (np.array(["a", "bc"]).tolist(), np.zeros(2, complex).real, np.fft.fft(X).imag),
+    "other dtypes": lambda x: (np.array(["a", "bc"]).tolist(), np.zeros(2, complex).real, np.unwrap(X)),
 }
 
 
