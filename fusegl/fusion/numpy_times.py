@@ -240,6 +240,6 @@ def pocketfft_time(op: Fourier, shape: Shape, dtype: np.dtype) -> float:
 
 def np_fft_time(op: Fourier, shape: Shape, dtype: np.dtype) -> float:
     """Where there is no factor to apply, NumPy converts float32 to float64 and back."""
-    if dtype == FLOAT32 and op.scale(2) == 1:
+    if dtype == FLOAT32 and op.scale(2) == 1 and op.module == "numpy.fft":
         return 1.5 * pocketfft_time(op, shape, FLOAT64)
     return pocketfft_time(op, shape, dtype)

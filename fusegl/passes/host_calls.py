@@ -131,7 +131,9 @@ def _reduction(b: Builder, node: Node) -> _Offer | None:
 
 def _transform(b: Builder, node: Node) -> _Offer:
     op = node.op_as(Fourier)
-    return _Offer(Routine(op.function, (op.norm, *op.axes)), [_operand(b, node.args[0])], node.shape)
+    return _Offer(
+        Routine(op.function, (op.module, op.norm, *op.axes)), [_operand(b, node.args[0])], node.shape
+    )
 
 
 _OFFERS = {

@@ -38,7 +38,7 @@ class HostCall(Primitive):
         if self.routine.name == "select":
             return "np.partition"
         if self.is_transform:
-            return f"np.fft.{self.routine.name}"
+            return f"{self.routine.options[0]}.{self.routine.name}".replace("numpy", "np")
         ufuncs = (each for each in self.routine.options if isinstance(each, str))
         return ".".join(["np", *ufuncs, self.routine.name])
 

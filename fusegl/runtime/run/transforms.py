@@ -1,5 +1,6 @@
-"""`np.fft` in a plan's memory, as the primitive `Fourier`: complex numbers come and go as pairs."""
+"""`np.fft` or `scipy.fft` in a plan's memory, as the primitive `Fourier`: complex numbers come and go as pairs."""
 
+import pkgutil
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,31 +14,45 @@ _LEAST_BYTES = 1 << 18  # that repay waking a thread
 _LINES = 16  # pocketfft takes a few at once. Cuts between such groups leave the bits as they are.
 
 
-def fftn(out: np.ndarray, pairs: np.ndarray, norm: str, *axes: int) -> None:
-    _along_each(np.fft.fft, as_complex(out), as_complex(pairs), norm, axes)
+def fftn(out: np.ndarray, pairs: np.ndarray, module: str, norm: str, *axes: int) -> None:
+    _along_each(_function(module, "fft"), as_complex(out), as_complex(pairs), norm, axes)
 
 
-def ifftn(out: np.ndarray, pairs: np.ndarray, norm: str, *axes: int) -> None:
-    _along_each(np.fft.ifft, as_complex(out), as_complex(pairs), norm, axes)
+def ifftn(out: np.ndarray, pairs: np.ndarray, module: str, norm: str, *axes: int) -> None:
+    _along_each(_function(module, "ifft"), as_complex(out), as_complex(pairs), norm, axes)
 
 
-def rfftn(out: np.ndarray, signal: np.ndarray, norm: str, *axes: int) -> None:
+def rfftn(out: np.ndarray, signal: np.ndarray, module: str, norm: str, *axes: int) -> None:
     spectrum, last = as_complex(out), axes[-1]
-    _along(np.fft.rfft, spectrum, signal, norm, last)
-    _along_each(np.fft.fft, spectrum, spectrum, norm, axes[:-1])
+    _along(_function(module, "rfft"), spectrum, signal, norm, last)
+    _along_each(_function(module, "fft"), spectrum, spectrum, norm, axes[:-1])
 
 
-def irfftn(out: np.ndarray, pairs: np.ndarray, norm: str, *axes: int) -> None:
+def irfftn(out: np.ndarray, pairs: np.ndarray, module: str, norm: str, *axes: int) -> None:
     spectrum, last = as_complex(pairs), axes[-1]
     if others := axes[:-1]:
         given, spectrum = spectrum, np.empty(spectrum.shape, spectrum.dtype)
-        _along_each(np.fft.ifft, spectrum, given, norm, others)
-    _along(partial(np.fft.irfft, n=out.shape[last]), out, spectrum, norm, last)
+        _along_each(_function(module, "ifft"), spectrum, given, norm, others)
+    _along(partial(_function(module, "irfft"), n=out.shape[last]), out, spectrum, norm, last)
 
 
 def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
     product, a, b = map(as_complex, (out, left, right))
     crew.run([partial(np.multiply, a[part], b[part], product[part]) for part in _parts(product)])
+
+
+def _function(module: str, name: str) -> Callable[..., Any]:
+    function = pkgutil.resolve_name(f"{module}.{name}")
+    return function if module == "numpy.fft" else partial(_with_out, function)
+
+
+def _with_out(function: Callable[..., Any], values: np.ndarray, out: np.ndarray, **options: Any) -> None:
+    """SciPy has no `out`, but it transforms complex numbers where they lie if it may."""
+    if (values.shape, values.dtype) == (out.shape, out.dtype):
+        out[...] = values
+        out[...] = function(out, overwrite_x=True, workers=1, **options)
+    else:
+        out[...] = function(values, workers=1, **options)
 
 
 def _along_each(

@@ -54,7 +54,7 @@ def _along_axes(
 
 
 def _transformed(stem: str, suffix: str, a: Any, extents: Extents, norm: Any, out: Any) -> Any:
-    function, op = getattr(np.fft, stem + suffix), primitive(stem, extents, norm)
+    function, op = getattr(np.fft, stem + suffix), primitive("numpy.fft", stem, extents, norm)
     small = (short(extents.lengths), extents.axes) if suffix else (2, extents.axes[0])
     sample = function(tiny(a, 2), *small)
     spec = Spec(op.shapes(a.shape)[1][: a.ndim], sample.dtype)
@@ -74,7 +74,7 @@ def _transformed(stem: str, suffix: str, a: Any, extents: Extents, norm: Any, ou
                 name, (a, *args, norm), {}, [spec], nanoseconds=nanoseconds, reason=_HALF_PRECISION
             )
         else:
-            result = transform(stem, a, extents, norm, spec.dtype)
+            result = transform("numpy.fft", stem, a, extents, norm, spec.dtype)
         return deliver(as_node(result), out)
 
 

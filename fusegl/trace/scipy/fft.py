@@ -59,12 +59,12 @@ def _fourier(stem: str, suffix: str, /, *args: Any, **kwargs: Any) -> Any:
         return x
     if min(extents.lengths) < 1:
         raise unsupported(f"scipy.fft.{call.name} of a spectrum with one term")
-    op = primitive(stem, extents, norm)
+    op = primitive("scipy.fft", stem, extents, norm)
     share = (
         1 if op.is_real or x.dtype.kind == "c" else 0.6
     )  # it uses the symmetry of a real signal's spectrum
     with host_takes(share * pocketfft_time(op, x.shape, real_of(call.dtype))):
-        return transform(stem, x, extents, norm, call.dtype)
+        return transform("scipy.fft", stem, x, extents, norm, call.dtype)
 
 
 def _trigonometric(stem: str, suffix: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -72,7 +72,7 @@ def _trigonometric(stem: str, suffix: str, /, *args: Any, **kwargs: Any) -> Any:
     x, options, extents = call.x, call.options, call.extents()
     if not extents.axes:
         return x
-    op = primitive("rfft", extents, None)
+    op = primitive("scipy.fft", "rfft", extents, None)
     nanoseconds = _TWIDDLING * pocketfft_time(op, x.shape, real_of(call.dtype))
     if "dst" in stem or options["type"] not in (2, 3) or x.dtype.kind == "c":
         spec, options = Spec(extents.applied_to(x.shape), call.dtype), options | {"overwrite_x": False}

@@ -15,6 +15,7 @@ from fusegl.trace import floats
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.functions.parts.library import host_call
 from fusegl.trace.functions.parts.samples import tiny, traced
+from fusegl.trace.functions.parts.transforms import Extents, transform
 from fusegl.trace.native import host_takes
 from fusegl.trace.operands import as_array, hollow
 from fusegl.trace.recording import unsupported
@@ -101,14 +102,15 @@ def _transformed(a: Any, b: Any, box: Sequence[range], axes: Sequence[int], dtyp
         return (a * b)[*(slice(side.start, side.stop) for side in box)]
     is_real = dtype.kind != "c"
     lengths = [_scipy("fft.next_fast_len")(a.shape[axis] + b.shape[axis] - 1, is_real) for axis in axes]
-    forward, inverse = (np.fft.rfft, np.fft.irfftn) if is_real else (np.fft.fft, np.fft.ifftn)
+    prefix, whole = "r" if is_real else "", Extents(tuple(axes), tuple(lengths))
+    last, others = Extents(whole.axes[-1:], whole.lengths[-1:]), Extents(whole.axes[:-1], whole.lengths[:-1])
 
     def spectrum(x: Any) -> Any:
         """A small kernel gets its rows of zeros only once its own rows are transformed."""
-        rows = forward(x, lengths[-1], axes[-1])
-        return np.fft.fftn(rows, lengths[:-1], axes[:-1]) if axes[:-1] else rows
+        rows = transform("scipy.fft", f"{prefix}fft", x, last, None, dtype)
+        return transform("scipy.fft", "fft", rows, others, None, dtype) if others.axes else rows
 
-    full = inverse(spectrum(a) * spectrum(b), lengths, axes)
+    full = transform("scipy.fft", f"i{prefix}fft", spectrum(a) * spectrum(b), whole, None, dtype)
     return full[*(slice(side.start, side.stop) for side in box)]
 
 

@@ -29,6 +29,7 @@ class Fourier(Composite):
     axes: tuple[int, ...]  # each once. A real transform keeps half of the last.
     lengths: Shape
     norm: Norm
+    module: str  # that the user called, which a host call does too: SciPy's is faster for some layouts
 
     @property
     def name(self) -> str:

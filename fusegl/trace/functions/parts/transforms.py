@@ -66,14 +66,14 @@ def short(lengths: Any) -> Any:
     return floats.pin(lengths)
 
 
-def primitive(stem: str, extents: Extents, norm: Any) -> Fourier:
+def primitive(module: str, stem: str, extents: Extents, norm: Any) -> Fourier:
     norm = norm or "backward"
-    return Fourier(STEMS[stem], *extents, OPPOSITE_NORMS[norm] if "hfft" in stem else norm)
+    return Fourier(STEMS[stem], *extents, OPPOSITE_NORMS[norm] if "hfft" in stem else norm, module)
 
 
-def transform(stem: str, x: Any, extents: Extents, norm: Any, dtype: np.dtype) -> Any:
+def transform(module: str, stem: str, x: Any, extents: Extents, norm: Any, dtype: np.dtype) -> Any:
     """`x` is cropped or padded first. `dtype` is the result's."""
-    b, op, real = builder(), primitive(stem, extents, norm), real_of(dtype)
+    b, op, real = builder(), primitive(module, stem, extents, norm), real_of(dtype)
     if op.function == "rfftn":
         node = as_node(x, real)
     else:
