@@ -1,7 +1,6 @@
 """Writes to positions that may repeat: `x[indices] = values` and `ufunc.at`."""
 
 import math
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +15,11 @@ from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import known, recording, registry, tracer, weak
 from fusegl.trace.functions import ufuncs
 from fusegl.trace.functions.parts import folds, keys
-from fusegl.trace.native import host_takes
 from fusegl.trace.operands import as_node, operand, sample
 from fusegl.trace.recording import apply, builder, cast, require_none
 from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
 
-_GENERAL_AT = 14  # nanoseconds for each value: NumPy has its fast loop only for vectors
 # The op that gathers up the repeated operands of a ufunc, so that it is applied once.
 _COMBINERS: dict[np.ufunc, str] = {
     np.add: "add",
@@ -94,9 +91,7 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
         for each in operands
     ]
     if combined := _combined(ufunc, base.dtype, columns):
-        with host_takes(combined.values.size * _GENERAL_AT) if a.ndim > 1 else nullcontext():
-            result = _reduced(combined.name, base, rows, combined.values)
-        tracer.write(a, result)
+        tracer.write(a, _reduced(combined.name, base, rows, combined.values))
         return
     _require_distinct(ufunc, base.dtype, rows, a.size // width)
     positions = flat_positions(builder(), rows, width)
