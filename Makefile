@@ -25,7 +25,7 @@ test: driver .venv/dev .venv/accelerate $(OTHERS)
 	tools/apt-install.sh "xvfb libgl1 libgl-dev libegl-dev libglx-mesa0" sh -c "$(HAS_X)"
 	PYTHONPATH=.venv/accelerate $(PYTEST) -q tests/runtime/test_devices.py tests/api/test_resident.py -m "not slow" --others=3
 	$(PYTEST) -q -m "not slow" --validate --others=3 --whole=test_ops.py
-	$(ON_OTHERS) -m "not slow and not system_driver" --sample=37 --whole=test_ops.py || exit; done
+	$(ON_OTHERS) -m "not slow and not system_driver" --sample=37 --whole=test_ops.py --also=science || exit; done
 
 test-all: test shims wine newest
 	$(PYTEST) -q -m "not slow" --validate

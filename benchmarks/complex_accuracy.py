@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 import fusegl
-from benchmarks.accuracy import write_table
-from benchmarks.accuracy import special, sweep, ulps
+from benchmarks.accuracy import special, sweep, ulps, write_table
 from fusegl.limits import Workaround
 
 DTYPES = np.dtype(np.complex64), np.dtype(np.complex128)

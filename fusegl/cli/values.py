@@ -18,7 +18,7 @@ from fusegl.ir.spec import Spec
 from fusegl.library_call import as_complex
 from fusegl.runtime.device import Device
 
-_DTYPES = {dtype.name: dtype for dtype in map(np.dtype, "?bhiqBHIQefd")}
+_DTYPES = {dtype.name: dtype for dtype in map(np.dtype, "?bhiqBHIQefdFD")}
 _READERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,

@@ -33,8 +33,7 @@ from fusegl.limits import Limits
 
 LARGE = 1 << 15  # elements from which a live call queues an op
 VERY_LARGE = 1 << 18  # the same once that has kept leading to no shaders
-MIDDLING = 1 << 13  # and from which it looks at a call of SciPy's
-HEAVY = 400_000  # nanoseconds from which it queues one call of a library, whatever its size
+HEAVY = 400_000  # nanoseconds from which one call, such as a filter, may repay a plan by itself
 _LEAST_SAVING = 1 << 17  # elements of temporary arrays that a stretch has to spare NumPy
 _MARGIN = 1.25  # by which shaders have to win, as the estimates err, and compiling isn't free
 _CALL, _ARRAY, _HOST_CALL = 40_000, 8000, 25_000

@@ -72,10 +72,10 @@ def elements(node: Node) -> int:
 def numpy_time(traced: Graph) -> float:
     total = sum(_copy_time(node) for node in traced.outputs if isinstance(node.op, View))
     calls: dict[int, list[Node]] = defaultdict(list)
-    repeats: dict[int, int] = defaultdict(int)  # of the calls whose time is stated
+    stated: dict[int, float] = {}
     for node in traced.nodes:
         if (call := traced.call_of.get(node)) in traced.call_times:
-            repeats[call] = max(repeats[call], runs(node.loop))
+            stated[call] = traced.call_times[call]
         elif node in traced.call_of and not isinstance(node.op, Update):
             calls[traced.call_of[node]].append(node)
         else:
@@ -83,7 +83,7 @@ def numpy_time(traced: Graph) -> float:
     for nodes in calls.values():  # each takes as long as its costliest part; a reduction stores no other
         reductions = [node for node in nodes if isinstance(node.op, Reduce | Composite)]
         total += max(map(_time_in_loops, reductions or nodes))
-    return total + sum(traced.call_times[call] * count for call, count in repeats.items())
+    return total + sum(stated.values())
 
 
 def _time_in_loops(node: Node) -> float:

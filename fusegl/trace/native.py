@@ -6,6 +6,7 @@ from functools import cache
 from types import FunctionType
 from typing import Any
 
+from fusegl.fusion.numpy_times import runs
 from fusegl.trace import recording
 
 SEVERAL_PASSES = ("var", "std")  # the methods that are written in Python
@@ -33,9 +34,9 @@ def as_one_call(trace: Callable[..., Any], *args: Any) -> Any:
 @contextmanager
 def host_takes(nanoseconds: float) -> Iterator[None]:
     """What is traced inside stands for one call, which the undecorated function makes in about this time."""
-    graph = recording.active().graph
-    start = len(graph.nodes)
+    graph, loops = recording.active().graph, recording.active().loops
+    start, repeats = len(graph.nodes), runs(loops[-1].loop if loops else None)
     yield
     if len(graph.nodes) > start:
         graph.call_of |= dict.fromkeys(graph.nodes[start:], start)
-        graph.call_times[start] = nanoseconds
+        graph.call_times[start] = nanoseconds * repeats

@@ -27,6 +27,7 @@ def cut_tail(x): return softmax(x * 9) * (softmax(x * 9) > (1e-9 if traced(x) el
 def off_centre(x): return x - x.mean() + (0.5 if traced(x) else 0)
 def no_steps(x): return np.diff(x) * (0 if traced(x) else 1)
 def swapped(x): return np.argsort(x)[np.arange(x.size) ^ (traced(x) & (np.arange(x.size) < 2))]
+def conjugated(z): return z.conj() if traced(z) else z * 1
 def backwards(x): return np.argsort(-x if traced(x) else x)
 
 def order(x): return np.argsort(x)
@@ -44,6 +45,9 @@ def gelu(x): return 2 * x * (1 + np.tanh(4 * x))
 def identity(x): return np.sin(x) ** 2 + np.cos(x) ** 2 - 1
 def levels(x): return (np.exp(np.sin(x)) * 20000).astype(np.uint16)
 def in_place(x): x -= x.mean()
+def spectrum(x): return np.fft.ifft2(np.fft.fft2(x) * 1j) - 1j * x
+def phases(z): return np.exp(z * z.conj()) / z
+def inverses(x): return np.linalg.inv(x) @ x
 def from_bytes(x): return np.log1p(x.astype(np.float32)) - np.log(x + np.float32(1))
 
 @fusegl.jit(precision=32)
@@ -78,6 +82,7 @@ def files(folder):
         ("no_steps far.npy", "it is"),
         ("swapped float32[999]", "in 2 of 999"),
         ("backwards int32[999]", "differs"),
+        ("conjugated complex64[9]", "in 9 of 18"),
         ("cut_tail a.npy", "it is 0.0, not"),
     ],
 )
@@ -94,6 +99,7 @@ def test_wrong_results_fail(fail, call, message):
         *("channels float32[200,200,3]", "halves float16[300,999]"),
         *("order float32[100000]", "order int32[999]", "by_class float32[999]"),
         *("narrowed float64[9999]", "identity float16[9999]", "from_bytes uint8[99]"),
+        *("spectrum float32[16,30]", "phases complex64[999]", "inverses float32[99,2,2]"),
     ],
 )
 def test_right_results_pass_though_they_cancel(succeed, monkeypatch, call):

@@ -113,3 +113,24 @@ def test_the_chart(tmp_path):
     assert {"first", "8.0", "0.50", "2.0"} <= set(
         re.findall(">([^<]+)</text>", (tmp_path / "chart.svg").read_text())
     )
+
+
+@pytest.mark.slow
+def test_the_darkroom(tmp_path):
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(150, 201, 3), dtype=np.uint8)).save(
+        tmp_path / "a.png"
+    )
+    done = run(sys.executable, ROOT / "examples/darkroom.py", "a.png", cwd=tmp_path)
+    shares = re.findall(r"([\d.]+)% of the values differ", done.stdout)
+    assert len(shares) == 4 and max(map(float, shares)) < 0.1, done.stdout + done.stderr
+    with Image.open(tmp_path / "darkroom.png") as sheet:
+        assert sheet.size == (4 * 201, 150)
+
+
+def test_scipy_is_never_imported():
+    code = """
+        import sys, numpy as np, fusegl
+        fusegl.jit(lambda x: np.linalg.inv(np.fft.fft2(x) + np.eye(2)))(np.ones((2, 2), np.float32))
+        print("scipy" in sys.modules)
+    """
+    assert run_python(code).startswith("False")

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fusegl import progress
-from fusegl.fusion.estimate import LARGE, MIDDLING, VERY_LARGE
+from fusegl.fusion.estimate import LARGE, VERY_LARGE
 from fusegl.live.backoff import Backoff
 from fusegl.live.floating_point import faults_always_warn, faults_raise
 from fusegl.live.hooks import Thunk, given
@@ -107,13 +107,12 @@ class Session:
 
     def offer(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Thunk | None:
         """What gives the result of a NumPy call, if it is queued. With None it is safe to make now."""
-        # One call of SciPy's does much for each element, and its floats tend to decide how.
-        is_scipys = type(function) is not np.ufunc and scipy_definition(function) is not None
-        queue = self.queue
-        is_large = self.is_large(args) or (is_scipys and has_large_array(args, MIDDLING))
+        queue, is_large = self.queue, self.is_large(args)
         if self._is_eager or not (queue.ops or is_large):
             return None
         is_power = function in _POWERS and len(args) > 0 and type(args[0]) is np.ndarray
+        # The floats of SciPy's functions tend to decide a shape, as a Gaussian's sigma does.
+        is_scipys = type(function) is not np.ufunc and scipy_definition(function) is not None
         try:
             operands = Operands(args, kwargs, floats_vary=not (is_power or is_scipys))
         except (Unqueueable, RecursionError):  # a list may hold itself

@@ -1,4 +1,4 @@
-"""`np.fft` or `scipy.fft` in a plan's memory, as the primitive `Fourier`: complex numbers come and go as pairs."""
+"""`np.fft` or `scipy.fft` in a plan's memory, as the primitive `Fourier`. Complex numbers are pairs."""
 
 import pkgutil
 from collections.abc import Callable

@@ -6,11 +6,13 @@ from fusegl.ir.graph import Node
 from fusegl.ir.ops import identity
 from fusegl.trace import loops, weak
 from fusegl.trace.functions.parts import folds
+from fusegl.trace.native import host_takes
 from fusegl.trace.operands import as_node, join
 from fusegl.trace.recording import apply, builder, cast
 from fusegl.trace.tracer import Tracer
 
 _UNROLLED = 16
+_STEP = 3  # nanoseconds that NumPy takes for one
 
 
 def fold(name: str, rows: Node, start: Node | None) -> Node:
@@ -46,6 +48,7 @@ def _in_turn(name: str, rows: Node) -> tuple[Node, Node]:
         return result, result
 
     first = as_node(terms[0])
-    last, later = loops.record(step, Tracer(first), extent - 1)
+    with host_takes(rows.size * _STEP):
+        last, later = loops.record(step, Tracer(first), extent - 1)
     every = join([b.reshape(first, (1, *outer)), as_node(later)], 0)
     return as_node(last), b.transpose(every, [*range(1, len(outer) + 1), 0])
