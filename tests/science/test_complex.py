@@ -358,3 +358,23 @@ def test_arrays_hold_them():
     part = fusegl.jit(lambda a: a[1].imag)(array)
     part[:] = 0
     assert not np.asarray(array)[1].imag.any()
+
+
+@live
+def test_a_complex_number_is_a_run_time_value_in_a_live_call():
+    def evolve(x, log):
+        for t in 0.1, 0.2, 0.3:
+            x = np.exp(-1j * t * x).real * np.complex64(t + 1j).imag + (x * np.complex64(1j * t)).imag
+            log.append(x.tolist())
+        return x
+
+    x = normal(30)
+    assert_alike(jit_everything(evolve)(x, []), evolve(x, []))
+    assert len(jit_everything(evolve).explain(x, []).plans) == 1
+
+
+def test_products_of_new_lengths_where_blas_could_make_them():
+    jitted = fusegl.jit(lambda a, b: a @ b * 2, host_calls=True)
+    for rows in 200, 210, 230:
+        a, b = numbers(rows, 200), numbers(200, 200, seed=1)
+        assert_alike(np.asarray(jitted(fusegl.to_device(a), b)), a @ b * 2)

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir import dtypes
+from fusegl.trace import floats
+from fusegl.trace.floats import HostNumber
 
 Signature = tuple[Any, ...]  # its first item is the argument's type, and the others say the rest
 
 FLOATS = {float, np.float16, np.float32, np.float64}
+COMPLEXES = {complex, np.complex64, np.complex128}
 _DTYPES = {np.dtype(kind) for kind in np.sctypeDict.values() if dtypes.is_supported(np.dtype(kind))}
 # Of two equal dtypes, such as `long` and `longlong`, a result would take either, so only one is queued.
 _SCALARS = {np.dtype(dtype.name).type for dtype in _DTYPES}
@@ -45,10 +48,10 @@ class Operands:
                 raise Unqueueable
             self.arrays.append(value)
             return kind, value.shape, value.strides, value.dtype
-        if kind in FLOATS:
+        if kind in FLOATS or kind in COMPLEXES:
             if not self._floats_vary:
                 return kind, value, repr(value)
-            self.floats.append(float(value))
+            self.floats += [float(value.real), float(value.imag)] if kind in COMPLEXES else [float(value)]
             return (kind,)
         if kind in CONSTANTS:
             return kind, value
@@ -61,7 +64,7 @@ class Operands:
 
 def arrays_in(signature: Signature) -> list[Signature]:
     found: list[Signature] = []
-    filled(signature, found.append, lambda kind: None)
+    filled(signature, found.append, lambda kind: 0.0)
     return found
 
 
@@ -79,4 +82,9 @@ def _filled(part: Signature, array: Any, number: Any) -> Any:
     if kind in (tuple, list, slice):
         items = [_filled(each, array, number) for each in part[1:]]
         return slice(*items) if kind is slice else kind(items)
-    return part[1] if len(part) > 1 else number(kind)
+    if len(part) > 1:
+        return part[1]
+    if kind not in COMPLEXES:
+        return number(kind)
+    real, imag = number(float), number(float)
+    return floats.compute(kind, real, imag) if type(real) is HostNumber else kind(real, imag)

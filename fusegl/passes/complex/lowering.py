@@ -104,6 +104,7 @@ class _Lowering(Rewriter):
             parts = *self._reals(node.args[0]), self.constant(0, dtype)
             real, imag = (self.cast(each, dtype, shape) for each in parts[:2])
         else:  # it moves or adds, and so does the same to both parts
+            assert op.takes_complex, op
             if isinstance(op, Reduce):
                 op = replace(op, identity=dtype.type(0))
             args = [self._reals(arg) for arg in node.args]

@@ -122,7 +122,8 @@ class _Padder(Rewriter):
             case Check() if has_padding(shape):
                 return self._check(op, args[0])
             case Contraction():
-                handed = self._host_calls and host_call(self, self.add(op, args, shape, node.dtype))
+                may_hand = self._host_calls and node.dtype.kind != "c"  # a host call takes only reals
+                handed = may_hand and host_call(self, self.add(op, args, shape, node.dtype))
                 return handed or op.summed_product(self, args)
             case CallArray() if not is_packed(shape):
                 raise TooSpecial
