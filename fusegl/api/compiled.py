@@ -33,6 +33,7 @@ from fusegl.runtime.run.executable import Executable
 
 T = TypeVar("T")
 
+_MUCH = 20
 _PATIENCE = 2  # calls in a row that the host has to do again, after which it does most of them at once
 
 by_structure: "WeakValueDictionary[Hashable, Compiled]" = WeakValueDictionary()
@@ -116,6 +117,11 @@ class Compiled:
     @cached_property
     def outline(self) -> Outline:
         return outline(self.traced)
+
+    @property
+    def expands_much(self) -> bool:
+        """Whether its shaders take far longer to write than it takes to trace, as a transform's do."""
+        return len(self._fused.graph.nodes) > _MUCH * len(self.traced.nodes)
 
     def needs_new_shaders(self) -> bool:
         programs = (kernel._program for kernel in self.compilation.kernels)

@@ -116,7 +116,7 @@ def prepared(
     compiled = compiled_for(traced, name, device, options, keeps=keeps)
     if may_be_plain and compiled.why_plain:
         return compiled
-    if not is_new or compiled.lack or not compiled.needs_new_shaders():
+    if not is_new or compiled.lack or not (compiled.needs_new_shaders() or compiled.expands_much):
         return compiled.completed()
     history = families[0].template.outlines if families else [kin[-1].outline]
     try:

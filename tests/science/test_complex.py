@@ -378,3 +378,11 @@ def test_products_of_new_lengths_where_blas_could_make_them():
     for rows in 200, 210, 230:
         a, b = numbers(rows, 200), numbers(200, 200, seed=1)
         assert_alike(np.asarray(jitted(fusegl.to_device(a), b)), a @ b * 2)
+
+
+def test_a_real_arrays_imaginary_part_is_read_only():
+    def write(x):
+        x.imag[0] = 1
+
+    with pytest.raises(ValueError, match="read-only"):
+        fusegl.jit(write)(normal(3))

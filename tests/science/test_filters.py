@@ -321,3 +321,20 @@ def test_by_default_shaders_take_large_pictures_and_scipy_small_ones():
         x = normal(side, side)
         assert_same(jitted(x), ndimage.median_filter(x, 3))
         assert all(map(ran_as_shaders, jitted.explain(x).plans)) == in_shaders
+
+
+def blurs_and_warps(x, kernel):
+    return [
+        ndimage.gaussian_filter(x, 2, axes=(1, 2)),
+        ndimage.gaussian_filter1d(x, 9),
+        ndimage.uniform_filter(x, (1, 5, 41)),
+        ndimage.convolve(x, np.ones((1, 3, 3)) / 9),
+        ndimage.correlate(x, np.ones((1, 7, 7)) / 49),
+        ndimage.correlate1d(x, kernel),
+        ndimage.zoom(x, (1, 0.77, 0.77), order=1),
+    ]
+
+
+def test_a_flat_region_keeps_its_very_level():
+    levels = np.float32([255, 1, 0.7, -1e20, 0, *np.random.default_rng(0).uniform(1, 2, 60)])
+    check(blurs_and_warps, np.tile(levels[:, None, None], (1, 9, 20)), np.ones(5) / 5)

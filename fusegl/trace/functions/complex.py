@@ -30,7 +30,8 @@ def imag(val: Tracer) -> Tracer:
     if val.dtype.kind == "c":
         return _part(val, 1)
     zeros = recording.builder().full(val.shape, 0, recording.supported(val.dtype))
-    return Tracer(zeros, scalar=tracer.is_scalar(val), contiguous=tracer.keeps_c_order(val))
+    result = Tracer(zeros, scalar=tracer.is_scalar(val), contiguous=tracer.keeps_c_order(val))
+    return result if tracer.is_scalar(val) else tracer.view(result, tracer.layout(result), writable=False)
 
 
 @implements(method="conj")

@@ -229,7 +229,8 @@ def _box_filtered(x: Any, lines: list[Pass], dtype: np.dtype, cval: Any) -> Any:
             if dtype.kind != "f" and not sums.exact_dtype(x.dtype, line.size):
                 doubts.append(abs(x.astype(FLOAT64)) * (line.size + 1) >= 2.0**53)
             windows = Windows.of_pass(sums.with_room(x, work, line.mode, cval), line, cval)
-            x = finished(windows.combined(np.add, work) / line.size, dtype)
+            mean = windows.combined(np.add, work) / line.size
+            x = finished(windows.levelled(mean) if dtype == FLOAT32 else mean, dtype)
         if dtype.kind == "f":
             doubts.append(~np.isfinite(x))
         for doubt in doubts:

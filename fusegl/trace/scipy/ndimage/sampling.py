@@ -12,6 +12,7 @@ from fusegl.trace import floats
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import builder
+from fusegl.trace.scipy.ndimage.windows import levelled
 from fusegl.trace.tracer import Tracer
 
 FAR = 1 << 23  # up to here, coordinates are brought into the picture as SciPy does it
@@ -88,7 +89,7 @@ def sampled(x: Any, places: Sequence[Place], order: int, dtype: np.dtype, mode: 
     if not order and x.dtype == dtype and dtype.itemsize <= 4:
         work = dtype
     fill = Tracer(as_node(cval if work.kind == "f" else _rounded_number(cval, dtype), work))
-    terms = []
+    terms, corners = [], []
     for corner in product(range(order + 1), repeat=x.ndim):
         pixels = [each.pixel + step for each, step in zip(places, corner, strict=True)]
         coords = [as_node(_inside(pixel, n, mode)) for pixel, n in zip(pixels, x.shape, strict=True)]
@@ -96,10 +97,16 @@ def sampled(x: Any, places: Sequence[Place], order: int, dtype: np.dtype, mode: 
         if mode == "grid-constant":
             tests = ((pixel < 0) | (pixel >= n) for pixel, n in zip(pixels, x.shape, strict=True))
             term = np.where(reduce(np.logical_or, tests), fill, term)
+        corners.append(term)
         for each, step in zip(places, corner, strict=True) if order else ():
             term = term * (each.next_weight if step else each.own_weight)
         terms.append(term)
     total = reduce(np.add, terms)
+    if order:  # a corner of no weight may be another colour's
+        are_level = (
+            (corner == corners[0]) | (term == 0) for corner, term in zip(corners, terms, strict=True)
+        )
+        total = levelled(total, corners[0], reduce(np.logical_and, are_level))
     if mode == "constant":
         total = np.where(reduce(np.logical_or, (each.pixel == OUTSIDE for each in places)), fill, total)
     return total if total.dtype == dtype else _rounded(total, dtype)

@@ -50,8 +50,10 @@ def correlated(x: Any, weights: Any, origins: Sequence[int], dtype: np.dtype, mo
         windows = Windows.around(with_room(x, work, mode, cval), weights.shape, origins, mode, cval)
         if is_ordered or len(offsets) <= (FEW_TRACED if is_traced else 2 * UNROLLED):
             terms = (term(windows.at(offset), weights[*offset], counts[*offset]) for offset in offsets)
-            return windows.finished(reduce(operator.add, terms), dtype)
-        return windows.finished(windows.folded(np.add, term, weights, counts), dtype)
+            total = reduce(operator.add, terms)
+        else:
+            total = windows.folded(np.add, term, weights, counts)
+        return _finished(windows, total, weights, dtype)
 
 
 def correlated_along(
@@ -69,16 +71,22 @@ def correlated_along(
         windows = Windows.of_pass(with_room(x, work, line.mode, cval), line, cval)
         if not is_ordered and line.size > (FEW_TRACED if type(weights) is Tracer else 2 * UNROLLED):
             total = windows.folded(np.add, lambda a, b: a.astype(work) * b, as_array(weights).astype(work))
-            return windows.finished(total, dtype)
+            return _finished(windows, total, weights, dtype)
         pixels = [each.astype(work) for each in windows.under(np.ones(windows.sizes))]
         factors = [Tracer(as_node(weight, work)) for weight in weights]
         if type(symmetry) is not Tracer:
             # In float32 the sum of two pixels could overflow.
-            return windows.finished(_line_sum(pixels, factors, symmetry if work == FLOAT64 else 0), dtype)
+            total = _line_sum(pixels, factors, symmetry if work == FLOAT64 else 0)
+            return _finished(windows, total, weights, dtype)
         total = _line_sum(pixels, factors, 0)
         for sign in (1, -1) if is_ordered else ():
             total = np.where(symmetry == sign, _line_sum(pixels, factors, sign), total)
-        return windows.finished(total, dtype)
+        return _finished(windows, total, weights, dtype)
+
+
+def _finished(windows: Windows, total: Any, weights: Any, dtype: np.dtype) -> Any:
+    may_be_mean = type(weights) is not np.ndarray or abs(weights.sum() - 1) < 1e-6
+    return windows.finished(windows.levelled(total) if may_be_mean and dtype == FLOAT32 else total, dtype)
 
 
 def with_room(x: Any, work: np.dtype, mode: str, cval: Any) -> Any:

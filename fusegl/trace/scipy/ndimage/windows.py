@@ -28,6 +28,7 @@ PAD_MODES = {
 }
 UNROLLED = 32  # taps, past which a loop is faster
 _LONG_ROW = 16  # pixels
+_DRIFT = 2.0**-20  # of the level, which the roundings of such a mean stay within
 _BLOCK = 4  # pixels, of which a tile holds a whole number
 
 
@@ -90,6 +91,13 @@ class Windows:
             result = combine.reduce(result, -1, result.dtype)
         return result
 
+    def levelled(self, mean: Any) -> Any:
+        """`mean` is a weighted one of each."""
+        first, last = (
+            self.at(offset) for offset in ([0] * len(self.sizes), np.subtract(self.sizes, 1).tolist())
+        )
+        return levelled(mean, first, first == last)
+
     def finished(self, result: Any, dtype: np.dtype) -> Any:
         """Of what is computed from `at` or `folded`."""
         if not self._joins_channels:
@@ -102,6 +110,17 @@ class Windows:
         for axis, size in enumerate(self.sizes):
             result = _running(combine, result, size, axis, dtype) if size > 1 else result
         return result.astype(dtype)
+
+
+def levelled(mean: Any, pixel: Any, looks_flat: Any) -> Any:
+    """Keeps a flat region at its very level, given one of the pixels that each mean is taken over.
+
+    SciPy does so by computing in float64. In float32, 255 could become 254.99998, and a variance negative.
+    """
+    if mean.dtype != np.float32:
+        return mean
+    level = pixel.astype(mean.dtype)
+    return np.where(looks_flat & (abs(mean - level) <= abs(level) * _DRIFT), level, mean)
 
 
 def stored(picture: Any) -> Any:
