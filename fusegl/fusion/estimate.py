@@ -98,17 +98,17 @@ def _expanded_time(node: Node, rates: _Rates) -> float:
 
 
 def _transform_time(op: Fourier, nbytes: int, rates: _Rates) -> float:
-    """A stage takes about as long as a copy, whatever its radix."""
-    lengths, copy = list(op.lengths), nbytes * (rates.read + rates.write)
+    """A stage takes about as long as two copies, whatever its radix."""
+    lengths, stage = list(op.lengths), 2 * nbytes * (rates.read + rates.write)
     if op.is_real and lengths[-1] % 2 == 0:
         lengths[-1] //= 2
-    total = copy if op.function == "rfftn" else 0.0  # which untangles the spectrum
+    total = stage if op.function == "rfftn" else 0.0  # which untangles the spectrum
     for length in lengths:
         if is_smooth(length):
-            total += len(radices(length)) * (rates.dispatch + copy)
+            total += len(radices(length)) * (rates.dispatch + stage)
         else:
             padded = padded_length(length)
-            total += 2 * len(radices(padded)) * (rates.dispatch + copy * padded / length)
+            total += 2 * len(radices(padded)) * (rates.dispatch + stage * padded / length)
     return total
 
 

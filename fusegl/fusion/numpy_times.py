@@ -92,7 +92,7 @@ def _time_in_loops(node: Node) -> float:
 
 def routine_time(node: Node) -> float:
     """As a host call, which selects faster than `np.median` does, and transforms on all cores."""
-    if isinstance(node.op, Fourier):
+    if isinstance(node.op, Fourier) and node.op.module == "numpy.fft":  # SciPy's copies eat up that gain
         has_lines = math.prod(node.op.signal(node.args[0])) > max(node.op.lengths)
         return numpy_op_time(node) / (_SPEEDUP if has_lines and node.nbytes >= _SHARED else 1)
     if isinstance(node.op, Select):
