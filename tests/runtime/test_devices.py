@@ -281,7 +281,7 @@ def test_an_array_captured_from_another_device_is_refused():
 def test_functions_follow_a_reopened_device_and_nothing_leaks(spec, shaders, display):
     run_python(
         f"""
-        import gc, os, warnings, numpy as np, fusegl
+        import ctypes, gc, os, warnings, numpy as np, fusegl
         from pathlib import Path
         warnings.simplefilter("error")
         f, x = fusegl.jit(lambda x: x + 1, device={spec or None!r}), np.ones(1 << 19, np.float32)
@@ -293,6 +293,7 @@ def test_functions_follow_a_reopened_device_and_nothing_leaks(spec, shaders, dis
                     assert f(x)[-1] == np.asarray(array)[-1] == 2
                 assert device.closed and np.asarray(array)[-1] == 2
             gc.collect()
+            ctypes.CDLL(None).malloc_trim(0)  # or what is free, but not given back yet, would count
             megabytes = int(Path("/proc/self/statm").read_text().split()[1]) / 256
             devices = sum(type(each) is fusegl.Device for each in gc.get_objects())
             files, threads = (len(os.listdir("/proc/self/" + name)) for name in ("fd", "task"))
