@@ -420,6 +420,7 @@ def test_mistakes(function, error, words):
         lambda x: while_loop(lambda s: s[0] >= 0, lambda s: (s[0] * 0.5, np.cos(s[1])), (1.0, x))[1],
     ],
 )
+@pytest.mark.underflows  # the halving does, if the loop gets that far
 def test_ctrl_c_stops_a_loop_and_leaves_the_device_usable(function):
     x, jitted = normal(1 << 20), fusegl.jit(function)
     jitted.lower(x)

@@ -16,6 +16,7 @@ import pytest
 import fusegl
 from tests.compiling import FRAGMENT, GPU_LIKE
 from tests.helpers import assert_same, device_with, new_context, normal, run_python
+from tests.live.conftest import own_threads  # noqa: F401
 
 
 def interrupted(call, moment):
@@ -189,7 +190,7 @@ def test_ctrl_c_does_not_wait_for_the_drivers_compiler(monkeypatch, name, factor
 
 @pytest.mark.filterwarnings("default")
 @pytest.mark.parametrize("when", ["generating", "dispatching"])
-def test_ctrl_c_ends_a_live_calls_compile_and_numpy_fills_the_arrays(monkeypatch, when):
+def test_ctrl_c_ends_a_live_calls_compile_and_numpy_fills_the_arrays(monkeypatch, own_threads, when):
     def work(x):
         kept.append(x * len(when))
         x += 1

@@ -5,6 +5,7 @@ That is after a device was opened, so a forked child, which would lack them, may
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -12,6 +13,8 @@ from contextvars import copy_context
 from functools import cache
 
 from fusegl.runtime import interrupts
+
+_NAME = "fusegl host"
 
 
 @cache
@@ -23,7 +26,7 @@ def size() -> int:
 
 
 def thread_count() -> int:
-    return _member.cache_info().currsize
+    return sum(each.name.startswith(_NAME) for each in threading.enumerate())
 
 
 def run(jobs: Sequence[Callable[[], object]]) -> None:
@@ -54,7 +57,7 @@ def _start(member: ThreadPoolExecutor, job: Callable[[], object]) -> list[Future
 
 @cache
 def _member(number: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(1, "fusegl host", _keep_apart, (number,))
+    return ThreadPoolExecutor(1, _NAME, _keep_apart, (number,))
 
 
 def _keep_apart(number: int) -> None:
