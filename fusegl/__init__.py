@@ -12,6 +12,7 @@ from fusegl.api.plan import Plan
 from fusegl.api.registry import devices, get_device
 from fusegl.api.resources import cache_info, clear_caches
 from fusegl.api.snippets import elementwise, kernel
+from fusegl.api.transforms import grad, jvp, value_and_grad, vjp, vmap
 from fusegl.errors import DeviceError, FuseGLError, LimitError, PrecisionWarning, TraceError
 from fusegl.ir.spec import Spec
 from fusegl.runtime.device import Device
@@ -33,11 +34,16 @@ __all__ = [
     "elementwise",
     "fori_loop",
     "get_device",
+    "grad",
     "jit",
+    "jvp",
     "kernel",
     "nn",
     "scan",
     "to_device",
+    "value_and_grad",
+    "vjp",
+    "vmap",
     "while_loop",
 ]
 

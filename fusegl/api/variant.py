@@ -122,7 +122,7 @@ class Variant:
 
 def may_be_plain(trace: Trace, options: Options) -> bool:
     """Whether the undecorated function would do without the device, given host arrays."""
-    if not options.host_calls or Array in map(type, trace.captured_inputs):
+    if not options.host_calls or trace.has_transformed or Array in map(type, trace.captured_inputs):
         return False
     return not any(isinstance(node.op, UserGLSL) for node in trace.graph.nodes)
 

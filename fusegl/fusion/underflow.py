@@ -207,7 +207,7 @@ class _Analysis:
             if node.applies(*_FORGETFUL) or not (node in self._doubtful or isinstance(node.op, View)):
                 continue
             if not _moves_or_signs(node):
-                test = Test.SMALL_FACTOR if node.applies("multiply", "square") else Test.SMALL_TERM
+                test = Test.SMALL_FACTOR if node.applies("multiply", "square", "chain") else Test.SMALL_TERM
             earlier = [*_operands(node), *([self._nexts[node]] if node in self._nexts else [])]
             pending += ((each, test) for each in earlier)
         return found

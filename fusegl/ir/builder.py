@@ -1,8 +1,9 @@
 """Adds nodes to a graph, working out their shapes and dtypes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from fusegl.ir.dtypes import BOOL, INT32
 from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.index import Index, axes, flatten, unflatten
 from fusegl.ir.line import Line
-from fusegl.ir.ops import OPS
+from fusegl.ir.ops import OPS, identity
 from fusegl.ir.primitives import (
     AsComplex,
     AsPairs,
@@ -41,6 +42,8 @@ from fusegl.ir.primitives import (
 )
 from fusegl.ir.shape import Shape, broadcast_shape
 from fusegl.ir.snapshots import snapshot
+
+_LONGEST_LOOP = 1 << 31  # its counter is an int
 
 
 class Builder:
@@ -216,6 +219,22 @@ class Builder:
                 self.reshape(node, tuple(shape)) if extent else self.full(tuple(shape), identity, node.dtype)
             )
         return self.add(Reduce(OPS[name], node.dtype.type(identity)), (node,), tuple(shape), node.dtype)
+
+    def fold(self, name: str, node: Node, over: Collection[int]) -> Node:
+        """The same for these axes. Neighbours share a loop, since their flat index needs no division."""
+        shape = tuple(extent for axis, extent in enumerate(node.shape) if axis not in over)
+        long = [axis for axis, extent in enumerate(node.shape) if extent != 1]
+        loops: list[int] = []
+        for before, axis in pairwise([-1, *long]):
+            if axis in over and before in over and loops[-1] * node.shape[axis] < _LONGEST_LOOP:
+                loops[-1] *= node.shape[axis]
+            elif axis in over:
+                loops.append(node.shape[axis])
+        order = sorted(range(len(node.shape)), key=lambda axis: axis in over)
+        node = self.reshape(self.transpose(node, order), (*shape, *loops))
+        for _ in loops:
+            node = self.reduce(name, node, identity(name, node.dtype))
+        return node
 
     def loop_index(self, loop: Loop) -> Node:
         return self.add(LoopIndex(loop), (), (), INT32)

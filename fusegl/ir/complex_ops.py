@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.ir.ops import Op
+from fusegl.ir.ops import OPS, Op
 
 # The ufuncs, by their rough cost in real instructions.
 _UFUNCS = {
@@ -25,11 +25,18 @@ def _from_parts(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
     return result
 
 
+def _like_real(name: str, cost: int) -> Op:
+    """A holomorphic function has the real one's derivative."""
+    if name not in OPS:
+        return Op(name, getattr(np, name), {}, cost=cost)
+    partials = None if name in ("absolute", "sign") else OPS[name].partials
+    return Op(name, OPS[name].reference, {}, cost=cost, partials=partials)
+
+
 COMPLEX_OPS: dict[str, Op] = {
-    **{
-        name: Op(name, getattr(np, name), {}, cost=cost) for cost in _UFUNCS for name in _UFUNCS[cost].split()
-    },
-    "where": Op("where", np.where, {}, cost=2),
+    **{name: _like_real(name, cost) for cost in _UFUNCS for name in _UFUNCS[cost].split()},
+    "where": _like_real("where", 2),
+    "chain": _like_real("chain", 14),
     "real": Op("real", np.real, {}, cost=0),
     "imag": Op("imag", np.imag, {}, cost=0),
     "complex": Op("complex", _from_parts, {}, cost=0),

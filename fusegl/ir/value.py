@@ -28,6 +28,20 @@ class Value(NDArrayOperatorsMixin):
     def astype(self, dtype: Any) -> "Value":
         return Value(self.builder, self.builder.cast(self.node, np.dtype(dtype)))
 
+    def like(self, number: float) -> "Value":
+        return Value(self.builder, self.builder.constant(number, self.dtype))
+
+    def apply(self, name: str, *others: "Value") -> "Value":
+        """An op that keeps its dtype, and need be no ufunc."""
+        args = self.node, *(each.node for each in others)
+        return Value(self.builder, self.builder.apply(name, *args, dtype=self.dtype))
+
+    def chain(self, other: "Value") -> "Value":
+        return self.apply("chain", other)
+
+    def __divmod__(self, divisor: int) -> tuple["Value", "Value"]:
+        return self // divisor, self % divisor
+
     def __bool__(self) -> bool:
         raise TypeError("only a shader knows its values")
 

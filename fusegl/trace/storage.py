@@ -70,6 +70,12 @@ class Storage:
         return self._contents
 
     def replace(self, node: Node) -> None:
+        if self.made < recording.active().mapped_since or (
+            self.is_captured and recording.active().mapped_since
+        ):
+            raise refuse(
+                "Under vmap, a function can't write to an array that all rows share. Return the values."
+            )
         if self.is_captured:
             raise refuse(
                 "The function writes to a captured array, which a plan can't do. "

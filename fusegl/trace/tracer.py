@@ -270,6 +270,11 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         if (values := known_value(self)) is not None:
             return bool(values)
+        if self._recording.mapped_since:
+            raise refuse(
+                f"{CANT_BRANCH} under vmap, where each row may take another branch. "
+                "Use np.where(condition, a, b), np.maximum for max, and & | ~ for and, or and not."
+            )
         raise refuse(
             f"{CANT_BRANCH}, as its values aren't known until the shader runs. "
             "Use np.where(condition, a, b), np.maximum for max, and & | ~ for and, or and not; or list a "

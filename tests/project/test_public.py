@@ -36,11 +36,16 @@ fusegl
     elementwise(parameters, body, name=None)
     fori_loop(lo, hi, body, init)
     get_device(spec=None, *, shaders=None)
+    grad(fn, argnums=0, has_aux=False)
     jit(fn=None, *, device=None, static_argnames=(), precision=None, fuse=True, fullgraph=None, host_calls=None)
+    jvp(fn, primals=None, tangents=None, has_aux=False)
     kernel(parameters, index, body, *, shape=None, dtype=float32, name=None)
     nn
     scan(step, init, xs=None, length=None)
     to_device(x, device=None)
+    value_and_grad(fn, argnums=0, has_aux=False)
+    vjp(fn, *primals, has_aux=False)
+    vmap(fn, in_axes=0, out_axes=0)
     while_loop(cond, body, init)
 fusegl.nn
     attention(query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, *, scale=None, enable_gqa=False)

@@ -96,3 +96,9 @@ real modf_fraction_T(real x) {
     precise real fraction = x - trunc_T(x);
     return copysign_T(isinf(x) ? real(0) : fraction, x);
 }
+
+// A product in which zero beats NaN and infinity.
+real chain_T(real x, real y) {
+    precise real product = x * y;
+    return (x == 0.0 || y == 0.0) ? real(0.0) : product;
+}

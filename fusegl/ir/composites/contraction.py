@@ -1,20 +1,28 @@
 """Sums of products: matmul, einsum and convolution."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fusegl.ir.builder import Builder
 from fusegl.ir.composites import Composite
-from fusegl.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, real_of
+from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, real_of
 from fusegl.ir.graph import Node
-from fusegl.ir.index import axes
+from fusegl.ir.index import Index, axes
 from fusegl.ir.primitives.base import Typed
 from fusegl.ir.shape import Bounded, Shape
 from fusegl.limits import Limits
+
+if TYPE_CHECKING:
+    from fusegl.ir.batch import Batch
+    from fusegl.ir.calculus import Calculus
+Labels = Sequence[Hashable]
+Term = tuple[Node, Labels]  # an operand, and a label for each of its axes
 
 _FEW_PRODUCTS = 1 << 15  # they take less time than einsum's search for the best way
 
@@ -106,6 +114,65 @@ class Contraction(Composite):
         for _ in range(self.rank, count):
             product = b.reduce("add", product, 0)
         return b.cast(product, self.dtype)
+
+    def tangent(self, b: Calculus, node: Node, tangents: Sequence[Node | None]) -> Node:
+        return b.product_rule(node, tangents)
+
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        arg, own, outer = node.args[position], self.labels[position], range(self.rank)
+        terms = [term for i, term in enumerate(zip(node.args, self.labels, strict=True)) if i != position]
+        if b.may_be_masked(cotangent):
+            terms = [(_where_used(b, *term, cotangent), term[1]) for term in terms]
+        extents = {label: extent for label, extent in zip(own, arg.shape, strict=True) if extent > 1}
+        kept = [label for label in extents if label in outer or any(label in each for _, each in terms)]
+        product = contract(b, [(cotangent, outer), *terms], kept, self.dtype)
+        # It may have been summed alone along some labels, and it may be a diagonal.
+        shape, coords = (
+            tuple(extents.values()),
+            dict(zip(extents, axes(tuple(extents.values())), strict=True)),
+        )
+        sizes = dict(zip(kept, product.shape, strict=True))
+        whole = b.broadcast_to(b.reshape(product, tuple(sizes.get(label, 1) for label in extents)), shape)
+        whole = b.unview(whole, tuple(coords.get(label, Index()) for label in own), arg.shape)
+        return b.fitted(whole, arg)
+
+    def batched(self, b: Calculus, batch: Batch) -> Node:
+        labels = [(-1, *own) if batch.has(i) else own for i, own in enumerate(self.labels)]
+        return contract(b, list(zip(batch.args, labels, strict=True)), range(-1, self.rank), self.dtype)
+
+
+def contract(b: Builder, terms: Sequence[Term], result: Labels, dtype: np.dtype) -> Node:
+    """The product of the terms, summed over the labels that `result` lacks. Extents of 1 broadcast."""
+    extents: dict[Hashable, int] = {}
+    for node, labels in terms:
+        for label, extent in zip(labels, node.shape, strict=True):
+            if extents.get(label, 1) == 1:
+                extents[label] = extent
+    summed = sorted((label for label in extents if label not in result), key=lambda label: -extents[label])
+    order = [*result, *summed]
+    op = Contraction(tuple(tuple(map(order.index, labels)) for _, labels in terms), len(result), dtype)
+    args = tuple(node for node, _ in terms)
+    if not summed or len(args) == 1:  # only a product, or only a sum
+        return op.summed_product(b, args)
+    return b.add(op, args, op.extents(args)[: len(result)], dtype)
+
+
+def _where_used(b: Calculus, factor: Node, labels: tuple[int, ...], cotangent: Node) -> Node:
+    """It has 0 for a NaN or an infinity in a row that only unused results have read."""
+    rank = len(cotangent.shape)
+    shared = {
+        label for label, extent in zip(labels, factor.shape, strict=True) if label < rank and extent > 1
+    }
+    if not shared or factor.dtype.kind not in "fc":
+        return factor
+    shape = tuple(extent if label in shared else 1 for label, extent in enumerate(cotangent.shape))
+    uses = b.summed_to(b.cast(cotangent, BOOL), shape)
+    own = dict(zip(labels, axes(factor.shape), strict=True))
+    is_used = b.view(
+        uses, factor.shape, [own[label] if label in shared else Index() for label in range(rank)]
+    )
+    is_kept = b.apply("bitwise_or", is_used, b.compare("isfinite", factor))
+    return b.apply("where", is_kept, factor, b.constant(0, factor.dtype))
 
 
 def _run_before(stop: int, others: set[int], extents: Shape) -> range:

@@ -1,18 +1,23 @@
 """Cumulative sums and their kin."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fusegl.ir.builder import Builder
 from fusegl.ir.composites import Composite, prefixes, scaled
 from fusegl.ir.graph import Node
-from fusegl.ir.ops import OPS, Op
+from fusegl.ir.ops import OPS, Op, identity
 from fusegl.ir.primitives.base import Typed, same_type
 from fusegl.ir.shape import Shape
 from fusegl.limits import Limits
+
+if TYPE_CHECKING:
+    from fusegl.ir.calculus import Calculus
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Cumulative(Composite):
 
     function: Op
     kind = "cumulative"
+    takes_stacks = True
 
     @property
     def label(self) -> str:
@@ -44,6 +50,29 @@ class Cumulative(Composite):
         while levels[-1].shape[-1] > prefixes.BLOCK:
             levels.append(prefixes.totals(b, name, levels[-1]))
         return prefixes.prefixes(b, name, levels)
+
+    def tangent(self, b: Calculus, node: Node, tangents: Sequence[Node | None]) -> Node:
+        """A change is the one before times a factor, plus a term. Doubling solves that with no division."""
+        (change,), name = b.with_tangents(node.args, tangents), self.function.name
+        if name == "add":
+            return cumulative(b, name, change)
+        operands = node, b.shifted(node, 1, identity(name, node.dtype)), node.args[0]
+        factors, own = (
+            partial(*map(b.value, operands)) for partial in self.function.partials or () if partial
+        )
+        is_first = b.value(b.positions(node.shape)) == 0
+        change = b.apply("where", is_first.node, change, b.times(change, own))
+        factors, distance = factors.astype(node.dtype).node, 1
+        while distance < node.shape[-1]:
+            change = b.apply("add", change, b.apply("chain", b.shifted(change, distance, 0), factors))
+            factors = b.apply("chain", factors, b.shifted(factors, distance, 0))
+            distance *= 2
+        return change
+
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        if self.function.name != "add":
+            return b.transposed_tangent(node, cotangent, position)
+        return b.flipped(cumulative(b, "add", b.flipped(cotangent)))
 
 
 def cumulative(b: Builder, name: str, node: Node) -> Node:

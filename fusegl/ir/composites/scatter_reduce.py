@@ -4,14 +4,16 @@ Invocations run in any order, and that must not show in the result. So the value
 combined before it is written: in bins, by comparing all pairs, or after a sort.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fusegl.ir.builder import Builder
-from fusegl.ir.composites import Composite, local_bins
+from fusegl.ir.composites import Composite, local_bins, scatter_partials
 from fusegl.ir.composites.bins import Bins, extremes
 from fusegl.ir.composites.duplicates import (
     SPARSE,
@@ -28,12 +30,15 @@ from fusegl.ir.composites.sort import SHORT, sort
 from fusegl.ir.dtypes import BOOL, INT32, INT64
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
-from fusegl.ir.ops import Op, identity
+from fusegl.ir.ops import OPS, Op, identity
 from fusegl.ir.primitives import Change, Constant, Full
 from fusegl.ir.primitives.base import Typed, same_type
 from fusegl.ir.shape import Shape
 from fusegl.limits import Limits
 
+if TYPE_CHECKING:
+    from fusegl.ir.batch import Batch
+    from fusegl.ir.calculus import Calculus
 _FEW_PAIRS = 1 << 22  # comparing this many pairs takes less time than a sort's kernels
 _WITHOUT_ATOMICS = 1 << 31  # the same where a sort has to draw points
 _FEW_BINS = 16  # comparing each position with this many is faster than atomics
@@ -108,6 +113,26 @@ class ScatterReduce(Composite, Change):
         if width == 1:
             positions, new = rows, b.reshape(new, rows.shape)
         return b.scatter(base, positions, b.cast(new, base.dtype))
+
+    def tangent(self, b: Calculus, node: Node, tangents: Sequence[Node | None]) -> Node:
+        base, rows, values = b.with_tangents(node.args, tangents)
+        if self.function.name != "add":
+            of_base, of_values = scatter_partials.of(b, node)
+            base, values = b.times(base, of_base), b.times(values, of_values)
+        return b.add(ScatterReduce(OPS["add"]), (base, rows, values), node.shape, node.dtype)
+
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        if self.function.name != "add":
+            return b.transposed_tangent(node, cotangent, position)
+        return b.fitted(scatter_partials.met(b, node, cotangent), node.args[2]) if position else cotangent
+
+    def batched(self, b: Calculus, batch: Batch) -> Node:
+        base, rows, values = batch.stacked()
+        _, width, count = values.shape
+        rows = b.reshape(batch.in_own_rows(rows, batch.node.size // width), (rows.size,))
+        return batch.add(
+            self, (base, rows, b.reshape(b.transpose(values, (1, 0, 2)), (width, batch.size * count)))
+        )
 
 
 def flat_positions(b: Builder, rows: Node, width: int) -> Node:

@@ -1,8 +1,10 @@
 """Binary search, in the order in which NumPy sorts: NaN comes last."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +15,10 @@ from fusegl.ir.graph import Node
 from fusegl.ir.primitives.base import Typed
 from fusegl.ir.shape import Shape
 from fusegl.limits import Limits
+
+if TYPE_CHECKING:
+    from fusegl.ir.batch import Batch
+    from fusegl.ir.calculus import Calculus
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,17 @@ class Search(Composite):
 
         start = b.full(values.shape, 0, INT32)
         return bisect(b, holds, start, b.integer(table.size), table.size.bit_length())
+
+    def batched(self, b: Calculus, batch: Batch) -> Node:
+        if not batch.has(0):
+            return batch.add(self, batch.args)
+        tables, values = batch.stacked()
+        rows, length = batch.numbers(len(batch.node.shape)), tables.shape[1]
+
+        def holds(probe: Node) -> Node:
+            return precedes(b, b.gather(tables, [rows, probe]), values, self.right)
+
+        return bisect(b, holds, b.full(values.shape, 0, INT32), b.integer(length), length.bit_length())
 
 
 def precedes(b: Builder, x: Node, y: Node, on_tie: Node | bool) -> Node:

@@ -3,9 +3,11 @@
 Long rows need no sort: `radix_select.py` finds the values at the ranks that matter.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from fusegl.ir.composites import Composite, radix_select
 from fusegl.ir.composites.cumulative import cumulative
 from fusegl.ir.composites.duplicates import only
 from fusegl.ir.composites.keys import from_key, from_words, to_key, to_tying_words, to_words
-from fusegl.ir.composites.sort import by_keys
+from fusegl.ir.composites.sort import by_keys, order_of, unsorted
 from fusegl.ir.dtypes import BOOL, INT32
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
@@ -24,6 +26,9 @@ from fusegl.ir.primitives.rowwise import is_within_reach
 from fusegl.ir.shape import Shape
 from fusegl.limits import Limits
 
+if TYPE_CHECKING:
+    from fusegl.ir.batch import Batch
+    from fusegl.ir.calculus import Calculus
 _FEW_RANKS = 8  # for more, a sort is faster than a network, or than NumPy's partition
 _SHORT = 32  # the longest row for a network
 _MANY_PAIRS = 1 << 24  # with fewer to compare, a network wouldn't repay its longer compile
@@ -61,6 +66,16 @@ class Select(Composite):
             return b.take(by_keys(b, values, values, stable=False), ranks)
         return from_words(b, radix_select.select(b, to_words(b, values), ranks, limits), values.dtype)
 
+    def tangent(self, b: Calculus, node: Node, tangents: Sequence[Node | None]) -> Node:
+        (values, ranks), (change, _) = node.args, b.with_tangents(node.args, tangents)
+        return b.take(change, b.take(order_of(b, values), b.broadcast_to(ranks, node.shape)))
+
+    def batched(self, b: Calculus, batch: Batch) -> Node:
+        values, ranks = batch.stacked()
+        is_shared = not batch.has(1) and ranks.shape[1] == 1
+        ranks = batch.args[1] if is_shared else _in_rows(b, b.broadcast_to(ranks, batch.shape))
+        return _of_all_rows(b, batch, _in_rows(b, values), ranks)
+
 
 @dataclass(frozen=True)
 class Partition(Composite):
@@ -93,6 +108,14 @@ class Partition(Composite):
             return by_keys(b, keys, moved, stable=False)
         places = _places(b, to_words(b, keys), self.ranks[0], limits)
         return _moved(b, moved, places, keys.shape[1])
+
+    def tangent(self, b: Calculus, node: Node, tangents: Sequence[Node | None]) -> Node:
+        """Its order is its own affair, so each element is found again by its rank."""
+        (change,) = b.with_tangents(node.args, tangents)
+        return unsorted(b, b.take(change, order_of(b, node.args[0])), order_of(b, node))
+
+    def batched(self, b: Calculus, batch: Batch) -> Node:
+        return _of_all_rows(b, batch, _in_rows(b, batch.args[0]))
 
 
 @dataclass(frozen=True)
@@ -130,6 +153,19 @@ class TopK(Composite):
         box = [range(rows), range(keys.shape[1])[:: -1 if self.largest else 1]]
         ordered = b.part(by_keys(b, b.part(keys, box), b.part(positions, box)), box)
         return b.part(ordered, [range(rows), range(self.count)])
+
+    def batched(self, b: Calculus, batch: Batch) -> Node:
+        return _of_all_rows(b, batch, _in_rows(b, batch.args[0]))
+
+
+def _in_rows(b: Builder, matrices: Node) -> Node:
+    count, rows, length = matrices.shape
+    return b.reshape(matrices, (count * rows, length))
+
+
+def _of_all_rows(b: Builder, batch: Batch, *args: Node) -> Node:
+    node = batch.node
+    return b.reshape(b.add(node.op, args, (args[0].shape[0], node.shape[1]), node.dtype), batch.shape)
 
 
 def _by_network(b: Builder, values: Node, ranks: Node) -> Node:

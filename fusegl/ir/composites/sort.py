@@ -4,9 +4,11 @@ Otherwise each element counts the ones that precede it and is scattered to that 
 run, by comparing it with all of them, then within runs of twice the length, by a binary search of the next.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +24,8 @@ from fusegl.ir.primitives.base import Typed, same_type
 from fusegl.ir.shape import Shape
 from fusegl.limits import Limits
 
+if TYPE_CHECKING:
+    from fusegl.ir.calculus import Calculus
 SHORT = 512  # up to this length, comparing all pairs beats the kernels that merging takes
 _MANY_PAIRS = 1 << 26  # unless there are this many in all, which repays the longer compile
 _RUN = 64  # the first runs of a longer axis; a power of two
@@ -34,6 +38,7 @@ class Sort(Composite):
 
     stable: bool = True  # else equal keys may come in any order
     kind = "sort"
+    takes_stacks = True
 
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
         return len(args) <= 2 and args[0].shape == result.shape and same_type(args[-1], result)
@@ -55,6 +60,25 @@ class Sort(Composite):
         positions = b.positions(keys.shape)
         order = merge_sort(b, [*to_tying_words(b, keys), positions], limits)[-1]
         return order if args[-1].op == positions.op else b.take(args[-1], order)
+
+    def tangent(self, b: Calculus, node: Node, tangents: Sequence[Node | None]) -> Node:
+        change = tangents[-1]
+        return b.take(change, order_of(b, node.args[0])) if change else b.zeros_like(node)
+
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        if position < len(node.args) - 1:  # only keys
+            return b.zeros_like(node.args[0])
+        return unsorted(b, cotangent, order_of(b, node.args[0]))
+
+
+def order_of(b: Builder, keys: Node) -> Node:
+    return by_keys(b, keys, b.positions(keys.shape))
+
+
+def unsorted(b: Builder, values: Node, order: Node) -> Node:
+    """The reverse of `b.take(values, order)`."""
+    starts = b.index(order.shape, flatten((*axes(order.shape)[:-1], Index()), order.shape))
+    return b.scatter(b.full(values.shape, 0, values.dtype), b.apply("add", starts, order), values)
 
 
 def sort(b: Builder, keys: Node, *others: Node) -> list[Node]:

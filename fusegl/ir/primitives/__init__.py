@@ -16,6 +16,7 @@ from fusegl.ir.primitives.computing import (
 )
 from fusegl.ir.primitives.host import HostCall
 from fusegl.ir.primitives.loops import Carry, Final, Loop, LoopEnd, LoopIndex, Stack, depth
+from fusegl.ir.primitives.markers import Mapped, Surrogate, Variable
 from fusegl.ir.primitives.moving import (
     Butterflies,
     Change,
@@ -68,17 +69,20 @@ __all__ = [
     "Loop",
     "LoopEnd",
     "LoopIndex",
+    "Mapped",
     "Materialize",
     "Parameter",
     "Primitive",
     "Reduce",
     "Scatter",
     "Stack",
+    "Surrogate",
     "Uniform",
     "Update",
     "UserElementwise",
     "UserGLSL",
     "UserKernel",
+    "Variable",
     "View",
     "depth",
 ]

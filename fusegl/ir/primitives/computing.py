@@ -1,15 +1,21 @@
 """The primitives that compute new values."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fusegl.ir.dtypes import BOOL
+from fusegl.ir.dtypes import BOOL, INT32, real_of
 from fusegl.ir.ops import Op, Snippet
 from fusegl.ir.primitives.base import Primitive, Typed, same_type
 from fusegl.ir.shape import Shape, broadcasts_to
+
+if TYPE_CHECKING:
+    from fusegl.ir.calculus import Calculus
+    from fusegl.ir.graph import Node
 
 LONGEST_REDUCTION = 1 << 15  # a longer one may outrun a shader's loops
 
@@ -31,6 +37,23 @@ class Apply(Primitive):
 
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
         return all(broadcasts_to(arg.shape, result.shape) for arg in args[self.table_count :])
+
+    def passes_derivative(self, position: int) -> bool:
+        partials = self.function.partials
+        return partials is None or (position < len(partials) and partials[position] is not None)
+
+    def tangent(self, b: Calculus, node: Node, tangents: Sequence[Node | None]) -> Node:
+        terms = [self._times_partial(b, node, each, i) for i, each in enumerate(tangents) if each]
+        return b.broadcast_to(b.sum_of(terms), node.shape)
+
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        return b.summed_to(self._times_partial(b, node, cotangent, position), node.args[position].shape)
+
+    def _times_partial(self, b: Calculus, node: Node, change: Node, position: int) -> Node:
+        partial = self.function.partials and self.function.partials[position]
+        if not partial:
+            raise b.no_derivative(node)
+        return b.times(change, partial(*map(b.value, (node, *node.args))))
 
 
 @dataclass(frozen=True)
@@ -69,6 +92,39 @@ class ComplexElementwise(Apply):
         assert self.function.reference
         return self.function.reference(*args)
 
+    def tangent(self, b: Calculus, node: Node, tangents: Sequence[Node | None]) -> Node:
+        if self.function.partials is not None:
+            return super().tangent(b, node, tangents)
+        changes, real = b.with_tangents(node.args, tangents), real_of(node.dtype)
+        if self.name not in ("absolute", "sign"):  # the others are linear over the reals
+            return b.add(self, changes, node.shape, node.dtype)
+        direction = b.apply("sign", node.args[0])
+        turned = b.apply("chain", changes[0], b.apply("conjugate", direction))
+        if self.name == "absolute":
+            return b.apply("real", turned, dtype=real)
+        inverse = b.apply("reciprocal", b.apply("absolute", node.args[0], dtype=real))
+        angle = b.apply("chain", b.apply("imag", turned, dtype=real), inverse)
+        return b.apply("chain", b.complex(b.constant(0, real), angle), direction)
+
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        """As in JAX, the real part of its product with a tangent is the change. So nothing is conjugated."""
+        real = real_of(node.dtype)
+        match self.name, position:
+            case "absolute" | "sign", _:
+                return b.transposed_tangent(node, cotangent, position)
+            case "conjugate", _:
+                return b.apply("conjugate", cotangent)
+            case "real", _:
+                return b.complex(cotangent, b.constant(0, real))
+            case "imag", _:
+                return b.complex(b.constant(0, real), b.apply("negative", cotangent))
+            case "complex", 0:
+                return b.summed_to(b.apply("real", cotangent, dtype=real), node.args[0].shape)
+            case "complex", 1:
+                part = b.apply("negative", b.apply("imag", cotangent, dtype=real))
+                return b.summed_to(part, node.args[1].shape)
+        return super().cotangent(b, node, cotangent, position)
+
 
 @dataclass(frozen=True)
 class UserGLSL(Apply):
@@ -104,7 +160,7 @@ class Cast(Primitive):
     """Its argument, broadcast, in the result's dtype."""
 
     kind = "cast"
-    is_pointwise = keeps_bits = takes_complex = True
+    is_pointwise = is_linear = keeps_bits = takes_complex = True
 
     @property
     def cost(self) -> int:
@@ -115,6 +171,9 @@ class Cast(Primitive):
 
     def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
         return args[0]
+
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        return b.fitted(cotangent, node.args[0])
 
 
 @dataclass(frozen=True)
@@ -146,6 +205,7 @@ class Reduce(Primitive):
     length: int | None = None  # for a `Bounded` axis, the position of its length among the call's numbers
     kind = "reduce"
     is_loop_local = False
+    takes_stacks = True
 
     @property
     def label(self) -> str:
@@ -178,6 +238,26 @@ class Reduce(Primitive):
     def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
         ufunc: Any = self.function.reference
         return ufunc.reduce(args[0], axis=-1, dtype=args[0].dtype.type)
+
+    def tangent(self, b: Calculus, node: Node, tangents: Sequence[Node | None]) -> Node:
+        (change,) = b.with_tangents(node.args, tangents)
+        return b.reduce("add", b.times(change, self._partials(b, node)), 0)
+
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        spread = b.times(b.reshape(cotangent, (*node.shape, 1)), self._partials(b, node))
+        return b.broadcast_to(spread, node.args[0].shape)
+
+    def _partials(self, b: Calculus, node: Node) -> Any:
+        """By each element. Those that tie for an extreme share it evenly, as in JAX."""
+        name, (rows,), kept = self.function.name, node.args, (*node.shape, 1)
+        x, y = b.value(rows), b.value(b.reshape(node, kept))
+        if name == "multiply":
+            return b.value(b.products_of_others(rows))
+        if name in ("maximum", "minimum", "fmax", "fmin"):
+            count = b.cast(b.summed_to(b.cast((x == y).node, INT32), kept), node.dtype)
+            return np.where(x == y, 1 / b.value(count), 0)
+        assert self.function.partials and self.function.partials[0]
+        return self.function.partials[0](y, x, None)  # for the rest, the result tells enough of the others
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,25 @@
 """The primitives that put elements in other places."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from fusegl.ir.dtypes import INT32
-from fusegl.ir.index import Coords, Index, axes, flatten
+from fusegl.ir.index import Coords, Index, at, axes, flatten
 from fusegl.ir.primitives.base import Primitive, Typed, positions, same_type
 from fusegl.ir.shape import Shape, broadcasts_to
+
+if TYPE_CHECKING:
+    from fusegl.ir.batch import Batch
+    from fusegl.ir.calculus import Calculus
+    from fusegl.ir.graph import Node
 
 
 @dataclass(frozen=True)
@@ -21,7 +28,7 @@ class View(Primitive):
 
     coords: Coords
     kind = "view"
-    is_free = keeps_bits = takes_complex = True
+    is_free = is_linear = keeps_bits = takes_complex = True
 
     @property
     def indices(self) -> tuple[Index, ...]:
@@ -61,6 +68,13 @@ class View(Primitive):
         corner: list[Any] = [slice(coord.constant, None) for coord in coords]
         return as_strided(source[*corner, ...], shape, strides, writeable=False)
 
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        return b.unview(cotangent, self.coords, node.args[0].shape)
+
+    def batched(self, b: Calculus, batch: Batch) -> Node:
+        row, *own = axes(batch.shape)
+        return b.view(batch.args[0], batch.shape, (row, *at(self.coords, tuple(own))))
+
 
 def _is_affine(index: Index) -> bool:
     return not any(atom.operands for atom, _ in index.terms)
@@ -71,7 +85,7 @@ class Gather(Primitive):
     """Its first argument at the coordinates that the others hold. They are clamped."""
 
     kind = "gather"
-    keeps_bits = takes_complex = True
+    is_linear = keeps_bits = takes_complex = True
 
     @property
     def cost(self) -> int:
@@ -92,6 +106,15 @@ class Gather(Primitive):
             tuple(np.clip(i, 0, extent - 1) for i, extent in zip(coords, source.shape, strict=True))
         ]
 
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        return b.ungather(cotangent, node.args[1:], node.args[0].shape)
+
+    def batched(self, b: Calculus, batch: Batch) -> Node:
+        source, coords = batch.args[0], batch.aligned(first=1)
+        if batch.has(0):
+            coords = batch.numbers(len(batch.node.shape)), *coords
+        return b.broadcast_to(b.gather(source, coords), batch.shape)
+
 
 @dataclass(frozen=True)
 class Materialize(Primitive):
@@ -100,13 +123,16 @@ class Materialize(Primitive):
     reason: str  # for the reports
     kind = "stored"
     is_foldable = is_loop_local = False
-    is_pointwise = keeps_bits = takes_complex = True
+    is_pointwise = is_linear = keeps_bits = takes_complex = True
 
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
         return len(args) == 1 and same_type(args[0], result)
 
     def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
         return args[0]
+
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        return cotangent
 
 
 @dataclass(frozen=True)
@@ -171,6 +197,7 @@ class Update(Change):
 
     box: tuple[range, ...]
     kind = "update"
+    is_linear = True
 
     @property
     def cost(self) -> int:
@@ -191,11 +218,19 @@ class Update(Change):
         base[tuple(slice(side.start, side.stop, side.step) for side in self.box)] = args[0]
         return base
 
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        if position:
+            return b.part(cotangent, self.box)
+        return b.update(cotangent, self.box, b.constant(0, node.dtype))
+
+    def batched(self, b: Calculus, batch: Batch) -> Node:
+        return batch.add(Update((range(batch.size), *self.box)), batch.stacked())
+
 
 class Combine(StrEnum):
     """What a scatter does with a value."""
 
-    SET = "set"  # equal positions must carry equal values
+    SET = "set"  # equal positions must carry equal values, which have no derivative
     ADD = "add"  # for int32 and int64, on a device with atomics
     MAX = "max"  # for int32. Without atomics the last one wins, so the values have to rise above the base's.
     RUN = "run"  # for fragment shaders: there is one position, and the values are whole texels from there on
@@ -207,6 +242,7 @@ class Scatter(Change):
 
     combine: Combine
     kind = "scatter"
+    is_linear = True
 
     @property
     def cost(self) -> int:
@@ -234,6 +270,16 @@ class Scatter(Change):
             ufunc = np.add if self.combine is Combine.ADD else np.maximum
             ufunc.at(base.reshape(-1), offsets[inside], values[inside])
         return base
+
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        """The tracer has left out all but the last of any values for one position."""
+        if position:
+            return b.picked(cotangent, node.args[1])
+        return b.scatter(cotangent, node.args[1], b.constant(0, node.dtype))
+
+    def batched(self, b: Calculus, batch: Batch) -> Node:
+        base, offsets, values = batch.stacked()
+        return b.scatter(base, batch.in_own_rows(offsets, batch.node.size), values, self.combine)
 
 
 def _slice_text(side: range) -> str:

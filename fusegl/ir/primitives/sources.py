@@ -1,15 +1,22 @@
 """The primitives from which values start."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fusegl.ir.dtypes import INT32
-from fusegl.ir.index import Index
+from fusegl.ir.index import Index, axes
 from fusegl.ir.primitives.base import Primitive, Typed, positions, same_type
 from fusegl.ir.shape import Shape
+
+if TYPE_CHECKING:
+    from fusegl.ir.batch import Batch
+    from fusegl.ir.calculus import Calculus
+    from fusegl.ir.graph import Node
 
 
 @dataclass(frozen=True)
@@ -170,3 +177,11 @@ class DynamicIota(Primitive):
     def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
         picks = [np.clip(arg, 0, extent - 1) for arg, extent in zip(args, self.extents, strict=True)]
         return positions(self.expression, shape, *picks)
+
+    def batched(self, b: Calculus, batch: Batch) -> Node:
+        shape = batch.node.shape
+        picks = [b.value(b.clamped(*pair)) for pair in zip(batch.aligned(), self.extents, strict=True)]
+        own = [b.value(b.index(shape, coord)) for coord in axes(shape)]
+        values = {f"i{axis}": each for axis, each in enumerate((*picks, *own))}
+        result = b.value(b.integer(0)) + self.expression.substitute(values, np.minimum, np.maximum)
+        return b.broadcast_to(result.node, batch.shape)

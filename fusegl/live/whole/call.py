@@ -18,6 +18,7 @@ from fusegl.live.whole.hooks import HOOKS
 from fusegl.live.whole.outside import Outside
 from fusegl.live.whole.results import Output, Results
 from fusegl.live.whole.rolling.choices import Choices
+from fusegl.passes.markers import without_markers
 from fusegl.passes.prune import prune
 from fusegl.trace import recording, trees
 from fusegl.trace.arguments import Arguments, is_contiguous
@@ -42,6 +43,7 @@ class Trace:
     captured_inputs: list[Any]  # the arrays that the graph takes after the arguments
     captured_arrays: list[np.ndarray]  # all that it reads
     has_rolled: bool
+    has_transformed: bool
 
 
 class Refusal(NamedTuple):
@@ -165,8 +167,8 @@ def _trace(function: Callable[..., Any], arguments: Arguments, current: Recordin
         results = Results(current.graph, inputs, outside, returned, given)
     arrays = [array for array, _ in outside.lifted.values() if isinstance(array, np.ndarray)]
     graph = current.graph
-    if current.choices.rolled:  # it is full of trials that were undone
-        graph, calls = prune(graph), graph.call_of
+    if current.choices.rolled or current.has_transformed:  # it is full of nodes that nothing needs
+        graph, calls = (without_markers if current.has_transformed else prune)(graph), graph.call_of
         graph.call_times = current.graph.call_times
         if graph.origins:
             graph.call_of = {graph.origins[old.id]: calls[old] for old in calls if old.id in graph.origins}
@@ -182,6 +184,7 @@ def _trace(function: Callable[..., Any], arguments: Arguments, current: Recordin
         outside.inputs,
         arrays,
         current.choices.has_rolled,
+        current.has_transformed,
     )
 
 

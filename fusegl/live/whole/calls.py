@@ -25,10 +25,11 @@ from fusegl.live.hooks import Hooks, Inlined, Thunk, given
 from fusegl.live.members import Origin, is_named_tuple, is_ours, is_plain_class, name_of, origin
 from fusegl.live.whole import attributes, builtins, containers, namespace, sourceless
 from fusegl.live.whole.outside import CONTAINERS, Outside
-from fusegl.live.whole.values import argument, expose, is_immutable, is_stand_in, runs_python
+from fusegl.live.whole.values import argument, expose, is_immutable, is_stand_in, runs_python, stand_ins
 from fusegl.trace import floats, recording, tracer, trees
 from fusegl.trace.functions import vectorized
 from fusegl.trace.recording import refuse
+from fusegl.trace.transforms.calls import Transformed
 
 _CACHED = type(functools.cache(len))
 _BOUND_IN_C = (BuiltinFunctionType, MethodWrapperType)
@@ -62,6 +63,8 @@ class Caller:
             return self.thunk(self._part(function, "func"), (*bound, *args), named | kwargs)
         if isinstance(function, Inlined):
             return self.thunk(self._part(function, "__wrapped__"), args, kwargs)
+        if isinstance(function, Transformed):
+            return given(self._of_transformed(function, args, kwargs))
         if isinstance(function, type):
             return self._of_class(function, args, kwargs)
         if kind in _BOUND_IN_C and not inspect.ismodule(function.__self__) and function.__self__ is not None:
@@ -74,6 +77,22 @@ class Caller:
         """What a method, a partial or a jitted function is made of. That doesn't change."""
         part = getattr(holder, name)
         return self.outside.mark(part, self.outside.label(holder)) if self.outside.holds(holder) else part
+
+    def _of_transformed(self, transformed: Transformed, args: Any, kwargs: dict[str, Any]) -> Any:
+        function = self.hooks.hooked(self._part(transformed, "__wrapped__"))
+        args, kwargs = stand_ins(self.outside, (args, kwargs))
+        choices = recording.active().choices
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            choices.may_be_at_fault = True
+            result = stand_ins(self.outside, function(*args, **kwargs))
+            choices.may_be_at_fault = False
+            return result
+
+        choices.may_be_at_fault = False
+        result = transformed.traced(call, args, kwargs)
+        choices.may_be_at_fault = True
+        return result
 
     def _unhooked(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Thunk:
         named = {name: self.argument(value) for name, value in kwargs.items()}

@@ -183,6 +183,18 @@ def argument(hooks: Hooks, outside: Outside, value: Any, calls_back: bool = True
     return expose(outside, value)
 
 
+def stand_ins(outside: Outside, tree: Any) -> Any:
+    """The same structure with stand-ins for its arrays. Anything else in it stays as it is."""
+
+    def stand_in(leaf: Any) -> Any:
+        if type(leaf) is Either:
+            return settled(leaf)
+        return outside.lift(leaf) if is_real_array(leaf) else leaf
+
+    _opened_branches(outside, tree)
+    return trees.rebuild(tree, stand_in)
+
+
 def _opened_branches(outside: Outside, tree: Any) -> list[Any]:
     branches = list(trees.branches(tree))
     has_rows = any(map(rows.has_rows, branches))  # so that opening them shows more

@@ -10,6 +10,10 @@ def _multiply(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any]:
     return a * c - b * d, a * d + b * c
 
 
+def _chain(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any]:
+    return a.chain(c) - b.chain(d), a.chain(d) + b.chain(c)
+
+
 def _square(a: Any, b: Any) -> tuple[Any, Any]:
     half = a * b
     return a * a - b * b, half + half
@@ -50,6 +54,7 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "add": lambda a, b, c, d: (a + c, b + d),
     "subtract": lambda a, b, c, d: (a - c, b - d),
     "multiply": _multiply,
+    "chain": _chain,
     "square": _square,
     "negative": lambda a, b: (-a, -b),
     "conjugate": lambda a, b: (a, -b),

@@ -8,6 +8,7 @@ import numpy as np
 from fusegl.ir.builder import Builder
 from fusegl.ir.graph import Node
 from fusegl.ir.primitives import Cast, Elementwise, Full
+from fusegl.ir.shape import Shape
 from fusegl.passes.rules.proposal import Proposal
 
 _MULTIPLIED_POWER = 8  # up to here, repeated multiplication is more accurate than `power` has to be
@@ -39,6 +40,8 @@ def _with_a_constant(b: Builder, name: str, proposal: Proposal) -> Node | None:
     args = proposal.args
     if name == "where" and isinstance(args[0].op, Full):
         return args[1] if args[0].op.value else args[2]
+    if name == "chain":
+        return _chain(b, args[0], args[1], proposal.shape) or _chain(b, args[1], args[0], proposal.shape)
     if len(args) != 2 or not isinstance(args[1].op, Full):
         return None
     number = args[1].op.value
@@ -49,6 +52,14 @@ def _with_a_constant(b: Builder, name: str, proposal: Proposal) -> Node | None:
     if name == "power" and args[0].shape == proposal.shape:
         return _power(b, args[0], args[1], number.item())
     return None
+
+
+def _chain(b: Builder, other: Node, factor: Node, shape: Shape) -> Node | None:
+    if not isinstance(factor.op, Full) or not np.isfinite(factor.op.value):
+        return None
+    if factor.op.value == 0:
+        return b.full(shape, 0, factor.dtype)
+    return b.broadcast_to(b.apply("multiply", other, b.full((), factor.op.value, factor.dtype)), shape)
 
 
 def _has_exact_reciprocal(number: np.floating) -> bool:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from fusegl.ir.composites.contraction import Labels, Term, contract
 from fusegl.ir.graph import Node
 from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import tracer
 from fusegl.trace.functions.parts import folds
-from fusegl.trace.functions.parts.folds import Labels, Term
 from fusegl.trace.functions.parts.samples import fill, tiny, traced
 from fusegl.trace.operands import as_array, as_node
-from fusegl.trace.recording import cast, constant, supported
+from fusegl.trace.recording import builder, cast, constant, supported
 from fusegl.trace.registry import implements
 from fusegl.trace.release import as_user
 from fusegl.trace.tracer import Tracer
@@ -85,7 +85,7 @@ def _pairwise(terms: list[Term], result: Labels, dtype: np.dtype) -> Node:
         needed = dict.fromkeys([*result, *(label for _, labels in others for label in labels)])
         present = dict.fromkeys(label for _, labels in chosen for label in labels)
         labels = [label for label in present if label in needed] if others else result
-        return folds.contract(chosen, labels, dtype), labels
+        return contract(builder(), chosen, labels, dtype), labels
 
     folds.doubt_float16(dtype)
     if len(terms) > 1:  # first the labels that only one operand has

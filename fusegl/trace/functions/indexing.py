@@ -70,8 +70,9 @@ def setitem(a: Tracer, key: Any, value: Any) -> None:
 
 def put(a: Tracer, targets: Node, values: Node) -> None:
     """Writes at flat positions. Of the values for one position, the last wins."""
-    fixed = None if values.size == 1 else keys.fixed_values(targets)
-    never_race = values.size == 1 or (fixed is not None and np.unique(fixed).size == fixed.size)
+    may_repeat = values.size == 1 and scatter.may_repeat(values)
+    fixed = None if may_repeat else keys.fixed_values(targets)
+    never_race = may_repeat or (fixed is not None and np.unique(fixed).size == fixed.size)
     tracer.write(a, (builder().scatter if never_race else scatter.assign)(read(a), targets, values))
 
 

@@ -1,4 +1,4 @@
-"""Matrix and vector products. Each names the axes of its operands, and `folds.contract` does the rest."""
+"""Matrix and vector products. Each names the axes of its operands, and `contract` does the rest."""
 
 from functools import partial
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from fusegl.ir.composites.contraction import contract
 from fusegl.ir.graph import Node
 from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import recording
@@ -35,7 +36,7 @@ def _stacked(ufunc: np.ufunc, a: Node, b: Node, cores: tuple[str, str], out: Any
         )
     stack = broadcast_shape(a.shape[: -len(cores[0])], b.shape[: -len(cores[1])])
     result = [*range(-len(stack), 0), *"".join(cores).replace("k", "")]
-    return folds.contract([(a, first), (b, second)], result, dtype)
+    return contract(builder(), [(a, first), (b, second)], result, dtype)
 
 
 @implements(np.matmul, np.linalg.matmul)
@@ -75,7 +76,7 @@ def _paired(a: Node, b: Node, of_a: tuple[int, ...], of_b: tuple[int, ...]) -> N
     first = list(range(len(a.shape)))
     second = [of_a[of_b.index(axis)] if axis in of_b else len(first) + axis for axis in range(len(b.shape))]
     result = [label for label in first + second if label not in of_a]
-    return folds.contract([(a, first), (b, second)], result, np.result_type(a.dtype, b.dtype))
+    return contract(builder(), [(a, first), (b, second)], result, np.result_type(a.dtype, b.dtype))
 
 
 def _along_last(a: Node, b: Node, axis: int) -> Node:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusegl.errors import TraceError
+from fusegl.ir.calculus import is_inexact
 from fusegl.ir.composites.duplicates import are_last, is_one_value, only
 from fusegl.ir.composites.scatter_reduce import ScatterReduce, flat_positions
 from fusegl.ir.dtypes import BOOL, INT32
@@ -42,11 +43,17 @@ def assign(base: Node, positions: Node, values: Node) -> Node:
     """`base` with `values` at the flat int32 `positions`, which broadcast. The last duplicate wins."""
     values = cast(values, base.dtype)
     shape = broadcast_shape(positions.shape, values.shape)
-    if base.size and math.prod(shape) and not is_one_value(values):
+    if base.size and math.prod(shape) and not may_repeat(values):
         positions = builder().broadcast_to(positions, shape)
         if (last := _is_last(_flat(positions), base.size)) is not None:
             positions = only(builder(), builder().reshape(last, shape), positions)
     return builder().scatter(base, positions, values)
+
+
+def may_repeat(values: Node) -> bool:
+    """Whether it does no harm to write them twice to one position. A derivative would count both."""
+    has_derivative = recording.active().is_differentiated and values.varies and is_inexact(values)
+    return is_one_value(values) and not has_derivative
 
 
 def count(positions: Node, size: int) -> Node:

@@ -1,9 +1,11 @@
 """Discrete Fourier transforms. Complex numbers are pairs of reals on a last axis."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -12,13 +14,20 @@ from fusegl.ir.composites import Composite
 from fusegl.ir.composites.fourier.bluestein import fft
 from fusegl.ir.composites.fourier.real import irfft, rfft
 from fusegl.ir.graph import Node
+from fusegl.ir.index import axes
 from fusegl.ir.primitives.base import Typed
 from fusegl.ir.shape import Shape
 from fusegl.library_call import as_complex, as_pairs
 from fusegl.limits import Limits
 
+if TYPE_CHECKING:
+    from fusegl.ir.batch import Batch
+    from fusegl.ir.calculus import Calculus
 Function = Literal["fftn", "ifftn", "rfftn", "irfftn"]
 Norm = Literal["backward", "ortho", "forward"]
+
+_INVERSES: dict[Function, Function] = {"fftn": "ifftn", "ifftn": "fftn", "rfftn": "irfftn", "irfftn": "rfftn"}
+_SWAPPED: dict[Norm, Norm] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,7 @@ class Fourier(Composite):
     lengths: Shape
     norm: Norm
     module: str  # that the user called, which a host call does too: SciPy's is faster for some layouts
+    is_linear = True
 
     @property
     def name(self) -> str:
@@ -91,3 +101,24 @@ class Fourier(Composite):
         if self.function == "irfftn":
             node = irfft(b, node, last, length, self.scale(length), limits)
         return node
+
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        """The inverse transform, with this one's scale."""
+        transpose, (arg,) = (
+            replace(self, function=_INVERSES[self.function], norm=_SWAPPED[self.norm]),
+            node.args,
+        )
+        if self.function == "rfftn":
+            cotangent = b.apply("divide", cotangent, self._counts(b, node))
+        result = b.add(transpose, (cotangent,), arg.shape, arg.dtype)
+        return b.apply("multiply", result, self._counts(b, arg)) if self.function == "irfftn" else result
+
+    def _counts(self, b: Calculus, spectrum: Node) -> Node:
+        """For half a spectrum, how many frequencies of the whole each one stands for."""
+        shape = (spectrum.shape[self.axes[-1]],) + (1,) * (len(spectrum.shape) - 1 - self.axes[-1])
+        frequency = b.value(b.index(shape, axes(shape)[0]))
+        is_alone = (frequency == 0) | (2 * frequency == self.lengths[-1])
+        return b.apply("where", is_alone.node, *(b.constant(count, spectrum.dtype) for count in (1, 2)))
+
+    def batched(self, b: Calculus, batch: Batch) -> Node:
+        return batch.add(replace(self, axes=tuple(axis + 1 for axis in self.axes)), batch.args)

@@ -35,6 +35,7 @@ class Choices:
         self.open: list[Hashable] = []  # the sites whose bodies are being traced, the outermost first
         self.rolled: list[int] = []  # the lengths of the loops so far
         self._longest_unrolled = 0
+        self.may_be_at_fault = True  # False while a transformation is at work, whose errors are its own
 
     def rolls(self, site: Hashable, length: int | None) -> bool:
         """None is a length at which it should be rolled in any case."""
@@ -59,6 +60,8 @@ class Choices:
 
     def learn(self, error: Exception, is_too_long: bool, insists: bool) -> bool:
         """Returns whether another trace may do better."""
+        if not self.may_be_at_fault:
+            return False
         if is_too_long and self.could_roll_more:
             self._shortest = _SHORT
             return True

@@ -1,22 +1,16 @@
-"""Reductions over any axes, and sums of products, on nodes."""
+"""Reductions over any axes, on nodes."""
 
 import math
-from collections.abc import Collection, Hashable, Sequence
-from itertools import pairwise
+from collections.abc import Collection
 
 import numpy as np
 
-from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.dtypes import FLOAT16, FLOAT32, INT32, real_of
 from fusegl.ir.graph import Node
 from fusegl.ir.ops import extremes, identity
 from fusegl.ir.shape import Shape
 from fusegl.trace.recording import active, apply, builder, cast, compare, constant
 
-Labels = Sequence[Hashable]
-Term = tuple[Node, Labels]  # an operand, and a label for each of its axes
-
-_LONGEST_LOOP = 1 << 31  # its counter is an int
 _EXACT = ("maximum", "minimum", "fmax", "fmin")
 
 
@@ -86,32 +80,6 @@ def _is_extreme(name: str, rows: Node) -> Node:
 
 
 def fold(name: str, node: Node, over: Collection[int]) -> Node:
-    """Combines the axes in `over`. Neighbours share a loop, since their flat index needs no division."""
-    shape = tuple(extent for axis, extent in enumerate(node.shape) if axis not in over)
-    long = [axis for axis, extent in enumerate(node.shape) if extent != 1]
-    loops: list[int] = []
-    for before, axis in pairwise([-1, *long]):
-        if axis in over and before in over and loops[-1] * node.shape[axis] < _LONGEST_LOOP:
-            loops[-1] *= node.shape[axis]
-        elif axis in over:
-            loops.append(node.shape[axis])
-    node = builder().reshape(to_end(node, over), (*shape, *loops))
-    for _ in loops:
-        node = builder().reduce(name, node, identity(name, node.dtype))
-    return node
-
-
-def contract(terms: Sequence[Term], result: Labels, dtype: np.dtype) -> Node:
-    """The product of the terms, summed over the labels that `result` lacks. Extents of 1 broadcast."""
-    extents: dict[Hashable, int] = {}
-    for node, labels in terms:
-        for label, extent in zip(labels, node.shape, strict=True):
-            if extents.get(label, 1) == 1:
-                extents[label] = extent
-    summed = sorted((label for label in extents if label not in result), key=lambda label: -extents[label])
-    order = [*result, *summed]
-    op = Contraction(tuple(tuple(map(order.index, labels)) for _, labels in terms), len(result), dtype)
-    args = tuple(node for node, _ in terms)
-    if not summed or len(args) == 1:  # only a product, or only a sum
-        return op.summed_product(builder(), args)
-    return builder().add(op, args, op.extents(args)[: len(result)], dtype)
+    if name in _EXACT and active().is_differentiated:  # so that ties share a derivative evenly
+        return builder().reduce(name, in_rows(node, over), identity(name, node.dtype))
+    return builder().fold(name, node, over)

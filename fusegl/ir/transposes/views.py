@@ -1,0 +1,117 @@
+"""The transpose of a view. It is a scatter-add at worst, but views and sums fuse, and so come first."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fusegl.ir.graph import Node
+from fusegl.ir.index import Coords, Index, axes, flatten
+from fusegl.ir.primitives import View
+from fusegl.ir.primitives.base import positions
+from fusegl.ir.shape import Shape
+from fusegl.ir.transposes.gathers import scatter_add
+from fusegl.ir.transposes.strides import Stride, are_apart, strides_of
+
+if TYPE_CHECKING:
+    from fusegl.ir.calculus import Calculus
+
+_MOST_RUNS = 8
+
+
+def of_view(b: Calculus, cotangent: Node, coords: Coords, shape: Shape) -> Node:
+    """`coords` are over the cotangent's axes, and lead into an array of this shape."""
+    uses = [sum(f"i{axis}" in coord.variables for coord in coords) for axis in range(len(cotangent.shape))]
+    own = tuple(extent if count else 1 for extent, count in zip(cotangent.shape, uses, strict=True))
+    cotangent = b.summed_to(cotangent, own)
+    if View(coords).reshapes(shape, own):
+        return b.reshape(cotangent, shape)
+    strides = [strides_of(coord) for coord in coords]
+    if None not in strides and max(uses, default=0) <= 1:
+        return _of_strided(b, cotangent, coords, shape)
+    flat = flatten(coords, shape)
+    if strides_of(flat) is not None and _is_inside(coords, shape):
+        return b.reshape(of_view(b, cotangent, (flat,), (math.prod(shape),)), shape)
+    for position, coord in enumerate(coords):
+        axis = (
+            int(min(coord.variables)[1:]) if strides[position] is None and len(coord.variables) == 1 else None
+        )
+        if (
+            axis is not None
+            and uses[axis] == 1
+            and (done := _along(b, cotangent, axis, coord, shape[position]))
+        ):
+            rest = (*coords[:position], axes(done.shape)[axis], *coords[position + 1 :])
+            return of_view(b, done, rest, shape)
+    clamped = [coord.max(0).min(extent - 1) for coord, extent in zip(coords, shape, strict=True)]
+    return scatter_add(b, cotangent, b.index(own, flatten(clamped, shape)), shape)
+
+
+def _is_inside(coords: Coords, shape: Shape) -> bool:
+    return all(coord.low >= 0 and coord.high < extent for coord, extent in zip(coords, shape, strict=True))
+
+
+def _along(b: Calculus, cotangent: Node, axis: int, coord: Index, extent: int) -> Node | None:
+    """For one axis whose coordinate is a few straight runs, as that of a roll or of a padding is."""
+    own = cotangent.shape
+    table = positions(coord, tuple(n if i == axis else 1 for i, n in enumerate(own))).reshape(-1)
+    shape, total, start = (*own[:axis], extent, *own[axis + 1 :]), None, 0
+    for _ in range(_MOST_RUNS):
+        steps = np.diff(table[start:])
+        bends = np.flatnonzero(steps != steps[:1])
+        stop = start + int(bends[0]) + 1 if bends.size else len(table)
+        run = b.part(cotangent, [range(start, stop) if i == axis else range(n) for i, n in enumerate(own)])
+        coords = list(axes(run.shape))
+        coords[axis] = coords[axis] * int(steps[0] if steps.size else 0) + int(table[start])
+        total, start = b.plus(total, of_view(b, run, tuple(coords), shape)), stop
+        if start == len(table):
+            return total
+    return None
+
+
+def _of_strided(b: Calculus, cotangent: Node, coords: Coords, shape: Shape) -> Node:
+    """Each axis is in one coordinate. Each element looks up those that read it, and sums them."""
+    box = [_reach(coord, extent) for coord, extent in zip(coords, shape, strict=True)]
+    zeros, inner = b.full(shape, 0, cotangent.dtype), tuple(map(len, box))
+    if not all(inner):
+        return zeros
+    parts = [_solvable(strides_of(coord) or []) for coord in coords]
+    summed = [stride for _, overlapping in parts for stride in overlapping]
+    space = (*inner, *(stride.extent for stride in summed))
+    found = dict(zip((stride.axis for stride in summed), axes(space)[len(inner) :], strict=True))
+    bounds: list[tuple[Index, int]] = []  # each has to be in range of its extent
+    for coord, side, position, (apart, overlapping) in zip(coords, box, axes(space), parts, strict=False):
+        rest = position * side.step + side.start - coord.constant
+        for stride in overlapping:
+            rest -= found[stride.axis] * stride.step
+        rest -= sum(stride.step * (stride.extent - 1) for stride in apart if stride.step < 0)
+        for stride in sorted(apart, key=lambda stride: -abs(stride.step)):
+            count, rest = divmod(rest, abs(stride.step))
+            found[stride.axis] = count if stride.step > 0 else count * -1 + (stride.extent - 1)
+            bounds.append((count, stride.extent))
+        bounds.append((rest, 1))
+    terms = b.value(
+        b.view(cotangent, space, [found.get(axis, Index()) for axis in range(len(cotangent.shape))])
+    )
+    for index, extent in bounds:
+        if index.low < 0 or index.high >= extent:
+            number = b.value(b.index(space, index))
+            terms = np.where((number >= 0) & (number < extent), terms, 0)
+    return b.update(zeros, box, b.reshape(b.summed_to(terms.node, inner + (1,) * len(summed)), inner))
+
+
+def _reach(coord: Index, extent: int) -> range:
+    """The positions that it may have, of those that exist."""
+    step = coord.step or 1
+    return range(max(coord.low, coord.low % step), min(coord.high + 1, extent), step)
+
+
+def _solvable(strides: list[Stride]) -> tuple[list[Stride], list[Stride]]:
+    """Those whose coordinates follow from a position, and the others, as a window's own axis is."""
+    apart: list[Stride] = []
+    for stride in sorted(strides, key=lambda stride: -stride.extent):
+        if are_apart([*apart, stride]):
+            apart.append(stride)
+    return apart, [stride for stride in strides if stride not in apart]
