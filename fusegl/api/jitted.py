@@ -78,16 +78,30 @@ class Jitted(Picklable, Inlined):
             result = despite_closing(self._replay, args, kwargs)
         if result is _PLAIN:
             return self.__wrapped__(*args, **kwargs)
-        if type(result) is not Refusal:
-            return result
-        hooking = result.hooking or self._hooking
+        return self._live(result, args, kwargs) if type(result) is Refusal else result
+
+    def _live(
+        self,
+        refusal: Refusal,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        plans: dict[Plan, None] | None = None,
+        breaks: dict[Any, Break] | None = None,
+    ) -> Any:
+        """For an explanation, it fills `plans` and `breaks`."""
+        hooking = self._hooking if plans is not None else refusal.hooking or self._hooking
         if (
-            self._options.host_calls
-            and not self._is_promising(result, (*args, *kwargs.values()))
+            plans is None
+            and self._options.host_calls
+            and not self._is_promising(refusal, (*args, *kwargs.values()))
             and not hooking.allows()
         ):
             return self.__wrapped__(*args, **kwargs)
-        with Session(self._stretches(), self._package, hooking):
+        stretches = Stretches(
+            self._name, self._own_device, self._options, self._compiles, self._whole.warn_of_lack
+        )
+        stretches.plans, stretches.breaks = plans, breaks
+        with Session(stretches, self._package, hooking):
             return HOOKS.call(self.__wrapped__, *args, **kwargs)()
 
     def _is_promising(self, refusal: Refusal, args: tuple[Any, ...]) -> bool:
@@ -123,20 +137,13 @@ class Jitted(Picklable, Inlined):
             result = self.__wrapped__(*args, **kwargs)
         if type(refusal) is not Refusal:
             return result, Explanation(self._name, list(plans), [])
-        stretches = self._stretches()
-        stretches.plans, stretches.breaks = plans, {}
-        with Session(stretches, self._package, self._hooking):
-            result = HOOKS.call(self.__wrapped__, *args, **kwargs)()
-        breaks = list(stretches.breaks.values())
+        found: dict[Any, Break] = {}
+        result = self._live(refusal, args, kwargs, plans, found)
+        breaks = list(found.values())
         if refusal.hooking or all(each.line != refusal.line for each in breaks):
             reason, _, remedy = refusal.message.partition(". ")
             breaks.insert(0, Break(refusal.line, reason.removesuffix(".") + ".", remedy))
         return result, Explanation(self._name, list(plans), breaks)
-
-    def _stretches(self) -> Stretches:
-        return Stretches(
-            self._name, self._own_device, self._options, self._compiles, self._whole.warn_of_lack
-        )
 
     def _replay_quickly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """As `_replay`, for a usual call of a kind that has been made before; else `_UNKNOWN`."""
@@ -177,12 +184,12 @@ class Jitted(Picklable, Inlined):
         except (TraceError, RecursionError) as error:
             return whole.refusal(error, [])
         # With Arrays, the plain function would run shaders too.
-        if faults_raise() and not self._is_resident(arguments):
+        if faults_raise() and self._runs_plain and not self._is_resident(arguments):
             return Refusal(None, _STRICT_FLOATS, [])
         found = self._whole.attempted(arguments, self._device_for(arguments))
         if isinstance(found, Refusal):
             return found
-        if doubt := found[0].trace.doubt:
+        if self._runs_plain and (doubt := found[0].trace.doubt):
             return Refusal(None, doubt, [])
         try:
             return self._run(found, arguments, plans)

@@ -22,7 +22,7 @@ class Picklable:
 
     def _contents(self) -> dict[str, Any]:
         """All that a copy needs. Calls don't change it, so that Dask's token for the function is stable."""
-        own = ("_device", "_whole", "_compiles", "_hooking", "_carrier")
+        own = ("_device", "_whole", "_compiles", "_hooking", "_plans", "_carrier")
         contents = {name: value for name, value in sorted(vars(self).items()) if name not in own}
         parameters = vars(self._parameters) | {"static": sorted(self._parameters.static)}
         return contents | {"_spec": portable(self._spec), "_parameters": parameters}

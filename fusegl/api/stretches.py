@@ -28,7 +28,7 @@ from fusegl.trace.arguments import Arguments, Parameters
 
 _FLUSHES = 32  # in a row that NumPy runs, after which only larger ops are queued
 _PATIENCE = 4  # new plans in a row at one line
-_PARAMETERS = Parameters(lambda arrays, floats: None, ())
+PARAMETERS = Parameters(lambda arrays, floats: None, ())
 _plans: Cache[Variant] = Cache()  # of all functions
 
 
@@ -98,13 +98,13 @@ class Stretches:
         except (IndexError, ValueError, ArithmeticError, FuseGLError):
             return None  # a check has failed, and changed nothing
         if self.plans is not None:
-            self.plans[variant.plan(Arguments(_PARAMETERS, (arrays, floats), {}))] = None
+            self.plans[variant.plan(Arguments(PARAMETERS, (arrays, floats), {}))] = None
         return results
 
     def _compile(
         self, key: Any, stretch: Stretch, arrays: list[np.ndarray], floats: list[float], device: Device
     ) -> tuple[Variant, list[Any]] | None:
-        arguments = Arguments(_PARAMETERS, (arrays, floats), {})
+        arguments = Arguments(PARAMETERS, (arrays, floats), {})
         try:
             with np.errstate(all="ignore"):
                 traced = trace(stretch.traced, arguments)

@@ -18,9 +18,11 @@ from fusegl.trace.tape import Slot
 
 def value(array: Any) -> np.ndarray | None:
     """A Tracer's values, read-only; None if only the device can work them out."""
-    if array._storage.node.varies or not _is_computable(node := tracer.read(array)):
-        return None
     current = recording.active()
+    if (array._storage.node.varies and not current.demand) or not _is_computable(node := tracer.read(array)):
+        return None
+    if current.demand:
+        return current.demand.given(node)
 
     def pinned(leaf: Node) -> Any:
         assert isinstance(leaf.op, CallNumber | CallArray)
@@ -30,6 +32,8 @@ def value(array: Any) -> np.ndarray | None:
 
 
 def _is_computable(node: Node) -> bool:
+    if demand := recording.active().demand:
+        return demand.may_give(node)
     if node.varies:
         return False
     done = recording.active().values
@@ -55,6 +59,8 @@ def call(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any
     def on_host(leaf: Any) -> Any:
         if id(leaf) not in traced:
             return floats.pin(leaf)
+        if leaf._weak:
+            return copies[id(leaf)].item()
         return copies[id(leaf)][()] if tracer.is_scalar(leaf) else copies[id(leaf)]
 
     args, kwargs = trees.rebuild((tuple(args), kwargs), on_host)

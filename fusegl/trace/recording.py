@@ -108,6 +108,8 @@ def _require_lowering(op: Primitive, args: tuple[Node, ...], dtype: np.dtype) ->
 class Recording:
     outside: Any  # what the hooks know of the function's surroundings
     choices: Any  # and of the loops to roll
+    hooks: Any
+    demand: Any = None  # if it serves only one call, a `Demand`
 
     def __init__(
         self, floats: list[float], start: Line | None, package: str = "", entry: CodeType | None = None

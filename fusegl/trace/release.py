@@ -32,6 +32,11 @@ def as_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return FunctionType(code, frame.f_globals)(function, args, kwargs)
 
 
+def is_in_users_name(code: CodeType) -> bool:
+    """Whether a frame with this code is one that `as_user` has made."""
+    return (code.co_code, code.co_varnames) == (_CALL.co_code, _CALL.co_varnames)
+
+
 @lru_cache(maxsize=4096)
 def _call_at(file: str, line: int, name: str) -> CodeType:
     return _CALL.replace(co_filename=file, co_firstlineno=line, co_name=name)

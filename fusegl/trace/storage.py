@@ -30,6 +30,13 @@ class Storage:
         self.aliases: dict[Storage, Node] = {}  # others that may be the same memory, as they were
         self._doubt: _Doubt | None = None
         self._writes_seen = 0
+        if (current := recording.thread.recording) and current.demand:
+            current.demand.storages.add(self)
+
+    @property
+    def held(self) -> Node | None:
+        """Its node, for a look that counts as no read. None while a captured array is out of the graph."""
+        return self._contents if isinstance(self._contents, Node) else None
 
     @property
     def shape(self) -> tuple[int, ...]:

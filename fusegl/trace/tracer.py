@@ -115,9 +115,15 @@ def on_host(name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 def known_value(tracer: "Tracer") -> Any:
     """Its values, if they depend on no array argument; else None."""
-    if read(tracer).varies:
+    if read(tracer).varies and not tracer._recording.demand:
         return None
     return HOST.value(tracer)
+
+
+def _glimpsed(tracer: "Tracer") -> Any:
+    """The same for a use that has no derivative, such as a test, a rounding or a text."""
+    demand = tracer._recording.demand
+    return demand.values([node])[0] if demand and demand.has(node := read(tracer)) else known_value(tracer)
 
 
 def _run(implementation: Callable[..., Any], args: Any, kwargs: dict[str, Any], in_c_order: bool) -> Any:
@@ -268,7 +274,7 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
         as_one_call(METHODS["__setitem__"], self, key, value)
 
     def __bool__(self) -> bool:
-        if (values := known_value(self)) is not None:
+        if (values := _glimpsed(self)) is not None:
             return bool(values)
         if self._recording.mapped_since:
             raise refuse(
@@ -284,13 +290,25 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
     def _values(self) -> Any:
         if (values := known_value(self)) is not None:
             return values[()] if self._scalar else values
+        if self._recording.mapped_since:
+            raise refuse(
+                "This needs an array's values, and under vmap each row has its own. Use NumPy's functions."
+            )
+        if self._recording.demand and not read(self).loop:
+            raise refuse(
+                "This takes the values of an array, and would lose its derivative. Use NumPy's functions."
+            )
         raise refuse(
             "This needs the values of a traced array, which aren't known until the shader runs. Use "
             "NumPy's functions on it (np.exp, not math.exp; x.astype(int), not int(x)), return it, "
             "or list a scalar argument in static_argnames."
         )
 
-    __int__, __float__, __complex__ = _on_values(int), _on_values(float), _on_values(complex)
+    def __int__(self) -> int:
+        values = _glimpsed(self)
+        return int(self._values() if values is None else values)
+
+    __float__, __complex__ = _on_values(float), _on_values(complex)
     __index__, __contains__ = _on_values(operator.index), _on_values(operator.contains)
     __reduce_ex__ = _on_values(lambda values, protocol: values.copy().__reduce_ex__(protocol))
     item = _on_values(lambda values, *position: values.item(*position))
@@ -307,8 +325,10 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
     def _shown(self) -> Any:
         """Its values; or a description, in which case the trace will be refused, as the text is wrong."""
         if self._recording is recording.thread.recording:
-            if known_value(self) is not None:
-                return np.array(self._values()) if self.shape else self._values()
+            if (values := _glimpsed(self)) is not None:
+                if self._weak:
+                    return values.item()
+                return values[()] if self._scalar else np.array(values)
             refuse("Text is made from a traced array. Return the array, and format it outside.")
         return None
 

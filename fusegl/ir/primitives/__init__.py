@@ -16,7 +16,7 @@ from fusegl.ir.primitives.computing import (
 )
 from fusegl.ir.primitives.host import HostCall
 from fusegl.ir.primitives.loops import Carry, Final, Loop, LoopEnd, LoopIndex, Stack, depth
-from fusegl.ir.primitives.markers import Mapped, Surrogate, Variable
+from fusegl.ir.primitives.markers import Mapped, Opaque, Surrogate, Variable
 from fusegl.ir.primitives.moving import (
     Butterflies,
     Change,
@@ -71,6 +71,7 @@ __all__ = [
     "LoopIndex",
     "Mapped",
     "Materialize",
+    "Opaque",
     "Parameter",
     "Primitive",
     "Reduce",

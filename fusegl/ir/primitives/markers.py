@@ -56,3 +56,22 @@ class Surrogate(_Marker):
 
     def tangent(self, b: Calculus, node: Node, tangents: Sequence[Node | None]) -> Node:
         return b.with_tangents(node.args, tangents)[1]
+
+
+@dataclass(frozen=True)
+class Opaque(_Marker):
+    """Code that we can't see into has computed it from the other arguments. So it has no derivative."""
+
+    function: str
+    kind = "opaque"
+    is_pointwise = is_linear = takes_stacks = False
+
+    @property
+    def label(self) -> str:
+        return self.function
+
+    def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
+        return same_type(args[0], result)
+
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        raise b.no_derivative(node)

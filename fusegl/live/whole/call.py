@@ -27,7 +27,7 @@ from fusegl.trace.recording import Recording, builder, refuse
 from fusegl.trace.tape import Slot, Tape
 from fusegl.trace.tracer import Tracer
 
-_SMALL = 16 << 10  # bytes of a captured array that are faster to compare at each call than to bind
+SMALL = 16 << 10  # bytes of a captured array that are faster to compare at each call than to bind
 _ROLLING = "Write it as a `for` loop over a range or an array, with no `break`."
 
 
@@ -59,7 +59,7 @@ def trace(
     function: Callable[..., Any], arguments: Arguments, *, captures_vary: bool = False, rolls: bool = True
 ) -> Trace:
     """Small captured arrays become constants, unless they are known to vary."""
-    tracing = _Tracing(function, arguments, 0 if captures_vary else _SMALL, rolls)
+    tracing = _Tracing(function, arguments, 0 if captures_vary else SMALL, rolls)
     try:
         return tracing.run(insists=True)
     except TraceError:
@@ -71,7 +71,7 @@ def trace(
 
 def attempt(function: Callable[..., Any], arguments: Arguments, *, captures_vary: bool) -> Trace | Refusal:
     """As `trace`, for a call that can be live instead. It gives up on long loops that it can't roll."""
-    tracing = _Tracing(function, arguments, 0 if captures_vary else _SMALL, rolls=True)
+    tracing = _Tracing(function, arguments, 0 if captures_vary else SMALL, rolls=True)
     try:
         return tracing.run(insists=False)
     except TraceError as error:
@@ -93,7 +93,7 @@ def unrolled(
 ) -> Trace | None:
     """For a rolled plan that has raised this. Python may catch it, or not have the limit."""
     is_our_limit = isinstance(error, TraceError | OverflowError)  # any other error is likely to come again
-    tracing = _Tracing(function, arguments, 0 if captures_vary else _SMALL, rolls=False)
+    tracing = _Tracing(function, arguments, 0 if captures_vary else SMALL, rolls=False)
     try:
         return tracing.run(insists=is_our_limit)
     except TraceError:
@@ -123,7 +123,7 @@ class _Tracing:
             choices.start()
             current = Recording(arguments.floats, start, package_of(function), _trace.__code__)
             current.outside = self.outside = Outside(len(arguments.arrays), self._largest_constant)
-            current.choices, current.insists = choices, insists
+            current.choices, current.hooks, current.insists = choices, HOOKS, insists
             try:
                 return _trace(function, arguments, current)
             except DeviceError:
@@ -135,7 +135,7 @@ class _Tracing:
 
 def inline(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """A call from our own code, as a part of the trace in progress."""
-    return HOOKS.call(function, *args, **kwargs)()
+    return recording.active().hooks.call(function, *args, **kwargs)()
 
 
 def _trace(function: Callable[..., Any], arguments: Arguments, current: Recording) -> Trace:

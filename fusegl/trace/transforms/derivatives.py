@@ -72,8 +72,8 @@ class Gradient(_Derivative):
     def traced(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not all(-len(args) <= position < len(args) for position in self._argnums):
             raise TypeError(
-                f"{self._transformation} is to differentiate by the positional arguments {list(self._argnums)}, "
-                f"and the call has {len(args)}"
+                f"{self._transformation} is to differentiate by the arguments {list(self._argnums)}, "
+                f"and the call has {len(args)} by position"
             )
         argnums = [position % len(args) for position in self._argnums]
         if len(set(argnums)) < len(argnums):

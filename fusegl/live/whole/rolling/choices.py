@@ -25,6 +25,7 @@ class Choices:
     def __init__(self, rolls: bool) -> None:
         self.failures: dict[Hashable, Failure] = {}
         self._rolls, self._shortest = rolls, LONG
+        self.is_committed = False
         self._appending: set[Hashable] = set()
         self.peeled: set[Hashable] = (
             set()
@@ -36,6 +37,10 @@ class Choices:
         self.rolled: list[int] = []  # the lengths of the loops so far
         self._longest_unrolled = 0
         self.may_be_at_fault = True  # False while a transformation is at work, whose errors are its own
+
+    def commit(self) -> None:
+        """There can be no other trace. So no more loops are rolled, as that may take several."""
+        self.is_committed, self._rolls = True, False
 
     def rolls(self, site: Hashable, length: int | None) -> bool:
         """None is a length at which it should be rolled in any case."""
@@ -56,11 +61,11 @@ class Choices:
     @property
     def could_roll_more(self) -> bool:
         """Whether shorter loops have been unrolled, which together may be too long."""
-        return self._longest_unrolled >= _SHORT and self._shortest == LONG
+        return not self.is_committed and self._longest_unrolled >= _SHORT and self._shortest == LONG
 
     def learn(self, error: Exception, is_too_long: bool, insists: bool) -> bool:
         """Returns whether another trace may do better."""
-        if not self.may_be_at_fault:
+        if self.is_committed or not self.may_be_at_fault:
             return False
         if is_too_long and self.could_roll_more:
             self._shortest = _SHORT

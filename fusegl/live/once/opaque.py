@@ -1,0 +1,140 @@
+"""Calls what can't be traced, on real values. A derivative that reaches its results then raises an error."""
+
+from collections.abc import Callable
+from functools import partial
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from fusegl.ir.calculus import is_inexact
+from fusegl.ir.graph import Node
+from fusegl.ir.primitives import Opaque
+from fusegl.live.members import name_of
+from fusegl.live.once.outside import ChangingOutside
+from fusegl.live.whole.values import is_immutable, is_stand_in
+from fusegl.trace import known, recording, tracer, trees, weak
+from fusegl.trace.operands import as_node
+from fusegl.trace.recording import builder, refuse
+from fusegl.trace.release import as_user
+from fusegl.trace.tracer import Tracer
+from fusegl.trace.transforms.calls import like
+
+# Their code reads and writes no array that it isn't given.
+_SELF_CONTAINED = ("builtins", "logging", "warnings", "time", "random", "_random", "_io", "numpy", "tqdm")
+
+
+def with_values(function: Any, args: Any, kwargs: dict[str, Any], call: Callable[[], Any]) -> Any:
+    """`call` makes the function's call, and may take any values."""
+    demand = recording.active().demand
+    arrays = [leaf for leaf in trees.leaves((args, kwargs)) if type(leaf) is Tracer]
+    before = [each._storage.held for each in arrays]
+    with demand.leaking() as leaks:
+        result = call()
+    if not leaks:
+        return result
+    name, leaks = _name(function), list(dict.fromkeys(leaks))
+    for array, node in zip(arrays, before, strict=True):
+        if array._storage.held is not node:
+            tracer.write(array, _opaque(name, tracer.read(array), leaks))
+
+    def guarded(leaf: Any) -> Any:
+        if any(leaf is each for each in arrays):
+            return leaf
+        if weak.is_number(leaf) or isinstance(leaf, np.ndarray | np.number):
+            node = as_node(leaf)
+            return like(leaf, _opaque(name, node, leaks)) if is_inexact(node) else leaf
+        if is_immutable(leaf):
+            return leaf
+        raise refuse(
+            f"{name} makes a {type(leaf).__name__} from values whose derivative can't be followed there. "
+            "Write that part with NumPy's functions."
+        )
+
+    return trees.rebuild(result, guarded)
+
+
+def _opaque(name: str, node: Node, leaks: list[Node]) -> Node:
+    return builder().add(Opaque(name), (node, *leaks), node.shape, node.dtype)
+
+
+def _name(function: Any) -> str:
+    if type(function) is partial:
+        return f"ndarray.{function.args[0]}" if function.func is tracer.call_method else _name(function.func)
+    return (
+        "a conversion to Python" if type(getattr(function, "__self__", None)) is Tracer else name_of(function)
+    )
+
+
+def call(outside: ChangingOutside, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Makes the call as the undecorated function would."""
+    name, is_contained = _name(function), _is_self_contained(function)
+    demand, behind = recording.active().demand, {}
+    for array, stand_in in outside.written():
+        if not demand.is_active(node := tracer.read(stand_in)):
+            outside.write_back(array, demand.values([node])[0])
+        elif is_contained:
+            behind[id(array)] = stand_in
+        else:
+            raise refuse(f"{name} may read {outside.label(array)}, whose derivative can't be followed there.")
+    if type(function) is partial and function.func is tracer.call_method:
+        function, args = _method, (*function.args, *args)
+    args, kwargs = (
+        [_with(behind, arg) for arg in args],
+        {key: _with(behind, each) for key, each in kwargs.items()},
+    )
+    try:
+        result = with_values(function, args, kwargs, partial(_on_host, function, args, kwargs))
+    finally:
+        outside.forget()
+        outside.reread()
+    if is_contained and type(result) is np.ndarray and result.flags.owndata and _owner(function) == "numpy":
+        return known.wrap(result)  # as a random draw is new, nothing else can change it
+    return result if is_stand_in(result) else outside.mark(result, f"the result of {name}")
+
+
+def _method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(array, name)(*args, **kwargs)
+
+
+def _with(behind: dict[int, Tracer], tree: Any) -> Any:
+    is_behind = any(id(leaf) in behind for leaf in trees.leaves(tree))
+    return trees.rebuild(tree, lambda leaf: behind.get(id(leaf), leaf)) if is_behind else tree
+
+
+def _on_host(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """A container with stand-ins is passed as a copy, so the call must leave it as it is."""
+    given = [*args, *kwargs.values()]
+    traced = [i for i, arg in enumerate(given) if any(map(is_stand_in, trees.leaves(arg)))]
+
+    def on_copies(*copies: Any) -> Any:
+        before, reals = trees.describe(copies, id), given.copy()
+        for position, copy in zip(traced, copies, strict=True):
+            reals[position] = copy
+        result = as_user(function, *reals[: len(args)], **dict(zip(kwargs, reals[len(args) :], strict=True)))
+        if trees.describe(copies, id) != before:
+            raise refuse(f"{_name(function)} changes a container of traced values. Give it a copy.")
+        return result
+
+    if not traced:
+        return on_copies()
+    result = known.call(on_copies, [given[position] for position in traced], {})
+    if result is NotImplemented:
+        raise refuse(
+            f"{_name(function)} needs values, and under vmap each row has its own. {recording.MOVE_OUT}"
+        )
+    return result
+
+
+def _owner(function: Any) -> str:
+    """The package."""
+    instance = getattr(function, "__self__", None)
+    if type(function) is MethodType or not getattr(function, "__module__", None):
+        function = type(function if instance is None else instance)
+    return str(function.__module__).partition(".")[0]
+
+
+def _is_self_contained(function: Any) -> bool:
+    if type(function) is partial:
+        return function.func is tracer.call_method or _is_self_contained(function.func)
+    return _owner(function) in _SELF_CONTAINED
