@@ -255,7 +255,7 @@ class Reduce(Primitive):
             return b.value(b.products_of_others(rows))
         if name in ("maximum", "minimum", "fmax", "fmin"):
             count = b.cast(b.summed_to(b.cast((x == y).node, INT32), kept), node.dtype)
-            return np.where(x == y, 1 / b.value(count), 0)
+            return b.value(b.cast((x == y).node, node.dtype)) * (1 / b.value(count))  # NaN for a NaN result
         assert self.function.partials and self.function.partials[0]
         return self.function.partials[0](y, x, None)  # for the rest, the result tells enough of the others
 

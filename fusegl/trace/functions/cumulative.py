@@ -12,6 +12,7 @@ from fusegl.trace.recording import builder
 from fusegl.trace.registry import implements
 from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
+from fusegl.trace.transforms.calls import differentiated_as
 
 
 def _running(function: Any, standard: Any, ufunc: np.ufunc) -> None:
@@ -133,6 +134,8 @@ def _slope(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
         # Even gaps leave the middle value out altogether, which shows when it is NaN.
         uneven = (right * (here - before) / left + left * (after - here) / right) / (left + right)
         middle = np.where(np.all(gaps == first), (after - before) / (2.0 * first), uneven)
+        if as_node(gaps).varies:  # a change in the positions makes them uneven
+            middle = differentiated_as(middle, lambda: uneven)
     else:
         first = second = next_to_last = last = spacing
         middle = (after - before) / (2.0 * spacing)

@@ -11,6 +11,7 @@ from fusegl.trace.recording import apply, cast
 from fusegl.trace.registry import implements
 from fusegl.trace.release import NUMPY, as_user
 from fusegl.trace.tracer import Tracer
+from fusegl.trace.transforms.calls import differentiated_as
 
 _UNSET: Any = object()
 
@@ -210,7 +211,16 @@ def polyval(p: Any, x: Any) -> Any:
 @implements(np.sinc)
 def sinc(x: Any) -> Any:
     angle = np.pi * x
-    return np.where(angle == 0, 1, np.sin(angle) / angle)[()]
+    value = np.where(angle == 0, 1, np.sin(angle) / angle)[()]
+    return differentiated_as(value, lambda: np.where(abs(angle) < 1, _sinc_series(angle), value))
+
+
+def _sinc_series(angle: Any) -> Any:
+    """Near 0, where the terms of the quotient's derivatives cancel."""
+    series: Any = 1
+    for power in range(18, 0, -2):
+        series = 1 - series * angle * angle / (power * (power + 1))
+    return series
 
 
 def _by_shape_and_dtype(function: Any) -> None:

@@ -20,6 +20,7 @@ from fusegl.trace.recording import builder
 from fusegl.trace.registry import implements
 from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
+from fusegl.trace.transforms.calls import differentiated_as
 
 _SHORT = 1 << 12
 _UNSET: Any = object()
@@ -126,7 +127,8 @@ def _span(start: Any, stop: Any) -> Any:
     if HostNumber in (type(start), type(stop)) and Tracer not in (type(start), type(stop)):
         return floats.compute(_span, start, stop)
     span = stop - start
-    return np.where(start == stop, span.dtype.type(0), span)[()]
+    result = np.where(start == stop, span.dtype.type(0), span)[()]
+    return differentiated_as(result, lambda: span) if type(span) is Tracer else result
 
 
 def _linspace_on_host(start: Any, stop: Any, *args: Any) -> Any:

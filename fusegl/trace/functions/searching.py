@@ -12,6 +12,7 @@ from fusegl.trace.recording import apply, builder, cast, compare, integer, requi
 from fusegl.trace.registry import implements
 from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
+from fusegl.trace.transforms.calls import differentiated_as
 
 _FEW = 32  # comparing with this many values is faster than sorting and searching them
 
@@ -109,6 +110,14 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     y = slope * (x - x0) + y0
     y = np.where(np.isnan(y), slope * (x - x1) + y1, y)
     y = np.where((x == x0) | np.isnan(y) & (y0 == y1), y0, y)
+
+    def on_a_line() -> Any:
+        """A knot has the slope to its right, and the last one that to its left, as in JAX."""
+        end = apply("minimum", above, integer(xp.size - 1))
+        (x0, y0), (x1, y1) = point(apply("subtract", end, integer(1))), point(end)
+        return np.where(x0 == x1, y1, y0 + (x - x0) / (x1 - x0) * (y1 - y0))
+
+    y = differentiated_as(y, on_a_line)
     y = np.where(x < x0, y0 if left is None else Tracer(as_node(left, FLOAT64)), y)
     y = np.where(x > x1, y1 if right is None else Tracer(as_node(right, FLOAT64)), y)
     return deliver(as_node(np.where(np.isnan(x), x if xp.size > 1 else y0, y)))

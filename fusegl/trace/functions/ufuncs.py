@@ -19,6 +19,7 @@ from fusegl.trace.recording import apply, cast, constant
 from fusegl.trace.registry import FUNCTIONS, implements
 from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
+from fusegl.trace.transforms.calls import differentiated_as
 
 _COMPARISONS = frozenset([np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal])
 _PLAIN = frozenset([Tracer, HostNumber, np.ndarray, int, float, complex, type(None)])
@@ -135,7 +136,12 @@ def _root_or_power(base: Node, exponent: Node) -> Node:
             else apply("power", base, exponent)
         )
     is_half = apply("equal", exponent, constant(0.5, exponent.dtype), dtype=BOOL)
-    return apply("where", is_half, apply("sqrt", base), apply("power", base, exponent))
+    return _root_where(is_half, apply("sqrt", base), apply("power", base, exponent))
+
+
+def _root_where(is_half: Node, root: Node, power: Node) -> Node:
+    """The root has no derivative by the exponent."""
+    return as_node(differentiated_as(Tracer(apply("where", is_half, root, power)), lambda: Tracer(power)))
 
 
 @implements(method="__pow__")
@@ -165,7 +171,7 @@ def _complex_power(base: Tracer, exponent: Any, out: Any) -> Any:
     # A square root differs from the power at infinities, and only the call tells which it is to be.
     is_half = as_node(np.equal(Tracer(as_node(exponent, real_of(base.dtype))), 0.5))
     root, power = (as_node(each) for each in (call(np.sqrt, base), call(np.power, base, exponent)))
-    return deliver(apply("where", is_half, root, power), out and out[0])
+    return deliver(_root_where(is_half, root, power), out and out[0])
 
 
 def _ldexp(x: Node, exponent: Node) -> Node:
