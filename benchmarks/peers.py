@@ -12,14 +12,14 @@ import fusegl
 Function = Callable[..., Any]
 
 
-def _with_np(function: Function, module: Any) -> Function:
+def with_np(function: Function, module: Any) -> Function:
     return types.FunctionType(function.__code__, function.__globals__ | {"np": module})
 
 
 def _jax(function: Function) -> Function:
     import jax
 
-    jitted = jax.jit(_with_np(function, jax.numpy))
+    jitted = jax.jit(with_np(function, jax.numpy))
     return lambda *args: jax.tree.map(np.asarray, jitted(*args))
 
 

@@ -16,6 +16,7 @@ SECTIONS = (
     "sizes",
     "defaults",
     "science",
+    "gradients",
     "resident",
     "loops_and_layers",
     "fragment_shaders",

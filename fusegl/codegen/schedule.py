@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
-from fusegl.codegen.stats import LARGE_MATMUL, SMALL_AXIS, KernelStats
-from fusegl.fusion.cost import UNROLL
+from fusegl.codegen.stats import LARGE_MATMUL, KernelStats
+from fusegl.fusion.cost import SMALL_AXIS, UNROLL
 from fusegl.fusion.group import Group
 from fusegl.fusion.loops import iterations_per_step
 from fusegl.fusion.reuse import product_of

@@ -3,7 +3,18 @@
 import math
 
 from fusegl.fusion import budget
-from fusegl.fusion.cost import LOAD, LOAD_CODE, UNROLL, cost, is_rolled, iterations, length, price, unrolled
+from fusegl.fusion.cost import (
+    LOAD,
+    LOAD_CODE,
+    SMALL_AXIS,
+    UNROLL,
+    cost,
+    is_rolled,
+    iterations,
+    length,
+    price,
+    unrolled,
+)
 from fusegl.fusion.group import Group
 from fusegl.fusion.loops import repeats
 from fusegl.ir.access import last_axis
@@ -14,7 +25,6 @@ from fusegl.ir.primitives import DynamicIota, Iota, Join, Reduce, Stack, Update,
 from fusegl.ir.shape import has_padding, is_packed
 from fusegl.limits import Limits, Workaround
 
-SMALL_AXIS = 8  # an invocation takes all of a last axis this short
 _UNROLLED_COST = 4800  # per invocation; past it, compiling takes longer than the tile ever saves
 LARGE_MATMUL = 1 << 26  # products; it repays four times as much code
 _MATMUL = 1 << 22  # and this, twice as much

@@ -28,6 +28,7 @@ LOAD_CODE = 3  # and of the shader's length
 STORE = 100  # writing a value out, and reading it in again
 SHORT = 16  # a reduction up to this long is unrolled; a longer one is a loop
 _SHORT_NEST = 25  # the same for reductions of reductions
+SMALL_AXIS = 8  # an invocation takes all of a last axis this short
 UNROLL = 4  # the fewest elements that a loop takes in an iteration
 _TRACKED, _TRACKED_CHAIN = 64, 256  # nodes in a cone that branches, and in any; a larger one is simply costly
 _LOADED = (Carry, Materialize, LoopEnd, HostCall, Join, Rowwise)

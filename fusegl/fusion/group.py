@@ -174,6 +174,10 @@ class Group:
         """Whether one computation serves a whole row."""
         return self.row > 1 and self._along_row not in self.depends(coords)
 
+    def is_same_along_row(self, coords: Coords) -> bool:
+        """The same, if the row's elements share their loops."""
+        return self._along_row not in variables_of(coords)
+
     def extents(self, coords: Coords) -> list[int]:
         """Those of the reductions inside which the coordinates are computed."""
         return self._place(coords).extents if self.variables else []

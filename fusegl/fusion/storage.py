@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from fusegl.fusion.cost import LOAD, SHORT, STORE, UNROLL, is_rolled, iterations
-from fusegl.fusion.group import RESULT
+from fusegl.fusion.cost import LOAD, SHORT, SMALL_AXIS, STORE, UNROLL, is_rolled, iterations
+from fusegl.fusion.group import RESULT, Group
 from fusegl.fusion.recomputation import Recomputation, epilogues, expanded
 from fusegl.fusion.uses import Use, Uses
 from fusegl.ir.access import operands
 from fusegl.ir.graph import Graph, Node
-from fusegl.ir.index import is_unwieldy
+from fusegl.ir.index import Coords, is_unwieldy
 from fusegl.ir.loops import nexts_of
 from fusegl.ir.primitives import (
     Change,
@@ -194,7 +194,7 @@ class StoragePolicy:
         in_loop, evaluations, copies = False, 0, 0
         for group, coords in uses:
             in_loop = in_loop or bool(group.extents(coords))
-            evaluations += group.evaluations(coords)
+            evaluations += group.evaluations(coords) // self._sharers(node, group, coords)
             copies += group.copies(node, coords) // group.copies(node, ())
         if reduction := self._epilogues.get(node):  # this is stored in its place, and so fuses with it
             recomputation = Recomputation(
@@ -207,6 +207,13 @@ class StoragePolicy:
             node, len(uses), copies, evaluations, in_loop, node in self._expanded, room
         )
         return Verdict(self._by_work(node, recomputation.reason), recomputation)
+
+    def _sharers(self, node: Node, group: Group, coords: Coords) -> int:
+        """A tile holds all of a short row, such as a force's components, which share each pair's work."""
+        is_shared = (
+            group.row <= SMALL_AXIS and group.is_same_along_row(coords) and not group.is_per_row(coords)
+        )
+        return group.row if is_shared and node in self._expanded and not self._limits.fragment else 1
 
     def _reason_for_reduction(self, node: Node, uses: list[Use]) -> str:
         for group, coords in uses:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fusegl.ir.composites.duplicates import is_within, only
 from fusegl.ir.graph import Node
-from fusegl.ir.index import axes
-from fusegl.ir.primitives import Primitive
+from fusegl.ir.index import at, axes
+from fusegl.ir.primitives import DynamicIota, Primitive
 from fusegl.ir.shape import Shape
 
 if TYPE_CHECKING:
@@ -53,6 +53,18 @@ class Batch(NamedTuple):
         b = self.b
         starts = b.value(self.numbers(len(positions.shape) - 1)) * length
         return only(b, is_within(b, positions, length), b.apply("add", starts.node, positions))
+
+    def slot(self, own: Node, keeps: int, stride: int) -> Node:
+        """For every row, a `DynamicIota` that they share times `keeps`, plus the row's number times `stride`.
+
+        It stays one, so that the compiler still knows its neighbours to be neighbours.
+        """
+        op, shape = own.op_as(DynamicIota), (self.size, *own.shape)
+        coords = list(axes((*op.extents, *shape)))
+        row = coords.pop(len(op.extents))
+        return self.b.slot(
+            shape, at(op.indices, tuple(coords))[0] * keeps + row * stride, own.args, op.extents
+        )
 
     def add(self, op: Primitive, args: tuple[Node, ...]) -> Node:
         return self.b.add(op, args, self.shape, self.node.dtype)

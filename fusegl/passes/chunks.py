@@ -1,4 +1,4 @@
-"""On a GPU, a long reduction with few results is done in chunks, so that it fills the device.
+"""A long reduction with few results is done in chunks: to fill a GPU, and on a CPU to read columns in order.
 
 One kernel stores a result for each chunk, and the next combines them. The chunks are the first axis, so
 neighbouring invocations read the neighbours that they would have read.
@@ -19,6 +19,7 @@ from fusegl.limits import BUSY, Limits
 # Less than either doesn't repay another dispatch.
 _MUCH_WORK, _FEWEST_CHUNKS = 1 << 18, 4
 _LONGEST = 2048  # steps in a chunk; a shader has to reach them all at once
+_ON_A_CPU, _MANY_COLUMNS = 512, 4096  # the steps in a chunk, and results that need none
 _NEAR = 8  # elements; steps that lie no further apart suit the members of a work group
 
 
@@ -32,9 +33,10 @@ class _Sharing(NamedTuple):
 
 def in_chunks(graph: Graph, limits: Limits) -> Graph:
     """The same graph if no reduction needs it."""
-    if limits.software or limits.fragment:
+    if limits.fragment:
         return graph
-    lengths = {node: length for node in graph.nodes if (length := _chunk_length(node, graph))}
+    chosen = _column_length if limits.software else _chunk_length
+    lengths = {node: length for node in graph.nodes if (length := chosen(node, graph))}
     if not lengths:
         return graph
 
@@ -53,12 +55,21 @@ def _can_split(node: Node) -> bool:
 def _source(node: Node, graph: Graph) -> Node:
     """What it reduces, over one axis or two.
 
-    `rules/splitting.py` makes a last axis of a long column's chunks, which suits only a CPU.
+    `rules/splitting.py` makes a last axis of a long column's chunks, which is the wrong place.
     """
     (inner,) = node.args
     if not _can_split(inner) or inner.op != node.op or len(graph.users(inner)) > 1 or inner in graph.outputs:
         return inner
     return inner if _stride(inner.args[0]) <= 1 else inner.args[0]
+
+
+def _column_length(node: Node, graph: Graph) -> int:
+    """For a CPU, or 0."""
+    if not _can_split(node) or not 1 < node.size < _MANY_COLUMNS:
+        return 0
+    source = _source(node, graph)
+    is_tall = source is not node.args[0] and source.size >= _FEWEST_CHUNKS * _ON_A_CPU * node.size
+    return _ON_A_CPU if is_tall else 0
 
 
 def _chunk_length(node: Node, graph: Graph) -> int:

@@ -41,7 +41,7 @@ def run(tmp_path_factory):
 def test_an_elementwise_op(run):
     run(
         """
-        import numpy as np
+        import numpy as np, fusegl
         from benchmarks import accuracy
         from fusegl import nn
         from tests.helpers import assert_same, check, normal
@@ -52,6 +52,7 @@ def test_an_elementwise_op(run):
         (op,) = (op for op in accuracy.ROUNDED if op.name == "log_sigmoid")
         error, args = accuracy.worst_error(op, x.dtype, 2000)
         assert error <= op.ulp, args
+        assert_same(fusegl.grad(lambda x: nn.log_sigmoid(x).sum())(x / 9), nn.sigmoid(-x / 9), 1e-5)
         """
     )
 

@@ -127,6 +127,21 @@ def test_the_darkroom(tmp_path):
         assert sheet.size == (4 * 201, 150)
 
 
+@pytest.mark.slow
+def test_a_wave_speed_map_is_recovered(tmp_path):
+    done = run(sys.executable, ROOT / "examples/invert_waves.py", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert int(re.search(r"leave (\d+)% of the error", done.stdout)[1]) < 30
+    assert (tmp_path / "waves.png").exists()
+
+
+@pytest.mark.slow
+def test_a_network_learns_the_digits(tmp_path):
+    done = run(sys.executable, ROOT / "examples/train_digits.py", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert float(re.search(r"([\d.]+)% of 450 held-out", done.stdout)[1]) >= 95
+
+
 def test_scipy_is_never_imported():
     code = """
         import sys, numpy as np, fusegl

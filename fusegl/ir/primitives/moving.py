@@ -14,6 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 from fusegl.ir.dtypes import INT32
 from fusegl.ir.index import Coords, Index, at, axes, flatten
 from fusegl.ir.primitives.base import Primitive, Typed, positions, same_type
+from fusegl.ir.primitives.sources import DynamicIota
 from fusegl.ir.shape import Shape, broadcasts_to
 
 if TYPE_CHECKING:
@@ -111,7 +112,11 @@ class Gather(Primitive):
 
     def batched(self, b: Calculus, batch: Batch) -> Node:
         source, coords = batch.args[0], batch.aligned(first=1)
-        if batch.has(0):
+        if coords and all(
+            isinstance(each.op, DynamicIota) and each.shape == batch.node.shape for each in coords
+        ):
+            coords = batch.slot(coords[0], 0, 1), *(batch.slot(each, 1, 0) for each in coords)
+        elif batch.has(0):
             coords = batch.numbers(len(batch.node.shape)), *coords
         return b.broadcast_to(b.gather(source, coords), batch.shape)
 
@@ -278,8 +283,10 @@ class Scatter(Change):
         return b.scatter(cotangent, node.args[1], b.constant(0, node.dtype))
 
     def batched(self, b: Calculus, batch: Batch) -> Node:
-        base, offsets, values = batch.stacked()
-        return b.scatter(base, batch.in_own_rows(offsets, batch.node.size), values, self.combine)
+        (base, offsets, values), size = batch.stacked(), batch.node.size
+        if isinstance(batch.args[1].op, DynamicIota):
+            return b.scatter(base, batch.slot(batch.args[1], 1, size), values, self.combine)
+        return b.scatter(base, batch.in_own_rows(offsets, size), values, self.combine)
 
 
 def _slice_text(side: range) -> str:

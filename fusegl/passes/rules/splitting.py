@@ -12,6 +12,7 @@ from fusegl.passes.rules.proposal import Proposal
 
 _FEW_ROWS, _MUCH_WORK = 32, 1 << 17
 _CHUNK = 2048
+_ROWS_AS_CHUNKS = range(256, 8192 + 1)
 
 
 def split_reduction(b: Builder, proposal: Proposal) -> Node | None:
@@ -32,8 +33,16 @@ def split_reduction(b: Builder, proposal: Proposal) -> Node | None:
             result = b.reduce(op.function.name, result, op.identity)
         return result
 
-    chunks, rest = divmod(extent, _CHUNK)
-    total = reduced((chunks, _CHUNK), lambda chunk, step: chunk * _CHUNK + step)
+    length = _chunk_length(source)
+    chunks, rest = divmod(extent, length)
+    total = reduced((chunks, length), lambda chunk, step: chunk * length + step)
     if not rest:
         return total
     return b.apply(op.function.name, total, reduced((rest,), lambda step: step + (extent - rest)))
+
+
+def _chunk_length(source: Node) -> int:
+    """A flattened array's own rows need no division to find, and may share work along them."""
+    inner = source.args[0].shape if source.is_reshape else ()
+    is_fitting = len(inner) > 1 and inner[-1] in _ROWS_AS_CHUNKS and source.shape[-1] % inner[-1] == 0
+    return inner[-1] if is_fitting and source.shape[-1] >= _FEW_ROWS * inner[-1] else _CHUNK
