@@ -1,15 +1,20 @@
 """The functions of `np.linalg` that shaders compute for stacks of small matrices."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fusegl.ir.builder import Builder
 from fusegl.ir.composites import Composite
-from fusegl.ir.composites.library import LibraryFunction
+from fusegl.ir.composites.library import LibraryFunction, by_lapack
+from fusegl.ir.composites.matrices import Matrix
+from fusegl.ir.composites.matrix_tangents import solve_cotangent, tangents_of
+from fusegl.ir.dtypes import real_of
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index, axes, flatten
 from fusegl.ir.linalg.problem import FAILED, FINE, Problem
@@ -19,6 +24,10 @@ from fusegl.ir.spec import Spec
 from fusegl.ir.unrolled import Unrolled
 from fusegl.library_call import LibraryCall, Operand, as_complex, as_pairs
 from fusegl.limits import TEXEL, Limits
+
+if TYPE_CHECKING:
+    from fusegl.ir.batch import Batch
+    from fusegl.ir.calculus import Calculus
 
 LARGEST = 8  # matrix, and number of right-hand sides that share an invocation
 
@@ -113,6 +122,35 @@ class LinearAlgebra(Composite):
         position = Index() if isinstance(self, Status) else flatten(axes(shape), shape)
         return b.view(packed, shape, [position + stacked * sum(problem.widths[: self.result])])
 
+    def tangent(self, b: Calculus, node: Node, tangents: Sequence[Node | None]) -> Node:
+        problem = self.problem
+        changes = [self._numbers(b, each) if each else None for each in tangents]
+        results = solved(b, problem, node.args)
+        change = tangents_of(problem.name, self._matrix(b, node), changes, results, problem.options)[
+            self.result
+        ]
+        return b.as_pairs(change) if change.dtype.kind == "c" else change
+
+    def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
+        if not position:
+            return b.transposed_tangent(node, cotangent, position)
+        a, own = self._matrix(b, node), self._numbers(b, cotangent)
+        return solve_cotangent(a, own, node.args[1], self.problem.is_complex)
+
+    def _numbers(self, b: Builder, reals: Node) -> Node:
+        return b.as_complex(reals) if self.problem.is_complex else reals
+
+    def _matrix(self, b: Calculus, node: Node) -> Matrix:
+        return Matrix(b, _in_shaders, self._numbers(b, node.args[0]))
+
+    def batched(self, b: Calculus, batch: Batch) -> Node:
+        rank, args = max(len(arg.shape) for arg in self.operands(batch.node.args)), list(batch.args)
+        for position, own in enumerate(self.operands(batch.node.args)):
+            if batch.has(position):
+                ones = (1,) * (rank - len(own.shape))
+                args[position] = b.reshape(args[position], (batch.size, *ones, *own.shape))
+        return batch.add(self, tuple(args))
+
 
 @dataclass(frozen=True)
 class Status(LinearAlgebra):
@@ -135,6 +173,28 @@ class Status(LinearAlgebra):
         except np.linalg.LinAlgError:
             return FAILED
         return FINE
+
+    def passes_derivative(self, position: int) -> bool:
+        return False
+
+
+def solved(b: Builder, problem: Problem, args: tuple[Node, ...]) -> list[Node]:
+    """All its results but the status. The arguments are reals."""
+    results = []
+    for position, (_, is_pairs) in enumerate(problem.results):
+        op = LinearAlgebra(problem, position)
+        node = b.add(op, args, op.shape(args), problem.dtype)
+        results.append(b.as_complex(node) if is_pairs else node)
+    return results
+
+
+def _in_shaders(b: Calculus, name: str, operands: list[Node], options: dict[str, Any]) -> list[Node]:
+    """A call that a derivative needs. The function's own status has judged the matrix."""
+    if name not in ("solve", "inv", "slogdet"):
+        return by_lapack(b, name, operands, options)
+    a, columns = operands[0], operands[1].shape[-1] if name == "solve" else 0
+    problem = Problem(name, a.shape[-1], real_of(a.dtype), a.dtype.kind == "c", columns)
+    return solved(b, problem, tuple(b.as_pairs(each) if problem.is_complex else each for each in operands))
 
 
 def _swapped(b: Builder, node: Node, axis: int) -> Node:

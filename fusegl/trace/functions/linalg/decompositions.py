@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from fusegl.errors import TraceError
 from fusegl.fusion.lapack import lapack_time
 from fusegl.ir.shape import Shape
 from fusegl.ir.spec import Spec
+from fusegl.trace import floats, recording
 from fusegl.trace.functions.linalg.matrices import (
     NO_EIGENVALUES,
     NO_SVD,
@@ -17,6 +19,7 @@ from fusegl.trace.functions.linalg.matrices import (
 from fusegl.trace.functions.parts.samples import UNSET, given, tiny, traced
 from fusegl.trace.operands import as_node, hollow
 from fusegl.trace.recording import refuse, require_none, shaped_by_data, unsupported
+from fusegl.trace.transforms.calls import differentiated_as
 
 
 def _time(name: str, a: Any) -> float:
@@ -129,7 +132,15 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
 @implements_linalg(np.linalg.cond)
 def cond(x: Any, p: Any = None) -> Any:
     sample = np.linalg.cond(_sample(x := traced(x), p not in (None, 2, -2)), p)
-    return _like(sample, "cond", x, {"p": p}, [()], "svdvals", NO_SVD)
+    result = _like(sample, "cond", x, {"p": p}, [()], "svdvals", NO_SVD)
+    return differentiated_as(result, lambda: _condition(x, p))
+
+
+def _condition(x: Any, p: Any) -> Any:
+    if p in (None, 2, -2):
+        values = svdvals(x)
+        return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+    return np.linalg.norm(x, p, (-2, -1)) * np.linalg.norm(np.linalg.inv(x), p, (-2, -1))
 
 
 @implements_linalg(np.linalg.lstsq)
@@ -139,6 +150,8 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     m, n = a.shape
     if len(b) != m:
         np.linalg.lstsq(hollow(a), hollow(b))  # it raises
+    if m > n and recording.active().is_differentiated and b.size:
+        return _overdetermined(a.astype(x.dtype), b.astype(x.dtype), rcond, rank.dtype)
     if m > n:  # it has residuals only at full rank
         raise shaped_by_data("np.linalg.lstsq with more equations than unknowns")
     results = [
@@ -149,4 +162,29 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     ]
     failure = f"{NO_SVD} in Linear Least Squares"
     x, _, count, values = lapack("lstsq", [a, b], {"rcond": rcond}, results, _time("svd", a), failure)
+    x = differentiated_as(x, lambda: _least_squares(a.astype(results[0].dtype), b, rcond))
+    values = differentiated_as(values, lambda: np.linalg.svdvals(a.astype(results[0].dtype)))
     return x, traced(residuals), count.astype(rank.dtype), values
+
+
+def _cutoff(a: Any, rcond: Any) -> Any:
+    """As a share of the largest singular value. LAPACK works in float64, and ignores one outside 0 to 1."""
+    epsilon = np.finfo(np.float64).eps
+    if rcond is None:
+        return epsilon * max(a.shape)
+    rcond = floats.pin(rcond)
+    return rcond if 0 < rcond < 1 else epsilon / 2
+
+
+def _least_squares(a: Any, b: Any, rcond: Any) -> Any:
+    return np.linalg.pinv(a, _cutoff(a, rcond)) @ b
+
+
+def _overdetermined(a: Any, b: Any, rcond: Any, integers: np.dtype) -> Any:
+    """For a derivative, which no call of NumPy's own would pass."""
+    values = np.linalg.svdvals(a)
+    message = "A derivative of np.linalg.lstsq with more equations than unknowns needs full rank. Use pinv."
+    require_none(as_node(traced(values[-1] <= values[0] * _cutoff(a, rcond))), TraceError, message)
+    x = _least_squares(a, b, rcond)
+    errors = (b - a @ x).reshape(len(b), -1)
+    return x, (errors * errors.conj()).real.sum(0), integers.type(a.shape[1]), values

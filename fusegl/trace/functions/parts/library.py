@@ -1,13 +1,11 @@
 """Records a call that has no shader as a step of the plan, which the host makes."""
 
-import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from fusegl.ir.composites.library import LibraryFunction
-from fusegl.ir.dtypes import native, real_of
 from fusegl.ir.graph import Node
 from fusegl.ir.snapshots import snapshot
 from fusegl.ir.spec import Spec
@@ -40,25 +38,13 @@ def host_call(
     call = LibraryCall(function, arguments.plain(tuple(args)), named, bool(failure))
     if not arguments.nodes:  # it is then made at once
         raise recording.unsupported(function)
-    shapes = [(*each.shape, 2) if each.dtype.kind == "c" else each.shape for each in results]
-    sizes = [math.prod(shape) for shape in shapes]
-    is_lone = len(results) == 1 and not failure
-    packing = Spec(shapes[0] if is_lone else sum(sizes) + bool(failure), real_of(native(results[0].dtype)))
-    op = LibraryFunction(call, (function, _key((call.args, named))), packing, nanoseconds, reason)
-
+    op = LibraryFunction.returning(results, call, (function, _key((call.args, named))), nanoseconds, reason)
     b = builder()
-    packed = b.add(op, tuple(arguments.nodes), packing.shape, packing.dtype)
-    flat = b.reshape(packed, (packed.size,))
+    packed = b.add(op, tuple(arguments.nodes), op.result.shape, op.result.dtype)
     if failure:
-        flag = b.part(flat, [range(flat.size - 1, flat.size)])
-        has_failed = b.compare("equal", flag, b.constant(1, flag.dtype))
+        has_failed = b.compare("equal", op.flag(b, packed), b.constant(1, packed.dtype))
         recording.require_none(has_failed, np.linalg.LinAlgError, failure)
-    arrays, start = [], 0
-    for spec, shape, size in zip(results, shapes, sizes, strict=True):
-        node = packed if is_lone else b.reshape(b.part(flat, [range(start, start + size)]), shape)
-        arrays.append(Tracer(b.as_complex(node) if spec.dtype.kind == "c" else node, scalar=True))
-        start += size
-    return arrays
+    return [Tracer(node, scalar=True) for node in op.unpacked(b, packed)]
 
 
 class _Arguments:
