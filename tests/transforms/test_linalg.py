@@ -189,10 +189,23 @@ def test_only_the_triangle_that_is_read_has_a_gradient():
         np.testing.assert_array_equal(gradient != 0, np.tri(3))
 
 
-def test_a_batch_is_one_host_call():
-    plan = fusegl.jit(fusegl.vmap(linalg.svdvals)).lower(normal(5, 3, 3).astype(np.float32))
-    assert sum(kernel.on_host for kernel in plan.kernels) == 1
-    assert "loop" not in str(plan)
+def test_a_batch_is_one_host_call(monkeypatch):
+    shapes, svd = [], linalg.svd
+
+    def counted(a, **options):
+        shapes.append(a.shape)
+        return svd(a, **options)
+
+    batched, stack = fusegl.jit(fusegl.vmap(linalg.svdvals)), normal(5, 3, 3).astype(np.float32)
+    batched.lower(stack)
+    with monkeypatch.context() as patches:
+        patches.setattr(linalg, "svd", counted)
+        values = batched(stack)
+    assert shapes == [(5, 3, 3)]
+    assert_close(values, linalg.svdvals(stack))
+
+
+def test_ranks_and_tolerances():
     check_vmap(linalg.matrix_rank, normal(2, 3, 3))
     check_transforms(lambda a, cutoff: linalg.pinv(a, cutoff), normal(2, 3, 3), np.array([0.5, 0.7]), order=1)
 

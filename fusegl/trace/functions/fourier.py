@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.fusion.numpy_times import np_fft_time
-from fusegl.ir.dtypes import FLOAT16, native, real_of
+from fusegl.ir.dtypes import FLOAT16, FLOAT32, native, real_of
 from fusegl.ir.spec import Spec
 from fusegl.trace.functions.parts.library import host_call
 from fusegl.trace.functions.parts.samples import tiny
@@ -16,6 +16,7 @@ from fusegl.trace.operands import as_array, as_node, deliver
 from fusegl.trace.recording import unsupported
 from fusegl.trace.registry import FUNCTIONS, implements
 from fusegl.trace.release import as_user
+from fusegl.trace.transforms.calls import differentiated_as
 
 _HALF_PRECISION = "NumPy rounds the norm of a float16 transform to float16."
 
@@ -73,6 +74,8 @@ def _transformed(stem: str, suffix: str, a: Any, extents: Extents, norm: Any, ou
             (result,) = host_call(
                 name, (a, *args, norm), {}, [spec], nanoseconds=nanoseconds, reason=_HALF_PRECISION
             )
+            wide = np.promote_types(spec.dtype, FLOAT32)
+            result = differentiated_as(result, lambda: transform("numpy.fft", stem, a, extents, norm, wide))
         else:
             result = transform("numpy.fft", stem, a, extents, norm, spec.dtype)
         return deliver(as_node(result), out)

@@ -29,7 +29,9 @@ from fusegl.trace.native import host_takes
 from fusegl.trace.operands import as_array, as_node
 from fusegl.trace.recording import builder, unsupported
 from fusegl.trace.registry import implements_scipy
+from fusegl.trace.scipy import trigonometric
 from fusegl.trace.tracer import Tracer
+from fusegl.trace.transforms.calls import differentiated_as
 
 _NO_SHADER = "Of the cosine and sine transforms, only real DCTs of types 2 and 3 have shaders."
 _TWIDDLING = 1.3  # what a cosine transform takes, against a real Fourier transform
@@ -74,15 +76,25 @@ def _trigonometric(stem: str, suffix: str, /, *args: Any, **kwargs: Any) -> Any:
         return x
     op = primitive("scipy.fft", "rfft", extents, None)
     nanoseconds = _TWIDDLING * pocketfft_time(op, x.shape, real_of(call.dtype))
-    if "dst" in stem or options["type"] not in (2, 3) or x.dtype.kind == "c":
+    norm, is_inverse, kind = options["norm"] or "backward", stem.startswith("i"), options["type"]
+    if is_inverse:
+        norm, kind = OPPOSITE_NORMS[norm], {2: 3, 3: 2}.get(kind, kind)
+    is_orthogonal = norm == "ortho" if options["orthogonalize"] is None else bool(options["orthogonalize"])
+
+    def by_fourier() -> Any:
+        result = Tracer(as_node(x, call.dtype))
+        for axis, length in zip(*extents, strict=True):
+            result = Tracer(resized(builder(), as_node(result), axis, length))
+            result = trigonometric.along_axis(result, axis, stem[-3:], kind, norm, is_orthogonal)
+        return result
+
+    if "dst" in stem or kind not in (2, 3) or x.dtype.kind == "c":
         spec, options = Spec(extents.applied_to(x.shape), call.dtype), options | {"overwrite_x": False}
         name = f"scipy.fft.{call.name}"
-        return host_call(name, [x], options, [spec], nanoseconds=nanoseconds, reason=_NO_SHADER)[0]
+        (result,) = host_call(name, [x], options, [spec], nanoseconds=nanoseconds, reason=_NO_SHADER)
+        return differentiated_as(result, by_fourier)
 
-    norm, is_inverse = options["norm"] or "backward", stem == "idct"
-    norm = OPPOSITE_NORMS[norm] if is_inverse else norm
-    is_orthogonal = norm == "ortho" if options["orthogonalize"] is None else options["orthogonalize"]
-    along_axis = _type_2 if (options["type"] == 2) != is_inverse else _type_3
+    along_axis = _type_2 if kind == 2 else _type_3
     with host_takes(nanoseconds):
         x = Tracer(as_node(x, call.dtype))
         for axis, length in zip(*extents, strict=True):

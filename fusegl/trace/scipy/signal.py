@@ -24,6 +24,7 @@ from fusegl.trace.release import as_user
 from fusegl.trace.scipy.ndimage.calls import is_constant, known, leave_to_scipy
 from fusegl.trace.scipy.ndimage.sums import FEW_TRACED, MOST_TAPS
 from fusegl.trace.scipy.ndimage.windows import UNROLLED, Windows
+from fusegl.trace.transforms.calls import differentiated_as
 
 _BOUNDARIES = {"fill": "constant", "pad": "constant", "wrap": "wrap", "circular": "wrap"}
 _BOUNDARIES |= {"symm": "symmetric", "symmetric": "symmetric"}
@@ -50,7 +51,11 @@ def _on_host(name: str, args: Sequence[Any], box: Sequence[range], dtype: np.dty
     time = math.prod(shape) * min(args[0].size, args[1].size) * _RATE_2D
     reason = "Shaders sum neither bools nor float16 as SciPy does, nor so long a kernel."
     spec = Spec(shape, dtype)
-    return host_call(f"scipy.signal.{name}", args, {}, [spec], nanoseconds=time, reason=reason)[0]
+    (result,) = host_call(f"scipy.signal.{name}", args, {}, [spec], nanoseconds=time, reason=reason)
+    if name != "convolve":
+        return result
+    a, b, wide = args[0], args[1], np.promote_types(dtype, FLOAT32)
+    return differentiated_as(result, lambda: _transformed(a, b, box, range(a.ndim), wide))
 
 
 def _box(a: Any, b: Any, mode: str, axes: Sequence[int] | None = None) -> list[range]:

@@ -18,6 +18,7 @@ from fusegl.trace.native import host_takes
 from fusegl.trace.operands import as_node, hollow
 from fusegl.trace.registry import implements_scipy
 from fusegl.trace.tracer import Tracer
+from fusegl.trace.transforms.calls import differentiated_as
 
 # The nanoseconds that SciPy takes for an element, of float32 too, which it computes in float64.
 _UFUNCS = {
@@ -71,11 +72,16 @@ def _on_host(name: str, args: list[Any], results: list[Spec]) -> list[Any]:
     return host_call(f"scipy.special.{name}", args, {}, results, nanoseconds=nanoseconds, reason=reason)
 
 
+def _held(shift: Any) -> Any:
+    """It needs no derivative, as it cancels."""
+    return differentiated_as(shift, lambda: np.zeros_like(shift))
+
+
 @implements_scipy("special.softmax")
 def softmax(x: Any, axis: Any = None) -> Any:
     _scipy("softmax")(tiny(x), axis)
     x = traced(x)
-    weights = np.exp(x - np.max(x, axis, keepdims=True))
+    weights = np.exp(x - _held(np.max(x, axis, keepdims=True)))
     return weights / np.sum(weights, axis, keepdims=True)
 
 
@@ -83,7 +89,7 @@ def softmax(x: Any, axis: Any = None) -> Any:
 def log_softmax(x: Any, axis: Any = None) -> Any:
     _scipy("log_softmax")(tiny(x), axis)
     x = traced(x)
-    top = np.max(x, axis, keepdims=True)
+    top = _held(np.max(x, axis, keepdims=True))
     shifted = x - np.where(np.isfinite(top), top, 0)
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
 
@@ -108,7 +114,22 @@ def logsumexp(
         with host_takes(_LOGSUMEXP_CALL + a.nbytes * _LOGSUMEXP_BYTE):
             kept = _log_sum(a, axis) if b is None else _weighted_log_sum(a, b, axis, bool(return_sign))
             results = [each if keepdims else np.squeeze(each, axis)[()] for each in kept]
+    if a.size and recording.active().is_differentiated:
+        plain = _plain_log_sum(a, b, axis, bool(return_sign))
+        pairs = zip(results, plain, strict=False)
+        results = [differentiated_as(own, partial(np.reshape, other, own.shape)) for own, other in pairs]
     return tuple(results) if return_sign else results[0]
+
+
+def _plain_log_sum(a: Any, b: Any, axis: Any, signed: bool) -> tuple[Any, Any]:
+    """For derivatives: it treats the largest term like the others, and a weight of 0 like any."""
+    top = np.max(a.real if b is None else np.where(b == 0, -np.inf, a.real), axis, keepdims=True)
+    top = _held(np.where(top == -np.inf, 0, top))
+    terms = np.exp(a - top)
+    if b is not None:
+        terms = Tracer(recording.apply("chain", as_node(b), as_node(terms)))
+    total = np.sum(terms, axis, keepdims=True)
+    return top + np.log(abs(total) if signed else total), np.sign(total)
 
 
 def _scaled_terms(a: Any, axis: Any) -> tuple[Any, Any, Any]:

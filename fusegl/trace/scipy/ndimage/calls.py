@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.errors import TraceError
-from fusegl.ir.dtypes import native
+from fusegl.ir.dtypes import native, real_of
 from fusegl.ir.primitives import CallArray, CallNumber
 from fusegl.ir.shape import Shape
 from fusegl.ir.spec import Spec
@@ -21,6 +21,7 @@ from fusegl.trace.operands import as_array, as_node, deliver
 from fusegl.trace.registry import OWN_LAYOUT, implements_scipy
 from fusegl.trace.release import as_user
 from fusegl.trace.tracer import Tracer
+from fusegl.trace.transforms.calls import differentiated_as
 
 Definition = Callable[..., Any]
 Arguments = dict[str, Any]
@@ -30,10 +31,18 @@ _RUN_TIME = {"input", "weights", "mask", "coordinates", "cval", "sigma", "shift"
 
 
 class NoShader(Exception):
-    """The host is to make the call, for this reason. It takes about `rate` nanoseconds for an element."""
+    """The host is to make the call, for this reason. It takes about `rate` nanoseconds for an element.
 
-    def __init__(self, reason: str, rate: float = 50) -> None:
-        self.reason, self.rate = reason, rate
+    From the host's result, `surrogate` makes one that has derivatives.
+    """
+
+    def __init__(self, reason: str, rate: float = 50, surrogate: Definition | None = None) -> None:
+        self.reason, self.rate, self.surrogate = reason, rate, surrogate
+
+
+def is_differentiable(dtype: np.dtype) -> bool:
+    """Whether a derivative may pass through such a result. A slow shader is then better than none."""
+    return recording.active().is_differentiated and dtype.kind in "fc"
 
 
 def _shape_of_input(arguments: Arguments) -> Shape:
@@ -139,6 +148,8 @@ def _in_shaders(definition: Definition, arguments: Arguments) -> Any:
     picture = arguments["input"]
     if not picture.ndim or not picture.size:
         raise NoShader("The input has no axes, or no elements.")
+    if picture.dtype.kind == "c" and is_differentiable(arguments["output"]):
+        return _by_parts(definition, arguments)
     if arguments["output"].kind == "c" or arguments["output"] == np.float16 or picture.dtype.kind == "c":
         raise NoShader("Shaders filter only real numbers, and not into float16.")
     if arguments.get("mask") is not None and arguments["mask"].shape != picture.shape:
@@ -147,9 +158,21 @@ def _in_shaders(definition: Definition, arguments: Arguments) -> Any:
     return definition(**(arguments | plain))
 
 
+def _by_parts(definition: Definition, arguments: Arguments) -> Any:
+    """A complex picture, as two real ones."""
+    is_linear = definition.__name__ != "gaussian_gradient_magnitude"
+    if not is_linear or np.iscomplexobj(arguments.get("weights")) or arguments["output"].kind != "c":
+        raise NoShader("Shaders filter only real numbers.")
+    picture, fill, real = arguments["input"], as_array(arguments["cval"]), real_of(arguments["output"])
+    parts = [{"input": part(picture), "cval": part(fill), "output": real} for part in (np.real, np.imag)]
+    first, second = (as_node(_in_shaders(definition, arguments | part)) for part in parts)
+    return Tracer(recording.builder().complex(first, second))
+
+
 def _on_host(name: str, call: inspect.BoundArguments, result: Spec, lack: NoShader) -> Any:
     time = lack.rate * np.prod(result.shape, dtype=float)
-    return host_call(name, call.args, call.kwargs, [result], nanoseconds=time, reason=lack.reason)[0]
+    (value,) = host_call(name, call.args, call.kwargs, [result], nanoseconds=time, reason=lack.reason)
+    return differentiated_as(value, partial(lack.surrogate, value)) if lack.surrogate else value
 
 
 def known(value: Any) -> Any:

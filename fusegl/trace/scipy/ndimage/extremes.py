@@ -8,7 +8,7 @@ import numpy as np
 from fusegl.ir.dtypes import FLOAT64
 from fusegl.ir.ops import identity
 from fusegl.trace.native import host_takes
-from fusegl.trace.scipy.ndimage.calls import NoShader, implements_ndimage, leave_to_scipy
+from fusegl.trace.scipy.ndimage.calls import NoShader, implements_ndimage, is_differentiable, leave_to_scipy
 from fusegl.trace.scipy.ndimage.options import Pass, chosen_axes, passes, spread, spread_origins
 from fusegl.trace.scipy.ndimage.windows import UNROLLED, Windows, finished, holds_fill
 
@@ -76,7 +76,8 @@ def over_footprint(choose: np.ufunc, windows: Windows, footprint: np.ndarray) ->
         return windows.combined(choose, windows.dtype)
     if footprint.sum() <= 2 * UNROLLED:
         return reduce(choose, windows.under(footprint))
-    if footprint.size > min(MOST_PIXELS, 4 * footprint.sum()):
+    most_pixels = MOST_PIXELS if is_differentiable(windows.dtype) else min(MOST_PIXELS, 4 * footprint.sum())
+    if footprint.size > most_pixels:
         raise NoShader("The footprint is too large for a shader.", footprint.sum())
     neutral = identity(choose.__name__, windows.dtype)
     return windows.folded(choose, lambda pixels, is_inside: np.where(is_inside, pixels, neutral), footprint)

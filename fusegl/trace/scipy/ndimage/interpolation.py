@@ -1,4 +1,4 @@
-"""Shifts, zooms and other warps, at orders 0 and 1."""
+"""Shifts, zooms and other warps, at orders 0 and 1. A derivative has splines too."""
 
 import math
 import operator
@@ -15,13 +15,14 @@ from fusegl.trace import floats, recording
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.native import host_takes
 from fusegl.trace.operands import as_array, as_node
-from fusegl.trace.scipy.ndimage import sampling
+from fusegl.trace.scipy.ndimage import sampling, splines
 from fusegl.trace.scipy.ndimage.calls import (
     Arguments,
     NoShader,
     decided,
     implements_ndimage,
     is_constant,
+    is_differentiable,
     known,
     leave_to_scipy,
 )
@@ -62,13 +63,13 @@ def map_coordinates(
     is_enough = not order or sampling.dtype_of_weights(input.dtype, output) == FLOAT32
     precision = FLOAT32 if is_narrow and is_enough else FLOAT64
     with host_takes(coordinates.size * _rate(input, order)):
-        return _warped(input, list(coordinates.astype(precision)), output, order, mode, cval)
+        return _warped(input, list(coordinates.astype(precision)), output, order, mode, cval, prefilter)
 
 
 @implements_ndimage(in_place=False)
 def shift(input: Any, shift: Any, output: Any, order: int, mode: str, cval: Any, prefilter: bool) -> Any:
     lines = [(_shifted, each) for each in each_of(shift, input.ndim)]
-    return _along_axes(input, lines, input.shape, output, order, mode, cval)
+    return _along_axes(input, lines, input.shape, output, order, mode, cval, prefilter)
 
 
 @implements_ndimage(in_place=False, shape=_zoomed_shape)
@@ -83,7 +84,7 @@ def zoom(
         lines = [(_zoomed_grid, old / new) for old, new in pairs]
     else:
         lines = [(_zoomed, (old - 1) / max(new - 1, 1)) for old, new in pairs]
-    return _along_axes(input, lines, shape, output, order, mode, cval)
+    return _along_axes(input, lines, shape, output, order, mode, cval, prefilter)
 
 
 @implements_ndimage(in_place=False, shape=_transformed_shape)
@@ -103,7 +104,7 @@ def affine_transform(
         if len(output_shape) != rank:
             raise NoShader("The output has another rank than a diagonal matrix gives.")
         lines = [(_scaled, *each) for each in zip(matrix, offsets, strict=True)]
-        return _along_axes(input, lines, output_shape, output, order, mode, cval)
+        return _along_axes(input, lines, output_shape, output, order, mode, cval, prefilter)
     _require_shader(input, output, order, mode, cval)
     with host_takes(math.prod(output_shape) * rank * _rate(input, order)):
         matrix = as_array(matrix).astype(FLOAT64)
@@ -120,7 +121,7 @@ def affine_transform(
             )
             for row in range(rank)
         ]
-        return _warped(input, coordinates, output, order, mode, cval)
+        return _warped(input, coordinates, output, order, mode, cval, prefilter)
 
 
 def _shifted(steps: Any, distance: Any) -> Any:
@@ -154,6 +155,8 @@ def _rate(x: Any, order: int) -> float:
 
 
 def _require_shader(x: Any, dtype: np.dtype, order: int, mode: str, cval: Any) -> None:
+    if order > 1 and is_differentiable(dtype):
+        return
     if order > 1:
         raise NoShader("Splines above order 1 have no shader.", 150)
     if (order + 1) ** x.ndim > _MOST_CORNERS:
@@ -162,25 +165,36 @@ def _require_shader(x: Any, dtype: np.dtype, order: int, mode: str, cval: Any) -
         raise NoShader("SciPy stores a number in a bool as it would in a byte.")
 
 
-def _warped(x: Any, coordinates: Sequence[Any], dtype: np.dtype, order: int, mode: str, cval: Any) -> Any:
+def _warped(x: Any, coordinates: Sequence[Any], dtype: np.dtype, order: int, mode: str, cval: Any, prefilter: bool) -> Any:
+    if order > 1:
+        for each, extent in zip(coordinates, x.shape, strict=True):
+            _require_near(as_array(each), extent, mode)
+        return splines.sampled(x, coordinates, order, dtype, mode, cval, prefilter)
     places = [_traced_place(x, axis, each, dtype, order, mode) for axis, each in enumerate(coordinates)]
     return sampling.sampled(x, places, order, dtype, mode, cval)
 
 
-def _traced_place(x: Any, axis: int, coordinate: Any, dtype: np.dtype, order: int, mode: str) -> Place:
+def _require_near(coordinate: Any, extent: int, mode: str) -> None:
     if mode != "constant":
-        leave_to_scipy(~(abs(coordinate) < FAR + 2 * x.shape[axis]), "a huge or NaN coordinate")
+        leave_to_scipy(~(abs(coordinate) < FAR + 2 * extent), "a huge or NaN coordinate")
+
+
+def _traced_place(x: Any, axis: int, coordinate: Any, dtype: np.dtype, order: int, mode: str) -> Place:
+    _require_near(coordinate, x.shape[axis], mode)
     return sampling.place(coordinate, x.shape[axis], mode, order, sampling.dtype_of_weights(x.dtype, dtype))
 
 
 def _along_axes(
-    x: Any, lines: Sequence[tuple[Any, ...]], shape: Shape, dtype: np.dtype, order: int, mode: str, cval: Any
+    x: Any, lines: Sequence[tuple[Any, ...]], shape: Shape, dtype: np.dtype, order: int, mode: str, cval: Any, prefilter: bool
 ) -> Any:
     """For each axis, a function of the output's position on it gives the coordinate, from some numbers.
 
     The host works out each axis's table if it knows those numbers, so that shaders need no float64 for it.
     """
     _require_shader(x, dtype, order, mode, cval)
+    if order > 1:
+        coordinates = [_coordinate(shape, axis, *line) for axis, line in enumerate(lines)]
+        return _warped(x, coordinates, dtype, order, mode, cval, prefilter)
     places, work = [], sampling.dtype_of_weights(x.dtype, dtype)
     with host_takes(math.prod(shape) * x.ndim * _rate(x, order) * 0.6):
         for axis, (line, *numbers) in enumerate(lines):
@@ -194,6 +208,14 @@ def _along_axes(
             tables = _tables(line, shape[axis], x.shape[axis], mode, order, work, *numbers)
             places.append(Place(*(each.reshape(along(axis, -1, x.ndim)) for each in tables)))
         return sampling.sampled(x, places, order, dtype, mode, cval)
+
+
+def _coordinate(shape: Shape, axis: int, line: Callable[..., Any], *numbers: Any) -> Any:
+    """NumPy's own array if it can be, so that shaders need no float64 for it."""
+    if not all(map(is_constant, numbers)):
+        return line(_counting(shape, axis), *map(_wide, numbers))
+    steps = np.arange(shape[axis], dtype=FLOAT64).reshape(along(axis, -1, len(shape)))
+    return line(steps, *map(np.float64, known(numbers)))
 
 
 def _is_near(line: Callable[..., Any], count: int, extent: int, *numbers: Any) -> bool:

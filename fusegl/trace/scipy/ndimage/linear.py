@@ -12,13 +12,15 @@ from fusegl.ir.dtypes import FLOAT32, FLOAT64
 from fusegl.trace import floats
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.native import host_takes
-from fusegl.trace.operands import as_array
+from fusegl.trace.operands import as_array, as_node
+from fusegl.trace.recording import require_none
 from fusegl.trace.scipy.ndimage import sums
 from fusegl.trace.scipy.ndimage.calls import (
     NoShader,
     decided,
     implements_ndimage,
     is_constant,
+    is_differentiable,
     known,
     leave_to_scipy,
 )
@@ -33,6 +35,7 @@ from fusegl.trace.scipy.ndimage.options import (
     spread_origins,
 )
 from fusegl.trace.scipy.ndimage.windows import Windows, finished, holds_fill
+from fusegl.trace.tracer import Tracer
 
 
 def _kernel(weights: Any) -> Any:
@@ -85,6 +88,9 @@ def gaussian_filter1d(
     truncate: Any,
     radius: Any,
 ) -> Any:
+    if radius is not None and _is_variable(sigma, output):
+        weights = _traced_gaussian(sigma, order, int(radius))
+        return correlate1d(input, weights, axis, output, mode, cval, 0)
     sigma = _number(sigma)
     radius = decided(_radius, sigma, truncate) if radius is None else int(radius)
     if not 0 <= 2 * radius < sums.MOST_TAPS:
@@ -117,6 +123,23 @@ def _gaussian(sigma: Any, order: int, radius: int) -> np.ndarray:
     return respond(impulse, sigma, order=order, mode="constant", radius=radius)[::-1]
 
 
+def _is_variable(sigma: Any, output: np.dtype) -> bool:
+    return is_differentiable(output) and type(sigma) is Tracer and not is_constant(sigma)
+
+
+def _traced_gaussian(sigma: Any, order: int, radius: int) -> Any:
+    """The same for a derivative by sigma, with the recurrence of Hermite's polynomials."""
+    sigma = as_array(sigma)
+    require_none(as_node(~(sigma > 0)), ValueError, "a derivative needs a traced sigma to be positive")
+    steps = np.arange(-radius, radius + 1, dtype=np.promote_types(sigma.dtype, FLOAT32))
+    precision = 1 / sigma**2
+    bell = np.exp(-0.5 * precision * steps**2)
+    before, weights = 0, bell / bell.sum()
+    for degree in range(order):
+        before, weights = weights, precision * (steps * weights - degree * before)
+    return weights
+
+
 def _traits(sigma: Any, order: int, radius: int) -> tuple[int, bool]:
     weights = _gaussian(sigma, order, radius)
     return int(sums.symmetry_of(weights)), sums.fits_float32(weights)
@@ -141,7 +164,7 @@ def gaussian_filter(
     axes = chosen_axes(axes, input.ndim)
     options = (each_of(option, len(axes)) for option in (sigma, order, mode, radius))
     for axis, width, derivative, boundary, reach in zip(axes, *options, strict=True):
-        if decided(_blurs, _number(width)):
+        if _is_variable(width, output) or decided(_blurs, _number(width)):
             input = gaussian_filter1d(input, width, axis, derivative, output, boundary, cval, truncate, reach)
     return input.astype(output)
 

@@ -12,6 +12,7 @@ from fusegl.trace import floats
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import builder
+from fusegl.trace.scipy.ndimage.calls import is_differentiable
 from fusegl.trace.scipy.ndimage.windows import levelled
 from fusegl.trace.tracer import Tracer
 
@@ -30,10 +31,12 @@ class Place(NamedTuple):
 
 def place(coordinate: Any, extent: int, mode: str, order: int, work: np.dtype) -> Place:
     """For NumPy's arrays as for traced ones. In float32, no step that decides on a pixel rounds."""
-    near, moved = _folded(coordinate, extent, mode)
+    near, moved = folded(coordinate, extent, mode)
     if coordinate.dtype == FLOAT64:
         near, moved = near + moved, 0
     pixel = np.floor(near)
+    if order and extent > 1 and mode in ("constant", "wrap") and type(near) is Tracer and is_differentiable(work):
+        pixel = pixel - (pixel + moved == extent - 1)  # the last pixel has a slope only on its near side
     fraction = near - pixel
     if not order:
         pixel = np.floor(near + 0.5) if coordinate.dtype == FLOAT64 else pixel + (near >= pixel + 0.5)
@@ -45,7 +48,7 @@ def place(coordinate: Any, extent: int, mode: str, order: int, work: np.dtype) -
     return Place(pixel.astype(INT32), own.astype(work), other.astype(work))
 
 
-def _folded(c: Any, extent: int, mode: str) -> tuple[Any, Any]:
+def folded(c: Any, extent: int, mode: str) -> tuple[Any, Any]:
     """The coordinate that SciPy samples in its place, as the sum of `c` or `-c` and a whole number."""
     last = extent - 1
     if mode in ("constant", "grid-constant", "nearest"):

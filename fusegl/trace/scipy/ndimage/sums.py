@@ -15,10 +15,12 @@ import numpy as np
 from fusegl.ir.dtypes import FLOAT32, FLOAT64
 from fusegl.trace.native import host_takes
 from fusegl.trace.operands import as_array, as_node
-from fusegl.trace.scipy.ndimage.calls import NoShader
+from fusegl.trace.recording import apply
+from fusegl.trace.scipy.ndimage.calls import NoShader, is_differentiable
 from fusegl.trace.scipy.ndimage.options import Pass
 from fusegl.trace.scipy.ndimage.windows import UNROLLED, Windows, holds_fill
 from fusegl.trace.tracer import Tracer
+from fusegl.trace.transforms.calls import differentiated_as
 
 MOST_TAPS = 1 << 14
 _MOST_ORDERED, _MOST_IN_LINE = 256, 192  # taps in an unrolled sum, past which SciPy is faster
@@ -36,15 +38,20 @@ def correlated(x: Any, weights: Any, origins: Sequence[int], dtype: np.dtype, mo
     rate = 4 + 0.7 * len(offsets)
     if len(offsets) > _MOST_ORDERED and is_ordered:
         raise NoShader("To round as SciPy does, a shader would have to unroll too long a sum.", rate)
-    if len(offsets) > 2 * UNROLLED and weights.size > min(MOST_TAPS, 4 * len(offsets)):
+    most_taps = MOST_TAPS if is_differentiable(dtype) else min(MOST_TAPS, 4 * len(offsets))
+    if len(offsets) > 2 * UNROLLED and weights.size > most_taps:
         raise NoShader("The kernel is too large for a shader.", rate)
     if not offsets:
         return np.zeros_like(x, dtype)
 
     def term(pixels: Any, weight: Any, is_counted: Any) -> Any:
-        product = pixels.astype(work) * Tracer(as_node(weight, work))
-        is_certain = not is_traced and is_counted.all()
-        return product if is_certain else np.where(is_counted, product, 0)
+        pixels, weight = pixels.astype(work), Tracer(as_node(weight, work))
+        product = pixels * weight
+        if not is_traced:
+            return product if is_counted.all() else np.where(is_counted, product, 0)
+        # The result depends on a weight that is 0, too.
+        counted = np.where(is_counted, product, 0)
+        return differentiated_as(counted, lambda: Tracer(apply("chain", as_node(pixels), as_node(weight))))
 
     with host_takes(x.size * rate):
         windows = Windows.around(with_room(x, work, mode, cval), weights.shape, origins, mode, cval)
@@ -110,7 +117,8 @@ def _as_used(weights: Any, symmetry: Any) -> Any:
     if type(symmetry) is not Tracer and not symmetry:
         return weights
     is_mirrored = (np.arange(len(weights)) > len(weights) // 2) & (symmetry != 0)
-    return np.where(is_mirrored, np.where(symmetry < 0, -weights[::-1], weights[::-1]), weights)
+    used = np.where(is_mirrored, np.where(symmetry < 0, -weights[::-1], weights[::-1]), weights)
+    return differentiated_as(used, lambda: weights) if type(weights) is Tracer else used
 
 
 def _line_sum(pixels: list[Any], weights: list[Any], symmetry: int) -> Any:

@@ -15,6 +15,7 @@ from fusegl.trace.recording import builder
 from fusegl.trace.scipy.ndimage.calls import NoShader, decided
 from fusegl.trace.scipy.ndimage.options import Pass, along
 from fusegl.trace.tracer import Tracer
+from fusegl.trace.transforms.calls import differentiated_as
 
 PAD_MODES = {
     "reflect": "symmetric",
@@ -120,7 +121,8 @@ def levelled(mean: Any, pixel: Any, looks_flat: Any) -> Any:
     if mean.dtype != np.float32:
         return mean
     level = pixel.astype(mean.dtype)
-    return np.where(looks_flat & (abs(mean - level) <= abs(level) * _DRIFT), level, mean)
+    snapped = np.where(looks_flat & (abs(mean - level) <= abs(level) * _DRIFT), level, mean)
+    return differentiated_as(snapped, lambda: mean)
 
 
 def stored(picture: Any) -> Any:
