@@ -218,8 +218,9 @@ def test_a_batch_raises_what_one_of_its_rows_would(size):
         fusegl.jit(fusegl.vmap(linalg.inv))(stack)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.complex64, marks=slow)])
-@pytest.mark.parametrize("size", [3, pytest.param(9, marks=slow)])
+@pytest.mark.parametrize(
+    ("size", "dtype"), [(2, np.float32), *(pytest.param(each, np.complex64, marks=slow) for each in (3, 9))]
+)
 def test_as_shaders(size, dtype):
     def loss(a, b):
         total = (

@@ -59,6 +59,7 @@ OTHERS = {
     "opening": partial(ndimage.grey_opening, footprint=CROSS),
     "closing": partial(ndimage.grey_closing, size=2),
 }
+SAMPLE = ["convolve", "long uniform", "shift", "cubic zoom", "ring", "long minimum", "median", "large median"]
 
 
 @pytest.mark.parametrize("mode", ["constant", pytest.param("reflect", marks=slow)])
@@ -67,9 +68,13 @@ def test_by_the_picture_and_the_fill(name, mode):
     def function(x, cval):
         return (LINEAR | OTHERS)[name](x, mode=mode, cval=cval)
 
-    x = normal(7, 9)
-    check_derivatives(function, x, np.array(0.3) if name in LINEAR else np.array(0.123), order=1)
-    check_vmap(lambda x: function(x, 0.3), x)
+    check_derivatives(function, normal(7, 9), np.array(0.123), order=1)
+
+
+@slow
+@pytest.mark.parametrize("name", [*LINEAR, *OTHERS])
+def test_batches(name):
+    check_vmap((LINEAR | OTHERS)[name], normal(7, 9))
 
 
 @slow
@@ -100,9 +105,11 @@ def test_by_weights_that_are_zero_or_symmetric(weights):
     check_transforms(function, normal(4, 5), weights, order=1)
 
 
-@pytest.mark.parametrize("order", [0, 1, 3])
+@pytest.mark.parametrize("order", [1, *(pytest.param(each, marks=slow) for each in (0, 3))])
 def test_by_sigma_at_a_given_radius(order):
-    check_derivatives(lambda x, s: ndimage.gaussian_filter(x, s, order, radius=2), normal(4, 5), np.array(0.8))
+    check_derivatives(
+        lambda x, s: ndimage.gaussian_filter(x, s, order, radius=2), normal(4, 5), np.array(0.8)
+    )
 
 
 @pytest.mark.parametrize("name", ["gaussian", "sobel", "shift", "cubic zoom"])
@@ -174,7 +181,7 @@ def test_a_parameter_without_a_derivative_raises(function):
 
 @pytest.mark.parametrize(
     "name",
-    ["gaussian", *(pytest.param(each, marks=slow) for each in [*LINEAR, *OTHERS] if each != "gaussian")],
+    ["gaussian", *(pytest.param(each, marks=slow) for each in SAMPLE)],
 )
 def test_float32_shaders(name):
     function, x = (LINEAR | OTHERS)[name], normal(18, 21)

@@ -19,7 +19,11 @@ from tests.transforms.helpers import (
 )
 
 slow = pytest.mark.slow
-SCORES = {"random": normal(2, 4), "zeros": np.zeros((2, 4)), "ties": np.array([[1.0, 3, 3, 0], [2, 2, 2, -50]])}
+SCORES = {
+    "random": normal(2, 4),
+    "zeros": np.zeros((2, 4)),
+    "ties": np.array([[1.0, 3, 3, 0], [2, 2, 2, -50]]),
+}
 
 
 @pytest.mark.parametrize("scores", SCORES)
@@ -36,6 +40,7 @@ def test_weighted_sums_of_exponentials(scores):
     check_transforms(function, SCORES[scores], np.array([2, 0, 1, -0.25]))
 
 
+@slow
 def test_complex_scores():
     def function(a, b):
         sums = special.logsumexp(a, 1), special.logsumexp(a, 0, b, return_sign=True)
@@ -47,7 +52,11 @@ def test_complex_scores():
 def test_scores_of_minus_infinity():
     def function(x):
         masked = x + np.array([0, -np.inf, 0, 0])
-        return special.softmax(masked, 1), special.log_softmax(masked, 1)[:, ::2], special.logsumexp(masked, 1)
+        return (
+            special.softmax(masked, 1),
+            special.log_softmax(masked, 1)[:, ::2],
+            special.logsumexp(masked, 1),
+        )
 
     check_derivatives(function, normal(2, 4))
 
@@ -94,7 +103,9 @@ def test_fourier_transforms(stem, norm, module):
 
 
 def test_shifts_and_hermitian_transforms():
-    check_transforms(lambda x: fft.ifftshift(np.fft.hfft(np.fft.fftshift(fft.ihfft(x)))), normal(3, 5), order=1)
+    check_transforms(
+        lambda x: fft.ifftshift(np.fft.hfft(np.fft.fftshift(fft.ihfft(x)))), normal(3, 5), order=1
+    )
 
 
 def test_a_float16_transform():
@@ -114,7 +125,10 @@ CONVOLUTIONS = {
 
 @pytest.mark.parametrize(
     ("random", "mode"),
-    [(normal, "same"), *(pytest.param(complex_normal, each, marks=slow) for each in ("full", "same", "valid"))],
+    [
+        (normal, "same"),
+        *(pytest.param(complex_normal, each, marks=slow) for each in ("full", "same", "valid")),
+    ],
 )
 @pytest.mark.parametrize("name", CONVOLUTIONS)
 def test_convolutions(name, random, mode):

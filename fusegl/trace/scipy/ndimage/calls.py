@@ -161,7 +161,7 @@ def _in_shaders(definition: Definition, arguments: Arguments) -> Any:
 def _by_parts(definition: Definition, arguments: Arguments) -> Any:
     """A complex picture, as two real ones."""
     is_linear = definition.__name__ != "gaussian_gradient_magnitude"
-    if not is_linear or np.iscomplexobj(arguments.get("weights")) or arguments["output"].kind != "c":
+    if not is_linear or np.iscomplexobj(arguments.get("weights", 0)) or arguments["output"].kind != "c":
         raise NoShader("Shaders filter only real numbers.")
     picture, fill, real = arguments["input"], as_array(arguments["cval"]), real_of(arguments["output"])
     parts = [{"input": part(picture), "cval": part(fill), "output": real} for part in (np.real, np.imag)]

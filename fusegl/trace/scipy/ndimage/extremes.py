@@ -1,6 +1,6 @@
 """Minimum and maximum filters."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from fusegl.trace.native import host_takes
 from fusegl.trace.scipy.ndimage.calls import NoShader, implements_ndimage, is_differentiable, leave_to_scipy
 from fusegl.trace.scipy.ndimage.options import Pass, chosen_axes, passes, spread, spread_origins
 from fusegl.trace.scipy.ndimage.windows import UNROLLED, Windows, finished, holds_fill
+from fusegl.trace.transforms.calls import differentiated_as
 
 MOST_PIXELS = 1 << 12  # of a footprint
+_FEW_PIXELS = 4  # past which a derivative through each comparison is slow to compile
 
 
 @implements_ndimage()
@@ -66,6 +68,8 @@ def extremes(
         windows = Windows.around(x, footprint.shape, origins, mode, cval)
         if heights is None:
             result = over_footprint(choose, windows, footprint)
+            if footprint.sum() > _FEW_PIXELS:
+                result = differentiated_as(result, partial(windows.mean_of_equals, footprint, result))
         else:
             result = _over_structure(choose, windows, footprint, heights.reshape(footprint.shape))
         return converted(without_nan(result), dtype)

@@ -165,7 +165,9 @@ def _require_shader(x: Any, dtype: np.dtype, order: int, mode: str, cval: Any) -
         raise NoShader("SciPy stores a number in a bool as it would in a byte.")
 
 
-def _warped(x: Any, coordinates: Sequence[Any], dtype: np.dtype, order: int, mode: str, cval: Any, prefilter: bool) -> Any:
+def _warped(
+    x: Any, coordinates: Sequence[Any], dtype: np.dtype, order: int, mode: str, cval: Any, prefilter: bool
+) -> Any:
     if order > 1:
         for each, extent in zip(coordinates, x.shape, strict=True):
             _require_near(as_array(each), extent, mode)
@@ -185,7 +187,14 @@ def _traced_place(x: Any, axis: int, coordinate: Any, dtype: np.dtype, order: in
 
 
 def _along_axes(
-    x: Any, lines: Sequence[tuple[Any, ...]], shape: Shape, dtype: np.dtype, order: int, mode: str, cval: Any, prefilter: bool
+    x: Any,
+    lines: Sequence[tuple[Any, ...]],
+    shape: Shape,
+    dtype: np.dtype,
+    order: int,
+    mode: str,
+    cval: Any,
+    prefilter: bool,
 ) -> Any:
     """For each axis, a function of the output's position on it gives the coordinate, from some numbers.
 

@@ -93,7 +93,8 @@ def rank_filter(
         return extremes(choose, input, None, footprint, None, output, mode, cval, origins, None)
     require_plain_conversions(input.dtype, output, mode, cval)
     fits_network = count <= (_MOST_IN_BOX if footprint.all() and input.itemsize <= 4 else _MOST_WIRES)
-    surrogate = partial(_mean_of_equals, input, footprint, origins, mode, cval)
+    windows = Windows.around(input, footprint.shape, origins, mode, cval)
+    surrogate = partial(windows.mean_of_equals, footprint)
     is_vector = input.ndim == 1  # for which SciPy has a faster algorithm, with corners of its own
     if is_vector and not (fits_network and footprint.all() and count <= input.size and output == input.dtype):
         raise NoShader("SciPy has an algorithm of its own for this vector.", surrogate=surrogate)
@@ -101,26 +102,12 @@ def rank_filter(
     if not fits_network and (footprint.size > min(MOST_PIXELS, 2 * count) or input.itemsize > 4):
         raise NoShader("The footprint is too large for a shader.", rate, surrogate)
     with host_takes(input.size * rate):
-        picture = Windows.around(input, footprint.shape, origins, mode, cval).padded
-        result = (_by_network if fits_network else _by_bisection)(picture, footprint, rank)
+        result = (_by_network if fits_network else _by_bisection)(windows.padded, footprint, rank)
         result = differentiated_as(result, partial(surrogate, result))
         without_nan(input)
         if input.dtype.kind == "f" and PAD_MODES[mode] == "constant":
             without_nan(traced(cval, input.dtype))
         return result if is_vector else converted(result, output)
-
-
-def _mean_of_equals(
-    x: Any, footprint: np.ndarray, origins: Sequence[int], mode: str, cval: Any, chosen: Any
-) -> Any:
-    """The pixels of each window that have the chosen value share its derivative."""
-    windows = Windows.around(x.astype(chosen.dtype), footprint.shape, origins, mode, cval)
-
-    def is_chosen(pixels: Any, is_inside: Any) -> Any:
-        return (pixels == chosen[..., *[None] * is_inside.ndim]) & is_inside
-
-    total = windows.folded(np.add, lambda a, b: np.where(is_chosen(a, b), a, 0), footprint)
-    return total / windows.folded(np.add, lambda a, b: is_chosen(a, b).astype(a.dtype), footprint)
 
 
 def _by_network(picture: Any, footprint: np.ndarray, rank: int) -> Any:

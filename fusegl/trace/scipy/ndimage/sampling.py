@@ -35,7 +35,13 @@ def place(coordinate: Any, extent: int, mode: str, order: int, work: np.dtype) -
     if coordinate.dtype == FLOAT64:
         near, moved = near + moved, 0
     pixel = np.floor(near)
-    if order and extent > 1 and mode in ("constant", "wrap") and type(near) is Tracer and is_differentiable(work):
+    if (
+        order
+        and extent > 1
+        and mode in ("constant", "wrap")
+        and type(near) is Tracer
+        and is_differentiable(work)
+    ):
         pixel = pixel - (pixel + moved == extent - 1)  # the last pixel has a slope only on its near side
     fraction = near - pixel
     if not order:

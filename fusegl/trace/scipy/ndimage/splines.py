@@ -20,7 +20,12 @@ _SHORT = 128  # pixels, up to which the prefilter is a matrix
 _REACH = 48  # pixels, past which the prefilter's response is lost in the rounding of a float64
 
 # How SciPy continues the coefficients as it finds them. In the other modes it mirrors them.
-_CONTINUATIONS = {"reflect": "reflect", "grid-mirror": "reflect", "nearest": "reflect", "grid-wrap": "grid-wrap"}
+_CONTINUATIONS = {
+    "reflect": "reflect",
+    "grid-mirror": "reflect",
+    "nearest": "reflect",
+    "grid-wrap": "grid-wrap",
+}
 
 
 def sampled(

@@ -92,6 +92,15 @@ class Windows:
             result = combine.reduce(result, -1, result.dtype)
         return result
 
+    def mean_of_equals(self, footprint: np.ndarray, chosen: Any) -> Any:
+        """For a derivative, which the pixels of each that have the chosen value share."""
+
+        def is_chosen(pixels: Any, is_inside: Any) -> Any:
+            return (pixels.astype(chosen.dtype) == chosen[..., *[None] * is_inside.ndim]) & is_inside
+
+        total = self.folded(np.add, lambda a, b: np.where(is_chosen(a, b), a, 0), footprint)
+        return total / self.folded(np.add, lambda a, b: is_chosen(a, b).astype(a.dtype), footprint)
+
     def levelled(self, mean: Any) -> Any:
         """`mean` is a weighted one of each."""
         first, last = (
