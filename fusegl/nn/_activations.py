@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.ops import OPS
+from fusegl.nn._derivatives import differentiated_as, flat_at_bounds
 from fusegl.trace import recording
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.operands import as_node, deliver, sample
@@ -37,17 +38,19 @@ def linear(x: Any) -> Any:
 
 def relu(x: Any) -> Any:
     """max(x, 0). NaN stays NaN."""
-    return np.maximum(x, 0)
+    y = np.maximum(x, 0)
+    return differentiated_as(y, lambda: np.where(y > 0, x, 0))
 
 
 def relu6(x: Any) -> Any:
     """min(max(x, 0), 6). NaN stays NaN."""
-    return np.minimum(np.maximum(x, 0), 6)
+    return flat_at_bounds(np.minimum(np.maximum(x, 0), 6), x, 6)
 
 
 def leaky_relu(x: Any, negative_slope: float = 0.01) -> Any:
     """x where x > 0, else negative_slope * x."""
-    return np.where(np.greater(x, 0), x, np.multiply(x, negative_slope))
+    y = np.where(np.greater(x, 0), x, np.multiply(x, negative_slope))
+    return differentiated_as(y, lambda: np.where(np.less(x, 0), np.multiply(x, negative_slope), x))
 
 
 def elu(x: Any, alpha: float = 1.0) -> Any:
@@ -83,7 +86,8 @@ def sigmoid(x: Any) -> Any:
 
 def hard_sigmoid(x: Any) -> Any:
     """clip(0.2 * x + 0.5, 0, 1), as in Keras 2."""
-    return np.clip(np.multiply(x, 0.2) + 0.5, 0, 1)
+    ramp = np.multiply(x, 0.2) + 0.5
+    return flat_at_bounds(np.clip(ramp, 0, 1), ramp, 1)
 
 
 def tanh(x: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.nn._arrays import arrays, common_shape, counting, floats, quiet
+from fusegl.nn._softmax import masked_softmax
 
 
 def _shared_heads(name: str, x: Any, query: Any) -> Any:
@@ -60,8 +61,4 @@ def attention(
         attn_mask = counting(q.shape[-2], q)[:, None] >= counting(k.shape[-2], q)
     if attn_mask is not None:
         scores = _masked(scores, attn_mask)
-    top = scores.max(-1, keepdims=True, initial=-np.inf)
-    # A row that is all -inf becomes 0 / 1. Any other sums to 1 or more.
-    weights = np.exp(scores - np.where(top == -np.inf, 0, top))
-    weights = weights / np.maximum(weights.sum(-1, keepdims=True), 1)
-    return (weights @ v).astype(dtype, copy=False)
+    return (masked_softmax(scores) @ v).astype(dtype, copy=False)

@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from fusegl import nn
 from fusegl.nn._arrays import counting
+from fusegl.nn._derivatives import differentiated_as, flat_at_bounds, held_constant
 from fusegl.onnx._ops.arithmetic import as_type
 from fusegl.onnx._registry import Unsupported, operator
 
@@ -66,7 +67,8 @@ def mish(x: Any) -> Any:
 
 @operator("HardSigmoid")
 def hard_sigmoid(x: Any, *, alpha: float = 0.2, beta: float = 0.5) -> Any:
-    return np.clip(x * alpha + beta, 0, 1)
+    ramp = x * alpha + beta
+    return flat_at_bounds(np.clip(ramp, 0, 1), ramp, 1)
 
 
 @operator("HardSwish")
@@ -120,7 +122,7 @@ def softmax(x: Any, *, axis: int | None = None, opset: int) -> Any:
 
 
 def _softmax(x: Any, axis: int) -> Any:
-    weights = np.exp(x - x.max(axis, keepdims=True))
+    weights = np.exp(x - held_constant(x.max(axis, keepdims=True)))
     return weights / weights.sum(axis, keepdims=True)
 
 
@@ -131,11 +133,12 @@ def log_softmax(x: Any, *, axis: int | None = None, opset: int) -> Any:
 
 def _log_softmax(x: Any, axis: int) -> Any:
     """Keeps the maximum's 1 out of the sum. `nn.log_softmax` rounds a near certainty's logarithm to 0."""
-    shifted = x - x.max(axis, keepdims=True)
+    shifted = x - held_constant(x.max(axis, keepdims=True))
     is_top = shifted == 0
     others = np.where(is_top, 0, np.exp(shifted)).sum(axis, keepdims=True)
     ties = is_top.astype(shifted.dtype).sum(axis, keepdims=True) - 1
-    return shifted - np.log1p(others + ties)
+    total = differentiated_as(others + ties, lambda: np.exp(shifted).sum(axis, keepdims=True) - 1)
+    return shifted - np.log1p(total)
 
 
 @operator("Hardmax")

@@ -9,6 +9,7 @@ from fusegl import nn
 from fusegl.api.loops import scan
 from fusegl.nn._arrays import counting, floats, require_shape
 from fusegl.nn._attention import _masked, _shared_heads
+from fusegl.nn._softmax import masked_softmax
 from fusegl.onnx._registry import Unsupported, dtype_of, operator, traced
 
 
@@ -78,10 +79,7 @@ def attention(
     if left_window_size >= 0:
         scores = _masked(scores, ahead >= -left_window_size)
     wide = scores.astype(np.promote_types(q.dtype, dtype_of(softmax_precision or 1)), copy=False)
-    top = wide.max(-1, keepdims=True, initial=-np.inf)
-    # A row that is all -inf becomes 0 / 1. Any other sums to 1 or more.
-    weights = np.exp(wide - np.where(top == -np.inf, 0, top))
-    weights = (weights / np.maximum(weights.sum(-1, keepdims=True), 1)).astype(q.dtype, copy=False)
+    weights = masked_softmax(wide).astype(q.dtype, copy=False)
     y, stage = _packed(weights @ v, query.ndim), (raw, capped, scores, weights)[qk_matmul_output_mode]
     return y.astype(query.dtype, copy=False), key, value, stage.astype(query.dtype, copy=False)
 

@@ -9,6 +9,7 @@ import numpy as np
 from fusegl import nn
 from fusegl.nn._arrays import counting, floats, require_shape
 from fusegl.nn._convolution import biased, convolve, require_channels, require_weight
+from fusegl.nn._derivatives import held_constant
 from fusegl.nn._pooling import _rounded_up, avg_pool, max_pool
 from fusegl.nn._transposed import convolve_transposed
 from fusegl.nn._windows import Padding, per_axis, spans, windows
@@ -188,7 +189,7 @@ def _norm(x: Any, p: int, axes: tuple[int, ...], keepdims: bool) -> Any:
         raise ValueError(f"p must be positive, not {p}")
     dtype, (x,) = floats(x)
     # Scaled, so that a high power doesn't overflow.
-    top = abs(x).max(axes, keepdims=True, initial=0)
+    top = held_constant(abs(x).max(axes, keepdims=True, initial=0))
     top = np.where(np.isfinite(top) & (top > 0), top, 1)
     norm = ((abs(x) / top) ** p).sum(axes, keepdims=True) ** (1 / p) * top
     return (norm if keepdims else norm.squeeze(axes)).astype(dtype, copy=False)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from fusegl.nn._derivatives import differentiated_as, held_constant
 from fusegl.onnx._ops.arithmetic import as_type, divide
 from fusegl.onnx._registry import ints, operator, static
 from fusegl.trace.functions.sorting import top_positions
@@ -93,13 +94,14 @@ def _log_sum(x: Any, over: _Axes) -> Any:
     x = _floating(x)
     ones = _sum((x == 1).astype(x.dtype), over)
     rest = _sum(np.where(x == 1, 0, x), over)
-    return np.where(ones > 0, np.log1p(rest + (ones - 1)), np.log(rest))
+    result = np.where(ones > 0, np.log1p(rest + (ones - 1)), np.log(rest))
+    return differentiated_as(result, lambda: np.log(_sum(x, over)))
 
 
 @_reduction("ReduceLogSumExp")
 def _log_sum_exp(x: Any, over: _Axes) -> Any:
     x = _floating(x)
-    largest = _max(x, over)
+    largest = held_constant(_max(x, over))
     shift = np.where(np.isfinite(largest), largest, 0)  # as inf - inf is NaN
     return _log_sum(np.exp(x - shift), over) + shift
 
