@@ -56,11 +56,14 @@ class Cumulative(Composite):
         (change,), name = b.with_tangents(node.args, tangents), self.function.name
         if name == "add":
             return cumulative(b, name, change)
-        operands = node, b.shifted(node, 1, identity(name, node.dtype)), node.args[0]
+        is_first = b.value(b.positions(node.shape)) == 0
+        totals = b.apply(
+            "where", is_first.node, node.args[0], node
+        )  # a shader's hypot drops the first's sign
+        operands = node, b.shifted(totals, 1, identity(name, node.dtype)), node.args[0]
         factors, own = (
             partial(*map(b.value, operands)) for partial in self.function.partials or () if partial
         )
-        is_first = b.value(b.positions(node.shape)) == 0
         change = b.apply("where", is_first.node, change, b.times(change, own))
         factors, distance = factors.astype(node.dtype).node, 1
         while distance < node.shape[-1]:
