@@ -14,6 +14,7 @@ from fusegl.ir.composites import Composite
 from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, real_of
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index, axes
+from fusegl.ir.primitives import Constant, View
 from fusegl.ir.primitives.base import Typed
 from fusegl.ir.shape import Bounded, Shape
 from fusegl.limits import Limits
@@ -125,7 +126,8 @@ class Contraction(Composite):
             terms = [(_where_used(b, *term, cotangent), term[1]) for term in terms]
         extents = {label: extent for label, extent in zip(own, arg.shape, strict=True) if extent > 1}
         kept = [label for label in extents if label in outer or any(label in each for _, each in terms)]
-        product = contract(b, [(cotangent, outer), *terms], kept, self.dtype)
+        # A batch is often the shortest axis, and has the longest stride.
+        product = contract(b, [(cotangent, outer), *terms], kept, self.dtype, keeps_order=True)
         # It may have been summed alone along some labels, and it may be a diagonal.
         shape, coords = (
             tuple(extents.values()),
@@ -141,14 +143,21 @@ class Contraction(Composite):
         return contract(b, list(zip(batch.args, labels, strict=True)), range(-1, self.rank), self.dtype)
 
 
-def contract(b: Builder, terms: Sequence[Term], result: Labels, dtype: np.dtype) -> Node:
-    """The product of the terms, summed over the labels that `result` lacks. Extents of 1 broadcast."""
+def contract(
+    b: Builder, terms: Sequence[Term], result: Labels, dtype: np.dtype, keeps_order: bool = False
+) -> Node:
+    """The product of the terms, summed over the labels that `result` lacks. Extents of 1 broadcast.
+
+    The shortest sum is the innermost, unless it `keeps_order`: then they nest as the terms' axes do.
+    """
     extents: dict[Hashable, int] = {}
     for node, labels in terms:
         for label, extent in zip(labels, node.shape, strict=True):
             if extents.get(label, 1) == 1:
                 extents[label] = extent
-    summed = sorted((label for label in extents if label not in result), key=lambda label: -extents[label])
+    summed = [label for label in extents if label not in result]
+    if not keeps_order:
+        summed.sort(key=lambda label: -extents[label])
     order = [*result, *summed]
     op = Contraction(tuple(tuple(map(order.index, labels)) for _, labels in terms), len(result), dtype)
     args = tuple(node for node, _ in terms)
@@ -163,16 +172,43 @@ def _where_used(b: Calculus, factor: Node, labels: tuple[int, ...], cotangent: N
     shared = {
         label for label, extent in zip(labels, factor.shape, strict=True) if label < rank and extent > 1
     }
-    if not shared or factor.dtype.kind not in "fc":
+    if not shared or factor.dtype.kind not in "fc" or _is_known_finite(factor):
         return factor
     shape = tuple(extent if label in shared else 1 for label, extent in enumerate(cotangent.shape))
     uses = b.summed_to(b.cast(cotangent, BOOL), shape)
-    own = dict(zip(labels, axes(factor.shape), strict=True))
-    is_used = b.view(
-        uses, factor.shape, [own[label] if label in shared else Index() for label in range(rank)]
+    narrow = tuple(
+        extent if label in shared else 1 for label, extent in zip(labels, factor.shape, strict=True)
     )
-    is_kept = b.apply("bitwise_or", is_used, b.compare("isfinite", factor))
-    return b.apply("where", is_kept, factor, b.constant(0, factor.dtype))
+    own = dict(zip(labels, axes(narrow), strict=True))
+    is_used = b.view(uses, narrow, [own[label] if label in shared else Index() for label in range(rank)])
+    if isinstance(factor.op, View) and factor.size > factor.args[0].size:  # windows must stay a view
+        source = _finite_unless(b, factor.args[0], _is_read(b, factor, is_used))
+        return b.view(source, factor.shape, factor.op.coords)
+    return _finite_unless(b, factor, is_used)
+
+
+def _is_known_finite(node: Node) -> bool:
+    """As a model's weights are."""
+    while isinstance(node.op, View):
+        node = node.args[0]
+    return isinstance(node.op, Constant) and bool(np.isfinite(node.op.values).all())
+
+
+def _is_read(b: Calculus, view: Node, is_used: Node) -> Node:
+    """For each element of a view's source, or once for an axis along which they are all alike."""
+    deciding = {f"i{axis}" for axis, extent in enumerate(is_used.shape) if extent > 1}
+    coords = tuple(coord if coord.variables & deciding else Index() for coord in view.op_as(View).coords)
+    read = {name for coord in coords for name in coord.variables}
+    shape = tuple(extent if f"i{axis}" in read else 1 for axis, extent in enumerate(view.shape))
+    extents = zip(coords, view.args[0].shape, strict=True)
+    source = tuple(extent if coord.variables else 1 for coord, extent in extents)
+    is_used = b.materialize(is_used, "each element asks all the windows that read it")
+    return b.cast(b.unview(b.cast(is_used, FLOAT32, shape), coords, source), BOOL)
+
+
+def _finite_unless(b: Calculus, node: Node, is_used: Node) -> Node:
+    is_kept = b.apply("bitwise_or", is_used, b.compare("isfinite", node))
+    return b.apply("where", is_kept, node, b.constant(0, node.dtype))
 
 
 def _run_before(stop: int, others: set[int], extents: Shape) -> range:

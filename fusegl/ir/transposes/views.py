@@ -13,7 +13,8 @@ from fusegl.ir.primitives import View
 from fusegl.ir.primitives.base import positions
 from fusegl.ir.shape import Shape
 from fusegl.ir.transposes.gathers import scatter_add
-from fusegl.ir.transposes.strides import Stride, are_apart, strides_of
+from fusegl.ir.transposes.strides import Stride, strides_of
+from fusegl.ir.transposes.windows import without_overlaps
 
 if TYPE_CHECKING:
     from fusegl.ir.calculus import Calculus
@@ -30,6 +31,7 @@ def of_view(b: Calculus, cotangent: Node, coords: Coords, shape: Shape) -> Node:
         return b.reshape(cotangent, shape)
     strides = [strides_of(coord) for coord in coords]
     if None not in strides and max(uses, default=0) <= 1:
+        cotangent, coords = without_overlaps(b, cotangent, coords) or (cotangent, coords)
         return _of_strided(b, cotangent, coords, shape)
     flat = flatten(coords, shape)
     if strides_of(flat) is not None and _is_inside(coords, shape):
@@ -77,20 +79,22 @@ def _of_strided(b: Calculus, cotangent: Node, coords: Coords, shape: Shape) -> N
     zeros, inner = b.full(shape, 0, cotangent.dtype), tuple(map(len, box))
     if not all(inner):
         return zeros
-    parts = [_solvable(strides_of(coord) or []) for coord in coords]
-    summed = [stride for _, overlapping in parts for stride in overlapping]
-    space = (*inner, *(stride.extent for stride in summed))
-    found = dict(zip((stride.axis for stride in summed), axes(space)[len(inner) :], strict=True))
+    searches = [_search(strides_of(coord) or []) for coord in coords]
+    tried = {stride.axis: count for search in searches for stride, count in search if count > 1}
+    space = (*inner, *tried.values())
+    tries = dict(zip(tried, axes(space)[len(inner) :], strict=True))
+    found: dict[int, Index] = {}
     bounds: list[tuple[Index, int]] = []  # each has to be in range of its extent
-    for coord, side, position, (apart, overlapping) in zip(coords, box, axes(space), parts, strict=False):
-        rest = position * side.step + side.start - coord.constant
-        for stride in overlapping:
-            rest -= found[stride.axis] * stride.step
-        rest -= sum(stride.step * (stride.extent - 1) for stride in apart if stride.step < 0)
-        for stride in sorted(apart, key=lambda stride: -abs(stride.step)):
-            count, rest = divmod(rest, abs(stride.step))
-            found[stride.axis] = count if stride.step > 0 else count * -1 + (stride.extent - 1)
-            bounds.append((count, stride.extent))
+    for coord, side, position, search in zip(coords, box, axes(space), searches, strict=False):
+        rest = position * side.step + side.start - coord.low
+        for (step, extent, axis), count in search:
+            attempt = tries.get(axis, Index())
+            if count == extent:
+                steps, rest = attempt, rest - attempt * abs(step)
+            else:  # the most steps that fit, and then fewer
+                steps, rest = rest // abs(step) - attempt, rest % abs(step) + attempt * abs(step)
+            found[axis] = steps if step > 0 else steps * -1 + (extent - 1)
+            bounds.append((steps, extent))
         bounds.append((rest, 1))
     terms = b.value(
         b.view(cotangent, space, [found.get(axis, Index()) for axis in range(len(cotangent.shape))])
@@ -99,7 +103,7 @@ def _of_strided(b: Calculus, cotangent: Node, coords: Coords, shape: Shape) -> N
         if index.low < 0 or index.high >= extent:
             number = b.value(b.index(space, index))
             terms = np.where((number >= 0) & (number < extent), terms, 0)
-    return b.update(zeros, box, b.reshape(b.summed_to(terms.node, inner + (1,) * len(summed)), inner))
+    return b.update(zeros, box, b.reshape(b.summed_to(terms.node, inner + (1,) * len(tried)), inner))
 
 
 def _reach(coord: Index, extent: int) -> range:
@@ -108,10 +112,11 @@ def _reach(coord: Index, extent: int) -> range:
     return range(max(coord.low, coord.low % step), min(coord.high + 1, extent), step)
 
 
-def _solvable(strides: list[Stride]) -> tuple[list[Stride], list[Stride]]:
-    """Those whose coordinates follow from a position, and the others, as a window's own axis is."""
-    apart: list[Stride] = []
-    for stride in sorted(strides, key=lambda stride: -stride.extent):
-        if are_apart([*apart, stride]):
-            apart.append(stride)
-    return apart, [stride for stride in strides if stride not in apart]
+def _search(strides: list[Stride]) -> list[tuple[Stride, int]]:
+    """From the longest down, each with how many of its coordinates may lead to one position."""
+    ordered = sorted(strides, key=lambda stride: (-abs(stride.step), stride.extent))
+    search = []
+    for number, stride in enumerate(ordered, 1):
+        reach = sum(abs(shorter.step) * (shorter.extent - 1) for shorter in ordered[number:])
+        search.append((stride, min(reach // abs(stride.step) + 1, stride.extent)))
+    return search
