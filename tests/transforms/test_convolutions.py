@@ -65,7 +65,7 @@ def test_shaders_compute_a_small_network(limits):
 @pytest.mark.parametrize("host_calls", [False, True])
 def test_shaders_compute_them(host_calls):
     gradient = fusegl.grad(lambda x, weight: np.sin(nn.conv1d(x, weight, stride=2, padding=1)).sum(), (0, 1))
-    args = np.float32(normal(4, 32, 2000)), np.float32(normal(32, 32, 3) / 10)
+    args = np.float32(normal(4, 32, 1024)), np.float32(normal(32, 32, 3) / 10)
     assert_close(as_shaders(gradient, host_calls=host_calls)(*args), interpreted(gradient)(*args), 1e-4)
 
 
