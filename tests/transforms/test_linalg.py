@@ -82,7 +82,7 @@ RECTANGULAR = {
 @KINDS
 @pytest.mark.parametrize(
     "shape",
-    [(2, 3, 3), (9, 9), *(pytest.param(each, marks=slow) for each in [(1, 1), (2, 2), (4, 4), (2, 5, 5)])],
+    [(2, 3, 3), *(pytest.param(each, marks=slow) for each in [(9, 9), (1, 1), (2, 2), (4, 4), (2, 5, 5)])],
 )
 @pytest.mark.parametrize("name", SQUARE)
 def test_functions_with_shaders_for_small_matrices(name, shape, random):
@@ -90,7 +90,10 @@ def test_functions_with_shaders_for_small_matrices(name, shape, random):
 
 
 @KINDS
-@pytest.mark.parametrize("name", HOST_SQUARE)
+@pytest.mark.parametrize(
+    "name",
+    ["eigh", "eig", *(pytest.param(each, marks=slow) for each in HOST_SQUARE if each not in ("eigh", "eig"))],
+)
 def test_host_calls_on_square_matrices(name, random):
     check_transforms(HOST_SQUARE[name], definite(random, 2, 3, 3))
 
@@ -106,7 +109,10 @@ def test_host_calls_on_any_matrices(name, shape, random):
 
 @KINDS
 @pytest.mark.parametrize("size", [3, 9])
-@pytest.mark.parametrize(("stack", "right"), [((2,), None), ((), (2, 1)), ((2, 1), (3, 10))])
+@pytest.mark.parametrize(
+    ("stack", "right"),
+    [pytest.param((2,), None, marks=slow), pytest.param((), (2, 1), marks=slow), ((2, 1), (3, 10))],
+)
 def test_solve_broadcasts(size, stack, right, random):
     shape = (size,) if right is None else (right[0], size, right[1])
     check_transforms(linalg.solve, definite(random, *stack, size, size), random(*shape, seed=1))
@@ -134,6 +140,7 @@ def test_least_squares(shape, right, rcond, random):
     check_transforms(lambda a, b: linalg.lstsq(a, b, rcond), random(*shape), random(*right, seed=1))
 
 
+@slow
 @KINDS
 def test_overdetermined_least_squares(random):
     check_derivatives(lambda a, b: linalg.lstsq(a, b), random(5, 2), random(5, seed=1))
@@ -145,7 +152,7 @@ def test_overdetermined_least_squares_need_full_rank():
         interpreted(gradient)(np.array([[1.0, 0], [2, 0], [3, 0]]))
 
 
-@pytest.mark.parametrize("size", [2, 4, 5, 9])
+@pytest.mark.parametrize("size", [2, 5, *(pytest.param(each, marks=slow) for each in (3, 4, 9))])
 def test_determinants_of_singular_matrices(size):
     stack = np.stack([normal(size, size), normal(size, size), normal(size, size), np.eye(size)])
     stack[0, 0], stack[1, :2], stack[2, 0] = 0, 0, stack[2, 1]

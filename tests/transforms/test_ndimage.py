@@ -63,7 +63,9 @@ SAMPLE = ["convolve", "long uniform", "shift", "cubic zoom", "ring", "long minim
 
 
 @pytest.mark.parametrize("mode", ["constant", pytest.param("reflect", marks=slow)])
-@pytest.mark.parametrize("name", [*LINEAR, *OTHERS])
+@pytest.mark.parametrize(
+    "name", [each if each in SAMPLE else pytest.param(each, marks=slow) for each in LINEAR | OTHERS]
+)
 def test_by_the_picture_and_the_fill(name, mode):
     def function(x, cval):
         return (LINEAR | OTHERS)[name](x, mode=mode, cval=cval)
@@ -156,6 +158,12 @@ def test_second_derivatives_and_batches_of_a_warp(order):
 def test_the_last_pixel_has_the_slope_from_inside(mode):
     gradient = fusegl.grad(lambda c, x: ndimage.map_coordinates(x, c, order=1, mode=mode).sum())
     assert_close(interpreted(gradient)(np.array([[0.0, 1, 2]]), np.array([1.0, 2, 5])), np.array([[1, 3, 3]]))
+
+
+def test_nan_in_a_median_raises():
+    gradient = interpreted(fusegl.grad(lambda x: ndimage.median_filter(x, 3).sum()))
+    with pytest.raises(fusegl.TraceError, match=r"NaN.*Replace those values\."):
+        gradient(np.full((3, 3), np.nan))
 
 
 def test_binary_morphology_is_a_step_function():

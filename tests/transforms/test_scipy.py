@@ -32,7 +32,9 @@ def test_the_softmax_family(function, scores):
     check_transforms(lambda x: (function(x), function(x, axis=1)), SCORES[scores])
 
 
-@pytest.mark.parametrize("scores", SCORES)
+@pytest.mark.parametrize(
+    "scores", ["ties", *(pytest.param(each, marks=slow) for each in ("random", "zeros"))]
+)
 def test_weighted_sums_of_exponentials(scores):
     def function(a, b):
         return special.logsumexp(a, 1, b, keepdims=True), special.logsumexp(a, None, -b, return_sign=True)

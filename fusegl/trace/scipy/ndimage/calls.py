@@ -217,8 +217,9 @@ def _confirm(question: Callable[..., Any], answer: Any, *args: Any) -> None:
 
 def leave_to_scipy(bad: Any, what: str) -> None:
     """An ordinary call that fails this check is made again, by SciPy."""
+    cure = "" if recording.active().has_transformed else ", or leave out fullgraph=True"
     message = (
         f"What SciPy makes of {what} depends on its algorithm, which no shader follows. "
-        "Replace those values, or leave out fullgraph=True."
+        f"Replace those values{cure}."
     )
     recording.require_none(as_node(bad), TraceError, message)
