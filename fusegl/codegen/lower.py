@@ -374,7 +374,7 @@ class Lowered:
         }
         nexts = {carry: value for each in ends.values() for carry, value in each.nexts.items()}
         for node in ends:
-            if isinstance(node.op, Stack):
+            if isinstance(node.op, Stack) and node in self._group.writes:  # else nothing reads it
                 self.results.write_array(node)
         values = {
             variable: self.value(nexts[carry], coords)

@@ -461,3 +461,11 @@ def test_an_lstm_step_is_one_kernel(batch, device):
         kernels=1 if is_roomy else None,
         device=device,
     )
+
+
+def test_stacked_rows_that_no_kernel_reads():
+    def run(x):
+        last, rows = fusegl.scan(lambda h, v: (h[::-1] * v, h.sum()), x, x)
+        return last, np.concatenate([rows[:2], x])[2:]
+
+    check(run, np.arange(1, 7, dtype=np.float32))
