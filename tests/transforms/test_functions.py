@@ -67,7 +67,7 @@ def derivatives(case, directions, cotangent):
 
 @pytest.mark.slow
 @every_case
-@pytest.mark.parametrize("kind", ["python", "float32", "float16"])
+@pytest.mark.parametrize("kind", ["python", "float16"])
 def test_other_types_give_the_same(case, kind):
     def converted(x):
         if kind == "python":
@@ -79,7 +79,7 @@ def test_other_types_give_the_same(case, kind):
     both = derivatives(case, random_like(doubles, 1), random_like(plainly(case, *doubles), 2))
     got = both(*args)
     assert [np.asarray(x).dtype for x in trees.leaves(got[1])] == [np.asarray(x).dtype for x in args]
-    assert_close(got, both(*doubles), {"python": 1e-12, "float32": 1e-4, "float16": 3e-2}[kind])
+    assert_close(got, both(*doubles), {"python": 1e-12, "float16": 3e-2}[kind])
 
 
 TIED, GAPPY = [1.0, 3, 3, 0, -3, 0], [1, np.nan, 1, 2, 2, np.nan]

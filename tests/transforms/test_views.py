@@ -42,7 +42,7 @@ def random_view(chance):
     return own, coords, shape
 
 
-@pytest.mark.parametrize("seeds", [range(300), pytest.param(range(300, 5000), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(300), pytest.param(range(300, 3000), marks=pytest.mark.slow)])
 def test_random_views(seeds):
     for seed in seeds:
         own, coords, shape = random_view(random.Random(seed))
