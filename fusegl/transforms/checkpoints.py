@@ -92,7 +92,7 @@ def _counted(b: Calculus, nest: Nest, values: Values) -> Node:
 
     def body(index: Node, carries: list[Node]) -> tuple[list[Node], list[Node]]:
         nexts, _ = iteration(b, nest, values)(index, carries)
-        return [*nexts, (b.value(index) + 1).node], []
+        return [*nexts, (b.value(carries[-1]) + 1).node], []  # a shader keeps no index for such a loop
 
     return nest.repeat(b, values, [*nest.firsts(values), b.integer(0)], body)[0][-1]
 

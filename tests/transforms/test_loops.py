@@ -189,3 +189,11 @@ def test_a_linear_loop_keeps_nothing():
         return (u * u).sum()
 
     assert stacked_bytes(smoothed, normal(50)) == 0
+
+
+def test_a_shader_counts_the_iterations_of_a_loop_with_a_condition():
+    def power(x):
+        return fusegl.while_loop(lambda total: total < 100, lambda total: total * x, x)
+
+    value, slope = as_shaders(fusegl.value_and_grad(power))(np.float32(2))
+    assert (value, slope) == (2**7, 7 * 2**6)
