@@ -218,3 +218,7 @@ CASES = [
     lambda u, v: VECTORIZED(u.astype(float), v.astype(float)),
 ]
 # fmt: on
+if hasattr(np, "top_k"):
+    CASES.append(lambda a: (np.top_k(a, 2), np.top_k(a, 1, axis=0, mode="smallest")))
+if hasattr(np, "minmax"):
+    CASES.append(lambda a: np.minmax(a, 1))
