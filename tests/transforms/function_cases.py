@@ -132,6 +132,7 @@ CASES = [
     lambda u, v, a: (np.outer(u, v), np.linalg.outer(u, v), np.vdot(u, v), np.vecdot(a, u)),
     lambda a, b: (np.tensordot(a, b), np.linalg.tensordot(a, b, axes=(0, 0)), np.linalg.vecdot(a, b)),
     lambda c, z, u: (c @ z, c @ u, np.vdot(z, c[0]), np.vecdot(c, z), np.vecmat(z, c.T), np.outer(z, u)),
+    lambda u, v: np.where(MASK, np.broadcast_to(u, (5, 5)) @ v, 0),
     lambda one, empty: (one @ one.T, empty @ empty.T, empty.T @ one),
     # quantiles
     lambda a, long: (np.median(a, 1), np.median(a[:2], 0), np.median(a, keepdims=True), np.median(long)),

@@ -12,6 +12,7 @@ from tests.transforms.helpers import (
     check_derivatives,
     check_vmap,
     interpreted,
+    plainly,
     random_like,
     tolerance_of,
 )
@@ -24,7 +25,7 @@ def forward(function, args, program):
 
 
 def backward(function, args, program):
-    weights = random_like(interpreted(function)(*args), 5)
+    weights = random_like(plainly(interpreted(function), *args), 5)
 
     def loss(*args):
         return sum((each * weight).sum() for each, weight in zip(function(*args), weights, strict=True))
@@ -79,4 +80,5 @@ def test_three_in_any_order(seed, tmp_path, monkeypatch):
 @pytest.mark.parametrize("seed", seeds(2001, 2, 3))
 def test_shaders_compute_them(seed, tmp_path, monkeypatch):
     function, args = nests(seed, tmp_path, monkeypatch, depth=1)[-1]
-    assert_close(as_shaders(function)(*args), interpreted(function)(*args), tolerance_of(as_shaders))
+    got, want = (plainly(run(function), *args) for run in (as_shaders, interpreted))
+    assert_close(got, want, tolerance_of(as_shaders))

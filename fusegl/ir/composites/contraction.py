@@ -198,7 +198,7 @@ def _is_read(b: Calculus, view: Node, is_used: Node) -> Node:
     """For each element of a view's source, or once for an axis along which they are all alike."""
     deciding = {f"i{axis}" for axis, extent in enumerate(is_used.shape) if extent > 1}
     coords = tuple(coord if coord.variables & deciding else Index() for coord in view.op_as(View).coords)
-    read = {name for coord in coords for name in coord.variables}
+    read = deciding.union(*(coord.variables for coord in coords))
     shape = tuple(extent if f"i{axis}" in read else 1 for axis, extent in enumerate(view.shape))
     extents = zip(coords, view.args[0].shape, strict=True)
     source = tuple(extent if coord.variables else 1 for coord, extent in extents)
