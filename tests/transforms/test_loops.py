@@ -197,3 +197,14 @@ def test_a_shader_counts_the_iterations_of_a_loop_with_a_condition():
 
     value, slope = as_shaders(fusegl.value_and_grad(power))(np.float32(2))
     assert (value, slope) == (2**7, 7 * 2**6)
+
+
+def test_a_batch_of_gradients_through_a_slice_to_the_end():
+    def tails(x):
+        total = np.float64(0)
+        for i in range(23):
+            total += np.sin(x[i:]).sum()
+        return total
+
+    x = normal(23)
+    check_transforms(fusegl.grad(tails), x, order=1, plain=lambda x: np.cos(x) * np.arange(1, 24))

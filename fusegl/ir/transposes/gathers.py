@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from fusegl.ir.composites.duplicates import is_within
+from fusegl.ir.composites.duplicates import is_within, only
 from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.dtypes import FLOAT16, FLOAT32
 from fusegl.ir.graph import Node
@@ -55,7 +55,11 @@ def _as_slot(b: Calculus, coords: Sequence[Node], own: Shape, shape: Shape) -> N
         return None
     inner = [stride for stride in strides if stride.axis >= len(extents)]
     is_distinct = are_apart(inner) and math.prod(stride.extent for stride in inner) == math.prod(own)
-    return b.slot(own, flat, first.args, extents) if is_distinct else None
+    if not is_distinct:
+        return None
+    slot, size = b.slot(own, flat, first.args, extents), math.prod(shape)
+    # A scatter trusts a slot to be in range. That of x[i:] is as long as it ever gets, and so passes the end.
+    return slot if flat.low >= 0 and flat.high < size else only(b, is_within(b, slot, size), slot)
 
 
 def _whole_axes(coords: Sequence[Node], own: Shape, shape: Shape) -> int:
