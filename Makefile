@@ -11,13 +11,13 @@ DRIVERS := $(filter-out common,$(basename $(notdir $(wildcard tools/drivers/*.sh
 OTHERS := mesa26 angle
 ON_OTHERS = for other in $(OTHERS); do echo "On $$other"; .venv/drivers/$$other/run $(PYTEST) -q
 
-.PHONY: demo test test-all lint bench report accuracy gpus driver $(DRIVERS)
+.PHONY: demo test test-all lint bench report accuracy gpus driver tfjs $(DRIVERS)
 
 # `make demo PHOTO=yours.jpg` grades your own picture.
 demo: driver
 	$(BIN)/python examples/grade_photo.py $(if $(PHOTO),"$$PHOTO")
 
-test: driver .venv/dev .venv/accelerate $(OTHERS)
+test: driver .venv/dev .venv/node .venv/accelerate $(OTHERS)
 	tools/apt-install.sh glslang-tools command -v glslangValidator
 	tools/apt-install.sh curl command -v curl
 	tools/apt-install.sh graphviz command -v dot
@@ -32,13 +32,15 @@ test-all: test shims wine newest
 	$(PYTEST) -q -m slow
 	$(ON_OTHERS) -m "not system_driver" || exit; done
 
-lint: .venv/dev
+lint: .venv/dev .venv/node
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	.venv/node/node_modules/.bin/biome check
 
-bench: driver .venv/dev
+bench: driver .venv/dev tfjs
+	tools/apt-install.sh chromium command -v chromium
 	$(BIN)/python -m benchmarks.run $(if $(CHART),--chart "$$CHART")
 
 # Tests and measures whatever device is found. It installs nothing, and so needs no network.
@@ -78,3 +80,17 @@ $(DRIVERS): %: .venv/drivers/%/run
 # The other PyOpenGL that fusegl supports, to put in front of the pinned one.
 .venv/accelerate: | $(BIN)/pip
 	$(PIP) --no-deps --target $@ PyOpenGL==3.1.10 PyOpenGL-accelerate==3.1.10
+
+# Biome lints the JavaScript, and the tests have TypeScript read the declarations that an export writes.
+.venv/node: package.json | $(BIN)/pip
+	tools/apt-install.sh npm command -v npm
+	mkdir -p $@.new && cp $< $@.new && npm install --silent --no-package-lock --prefix $@.new
+	rm -rf $@ && mv $@.new $@ && touch $@
+
+# The benchmark's peer in the browser: its three bundles, without the packages that they are built from.
+tfjs: .venv/tfjs
+
+.venv/tfjs: | .venv/node
+	mkdir -p $@.new && cd $@.new && for part in "" -core -backend-webgl; do \
+		tar xzf "$$(npm pack --silent @tensorflow/tfjs$$part@4.22.0)" --strip-components=2 package/dist/tf$$part.min.js || exit; done
+	rm $@.new/*.tgz && mv $@.new $@

@@ -27,6 +27,7 @@ SECTIONS = (
     "scaling",
     "first_calls",
     "onnx_models",
+    "browser",
 )
 
 

@@ -58,10 +58,14 @@ def save(path: Path, pixels: np.ndarray, profile: bytes | None) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photo", nargs="?")
-    parser.add_argument("-o", "--output", default="graded.png")
+    parser.add_argument("-o", "--output", default="graded.png", help="a picture, or a web page: .html")
     options = parser.parse_args()
     photo, profile = load(options.photo)
     args = photo, WARM, -0.5
+    if options.output.lower().endswith(".html"):
+        fusegl.export(grade, options.output, *args)
+        print(f"written to  {options.output}, which runs the grade in a browser")
+        return
 
     fused = fusegl.jit(grade)
     graded = fused(*args)

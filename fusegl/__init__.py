@@ -16,6 +16,7 @@ from fusegl.api.transforms import grad, jvp, value_and_grad, vjp, vmap
 from fusegl.errors import DeviceError, FuseGLError, LimitError, PrecisionWarning, TraceError
 from fusegl.ir.spec import Spec
 from fusegl.runtime.device import Device
+from fusegl.web.exporting import export
 
 __all__ = [
     "Array",
@@ -32,6 +33,7 @@ __all__ = [
     "clear_caches",
     "devices",
     "elementwise",
+    "export",
     "fori_loop",
     "get_device",
     "grad",

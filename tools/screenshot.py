@@ -1,8 +1,10 @@
-"""Remakes docs/report.png, a screenshot of a profiled plan: `python -m tools.screenshot`."""
+"""Remakes the screenshots of a profiled plan and of an exported page: `python -m tools.screenshot`."""
 
 import io
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +16,7 @@ from playwright.sync_api import Browser, sync_playwright
 
 import fusegl
 
-PICTURE = Path(__file__).parent.parent / "docs/report.png"
+ROOT = Path(__file__).parent.parent
 
 
 def attention(q, k, v):
@@ -35,20 +37,32 @@ def chromium() -> Iterator[Browser]:
         )
 
 
-def main() -> None:
+def report(browser: Browser, folder: Path) -> None:
     q, k, v = np.random.default_rng(0).standard_normal((3, 1024, 64), dtype=np.float32)
     plan = fusegl.jit(attention).lower(q, k, v)
     plan.profile(q, k, v)
+    plan.save(path := folder / "plan.html")
+    page = browser.new_page(viewport={"width": 1360, "height": 1140}, device_scale_factor=1.5)
+    page.goto(path.as_uri())
+    page.locator("#after .node").nth(1).click()
+    page.mouse.move(0, 0)
+    picture = Image.open(io.BytesIO(page.screenshot(full_page=True))).convert("RGB")
+    picture.quantize(256, Image.Quantize.FASTOCTREE).save(ROOT / "docs/report.png", optimize=True)
+
+
+def exported_page(browser: Browser, folder: Path) -> None:
+    path = folder / "grade.html"
+    subprocess.run([sys.executable, ROOT / "examples/grade_photo.py", "-o", path], check=True)
+    page = browser.new_page(viewport={"width": 1100, "height": 560})
+    page.goto(path.as_uri())
+    page.locator("#outputs canvas").wait_for()
+    page.screenshot(path=ROOT / "docs/page.jpg", full_page=True, quality=85)
+
+
+def main() -> None:
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
-        plan.save(path := Path(folder, "plan.html"))
-        page = browser.new_page(viewport={"width": 1360, "height": 1140}, device_scale_factor=1.5)
-        page.goto(path.as_uri())
-        page.locator("#after .node").nth(1).click()
-        page.mouse.move(0, 0)
-        shot = page.screenshot(full_page=True)
-    Image.open(io.BytesIO(shot)).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(
-        PICTURE, optimize=True
-    )
+        report(browser, Path(folder))
+        exported_page(browser, Path(folder))
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ _TRIALS = (
     _Trial("NaN in fmin", Workaround.OPAQUE, "fmin_T({a}, {b})", np.fmin, "special"),
     _Trial("division", Workaround.CORRECTED, "divide_T({a}, {b})", np.divide, "wide"),
     _Trial("division", Workaround.CORRECTED, "divide_T({a}, {b})", np.divide, "special"),
-    _Trial("division", Workaround.CORRECTED, "divide_T({a}, 7.0)", lambda a, b: a / 7, "whole"),
+    _Trial("division by a constant", Workaround.CORRECTED, "divide_T({a}, 7.0)", lambda a, b: a / 7, "whole"),
     _Trial("roots", Workaround.CORRECTED, "sqrt_T({a})", lambda a, b: np.sqrt(a), "wide"),
     _Trial("roots", Workaround.CORRECTED, "sqrt_T({a})", lambda a, b: np.sqrt(a), "special"),
     _Trial(
@@ -126,18 +126,31 @@ def _note_loop_cap(driver: Driver, iterations: int) -> str:
 def _run_trials(driver: Driver, dtype: np.dtype) -> tuple[list[_Trial], int]:
     """Those that fail, and the iterations that a long loop makes."""
     a, b, expected = _table(dtype)
+    rows = np.broadcast_to(np.arange(len(a), dtype=dtype)[:, None], a.shape)
+    executable = Executable(compile_alone(trials_graph(dtype, _VALUES), driver.limits), driver)
+    (got,) = executable.run([a, b, rows], [], resident=False)
+    failed = [trial for row, trial in enumerate(_TRIALS) if not _agree(got[row], expected[row], trial.ulp)]
+    return failed, int(np.nan_to_num(got[-1, 0]))
+
+
+def trials_graph(dtype: np.dtype, count: int) -> Graph:
+    """It takes two operands and each row's number. They have a row for each trial, and one for the loop."""
     choices = [f"{{c}} == {row}.0 ? ({trial.glsl}) : " for row, trial in enumerate(_TRIALS)]
     loop = f"float(iterations_made({{c}} == {len(_TRIALS)}.0 ? int({{a}}) : 0))"
     # Its cost keeps the tile, and so the time to compile, small.
     op = Op("selftest", None, {"f": "".join(choices) + loop}, cost=3000)
-    rows = np.broadcast_to(np.arange(len(a), dtype=dtype)[:, None], a.shape)
-    graph = Graph()
-    inputs = tuple(graph.add(Input(position), (), a.shape, dtype, None) for position in range(3))
-    graph.outputs = [graph.add(Elementwise(op), inputs, a.shape, dtype, None)]
-    executable = Executable(compile_alone(graph, driver.limits), driver)
-    (got,) = executable.run([a, b, rows], [], resident=False)
-    failed = [trial for row, trial in enumerate(_TRIALS) if not _agree(got[row], expected[row], trial.ulp)]
-    return failed, int(np.nan_to_num(got[-1, 0]))
+    graph, shape = Graph(), (len(_TRIALS) + 1, count)
+    inputs = tuple(graph.add(Input(position), (), shape, dtype, None) for position in range(3))
+    graph.outputs = [graph.add(Elementwise(op), inputs, shape, dtype, None)]
+    return graph
+
+
+def trials_data() -> list[dict[str, Any]]:
+    """For the browser's runner, which has their operands and references by name."""
+    return [
+        {"name": trial.name * trial.is_promised, "values": trial.values, "ulp": trial.ulp}
+        for trial in _TRIALS
+    ]
 
 
 @cache

@@ -88,10 +88,10 @@ class WholePlans:
         start = self._before_tracing(arguments, device)
         trace = partial(whole.trace, self._function, arguments, captures_vary=self._captures_vary)
         traced = trace()
-        if _rolled_loops(traced.graph):
+        if rolled_loops(traced.graph):
             with suppress(LimitError):
                 compiled = self._compiled(traced, arguments, device)
-                if compiled.lack and _may_do_without_float64(traced.graph):
+                if compiled.lack and may_do_without_float64(traced.graph):
                     traced, compiled = self._in_shaders(trace, arguments, device) or (traced, compiled)
                 return self._added(traced, compiled, arguments, start)
             traced = trace(rolls=False)
@@ -206,10 +206,10 @@ class WholePlans:
         self, traced: Trace, compiled: Compiled | Member, arguments: Arguments
     ) -> Refusal | None:
         """For a rolled loop, as its steps may run as shaders in a live call."""
-        loops = _rolled_loops(traced.graph)
+        loops = rolled_loops(traced.graph)
         if not (compiled.lack and loops) or Array in map(type, arguments.arrays + traced.captured_inputs):
             return None
-        if not _may_do_without_float64(traced.graph):
+        if not may_do_without_float64(traced.graph):
             self.warn_of_lack(compiled.lack)
         return Refusal(max(loops, key=depth).line, _NO_FLOAT64, traced.guards, hooking=Backoff(1))
 
@@ -272,11 +272,11 @@ def _is_numpys(value: Any) -> bool:
     )
 
 
-def _rolled_loops(graph: Graph) -> list[Loop]:
+def rolled_loops(graph: Graph) -> list[Loop]:
     return [node.op.loop for node in graph.nodes if isinstance(node.op, LoopIndex) and node.op.loop.is_rolled]
 
 
-def _may_do_without_float64(graph: Graph) -> bool:
+def may_do_without_float64(graph: Graph) -> bool:
     """Python's floats are float64 in a rolled loop. In an unrolled one, the host computes them."""
-    is_short = all(repeats(loop, 0) <= _MOST_UNROLLED for loop in _rolled_loops(graph))
+    is_short = all(repeats(loop, 0) <= _MOST_UNROLLED for loop in rolled_loops(graph))
     return is_short and not any(real_of(node.dtype) == FLOAT64 and node.size > 1 for node in graph.nodes)

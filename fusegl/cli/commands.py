@@ -1,17 +1,21 @@
-"""`fusegl inspect` and `fusegl run`."""
+"""`fusegl inspect`, `fusegl run` and `fusegl export`."""
 
 import io
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 from fusegl.api.explanation import Explanation
 from fusegl.api.plan import Plan
 from fusegl.cli import check, outputs, targets
 from fusegl.cli.calls import Call
 from fusegl.cli.mistakes import Mistake, failing_to
+from fusegl.cli.models import ModelTarget
 from fusegl.cli.progress import Progress
 from fusegl.cli.reruns import Reruns
 from fusegl.report.files import REPORT_SUFFIXES
+from fusegl.report.units import size
+from fusegl.web import exporting
 
 _MADE_UP = "There is no whole plan, so the function was called, with made-up values for each spec."
 _NO_PROFILE = "--profile times only a whole plan. `fusegl run --check` times a live call."
@@ -75,6 +79,23 @@ def run(options: Namespace) -> int:
             outputs.save(options.output, results, given.pictures)
         progress.erase()
         _show(*sections, gap="\n")
+    return 0
+
+
+def export(options: Namespace) -> int:
+    outputs.require_writable(options.output, exporting.SUFFIXES)
+    with Progress() as progress:
+        function = targets.load(options.target)
+        call = Call.parse(function, options.args)
+        args, kwargs = call.args, call.kwargs
+        if isinstance(function, ModelTarget):
+            args, kwargs = (), function._inputs(args, kwargs)
+            function = function._model
+        files = exporting.files(function, Path(options.output), args, kwargs, options.precision)
+        with failing_to(f"write {options.output}"):
+            exporting.write(files)
+        progress.erase()
+        _show(*(f"{path}: {size(len(content))}" for path, content in files.items()), gap="\n")
     return 0
 
 

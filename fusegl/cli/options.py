@@ -55,6 +55,13 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--check", action="store_true", help="compare with NumPy, or a model with onnxruntime")
     run.set_defaults(command=commands.run)
 
+    export = _with_target(parsers, "export", "write a function for the browser", runs=False)
+    export.add_argument(
+        "-o", "--output", metavar="FILE", required=True, help="a module, .js, or a page, .html"
+    )
+    export.add_argument("--precision", type=int, choices=[32], help="compute float64 in 32 bits")
+    export.set_defaults(command=commands.export)
+
     _add_serve(parsers)
     return parser
 
@@ -107,7 +114,7 @@ def _size(word: str) -> int:
     return int(size)
 
 
-def _with_target(parsers: Any, name: str, purpose: str) -> argparse.ArgumentParser:
+def _with_target(parsers: Any, name: str, purpose: str, runs: bool = True) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = parsers.add_parser(
         name,
         help=purpose,
@@ -118,6 +125,7 @@ def _with_target(parsers: Any, name: str, purpose: str) -> argparse.ArgumentPars
         allow_abbrev=False,  # an abbreviation would break with the next flag
     )
     parser.add_argument("target", metavar="TARGET", help=_TARGET)
-    parser.add_argument("--device", help=_DEVICE)
+    if runs:
+        parser.add_argument("--device", help=_DEVICE)
     parser.set_defaults(parser=parser)
     return parser

@@ -52,6 +52,8 @@ class Arithmetic:
             if limits.needs(Workaround.SUBNORMAL, self.scalars.suffix(dtype))
         ]
         self.watches = watches(graph, flushed, tracks)
+        if not limits.has_host:
+            self.watches = self.watches._replace(operands={})
 
     def compute(self, node: Node, args: Sequence[Expression]) -> Expression:
         """A built-in op or a cast; for a reduction, one step."""

@@ -13,7 +13,7 @@ _BAD_TEMPERATURE = "temperature must be 0 or more"
 _NO_CHOICE = "nothing can be sampled: a logit or u is NaN, or all the logits of a row are -inf"
 
 
-def _not_negative(temperature: Any) -> Any:
+def not_negative(temperature: Any) -> Any:
     if not np.all(np.greater_equal(temperature, 0)):
         raise ValueError(f"{_BAD_TEMPERATURE}, not {temperature}")
     return temperature
@@ -22,9 +22,9 @@ def _not_negative(temperature: Any) -> Any:
 def _checked(temperature: Any) -> Any:
     """Has each call check it, so that its value needn't join the cache key."""
     if type(temperature) is HostNumber:
-        return compute(_not_negative, temperature)
+        return compute(not_negative, temperature)
     if not holds_stand_ins(temperature):
-        return _not_negative(temperature)
+        return not_negative(temperature)
     (temperature,) = arrays(temperature)
     _require_none(~(temperature >= 0), _BAD_TEMPERATURE)
     return temperature

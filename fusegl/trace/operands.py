@@ -67,11 +67,11 @@ def built_on_host(items: Any, dtype: np.dtype | None = None) -> Node | None:
         return None
     example = np.array(nested)
     dtype = recording.supported(example.dtype if dtype is None else dtype)
-    array = floats.compute(_array, example.shape, dtype, *numbers)
+    array = floats.compute(array_of, example.shape, dtype, *numbers)
     return builder().add(CallArray(floats.slot(array).position), (), example.shape, dtype)
 
 
-def _array(shape: Shape, dtype: np.dtype, *numbers: Any) -> np.ndarray:
+def array_of(shape: Shape, dtype: np.dtype, *numbers: Any) -> np.ndarray:
     return np.array(numbers, dtype).reshape(shape)
 
 
@@ -105,9 +105,9 @@ def hollow(array: Any) -> np.ndarray:
 def assigned(value: Any, dtype: np.dtype) -> Node:
     """`value` as an assignment converts it, which refuses numbers that the dtype can't hold."""
     if type(value) is HostNumber:
-        return as_node(floats.compute(_stored, value, dtype), dtype)
+        return as_node(floats.compute(stored, value, dtype), dtype)
     if not holds_stand_ins(value):
-        return as_node(_stored(value, dtype))
+        return as_node(stored(value, dtype))
     if isinstance(value, list | tuple):
         if (built := built_on_host(value, dtype)) is not None:
             return built
@@ -115,10 +115,10 @@ def assigned(value: Any, dtype: np.dtype) -> Node:
     return as_node(value, dtype)
 
 
-def _stored(value: Any, dtype: np.dtype) -> Any:
-    converted = np.empty(np.shape(value if tracer.is_scalar(value) else operand(value)), dtype)
-    converted[...] = value
-    return converted[()]
+def stored(value: Any, dtype: np.dtype) -> Any:
+    target = np.empty(np.shape(value if tracer.is_scalar(value) else operand(value)), dtype)
+    target[...] = value
+    return target[()]
 
 
 def fitted(value: Node, shape: Shape) -> Node:
@@ -155,7 +155,7 @@ def as_node(value: Any, dtype: np.dtype | None = None) -> Node:
     if dtype.kind not in "bc" and _is_complex(value):
         raise recording.loses_imaginary_part(dtype)
     if type(value) is HostNumber:
-        return _uniform(floats.compute(_convert, value, dtype), dtype)
+        return _uniform(floats.compute(converted, value, dtype), dtype)
     return recording.constant(value, dtype)
 
 
@@ -183,7 +183,7 @@ def may_overflow(value: Any, dtype: np.dtype) -> bool:
     return bounds is None or bounds.low < limits.min or bounds.high > limits.max
 
 
-def _convert(number: Any, dtype: np.dtype) -> Any:
+def converted(number: Any, dtype: np.dtype) -> Any:
     return dtype.type(number) if dtype.kind in "fc" else np.asarray(number).astype(dtype)[()]
 
 

@@ -116,7 +116,7 @@ class Recording:
     ) -> None:
         self.builder = _Builder()
         self.graph = self.builder.graph
-        self.tape = Tape(floats)
+        self.tape = Tape(floats, user_line)
         self.start = start  # for a node that comes from no line of the user's
         self.package, self.entry = package, entry  # as for `innermost_line`
         self.refusal: TraceError | None = None

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from fusegl.ir.line import Line
+
 
 class Slot(NamedTuple):
     """A value on the tape: first the float arguments, then the result of each step."""
@@ -11,12 +13,15 @@ class Slot(NamedTuple):
 
 
 class Tape:
-    def __init__(self, floats: Sequence[float]) -> None:
+    def __init__(self, floats: Sequence[float], where: Callable[[], Line | None] = lambda: None) -> None:
+        """`where` gives the line that is being traced."""
+        self.lines: dict[int, Line | None] = {}  # by position: where each step was made, or argument pinned
+        self._where = where
         self.values: list[Any] = list(floats)
         self.pinned: dict[int, str] = {}  # the arguments whose exact value the trace relies on
         self._arguments = len(floats)
         self._fixed: set[int] = set()  # the positions of the values that are pinned, or follow from such
-        self._steps: list[tuple[Callable[..., Any], tuple[Any, ...], type]] = []
+        self.steps: list[tuple[Callable[..., Any], tuple[Any, ...], type]] = []
         self._slots: dict[tuple[Any, ...], Slot] = {}  # so that a repeated step is one uniform
 
     def record(self, function: Callable[..., Any], *args: Any) -> Slot:
@@ -33,7 +38,8 @@ class Tape:
             for slot in slots:  # the function may catch it
                 self.pin(slot)
             raise
-        self._steps.append((function, args, type(value)))
+        self.steps.append((function, args, type(value)))
+        self.lines[len(self.values)] = self._where()
         self.values.append(value)
         return Slot(len(self.values) - 1)
 
@@ -41,7 +47,8 @@ class Tape:
         """The value in `slot`. From now on the trace holds only for the arguments that led to it."""
         loose = self._loose(slot)
         self._fixed |= loose
-        self.pinned |= {each: repr(self.values[each]) for each in sorted(loose) if each < self._arguments}
+        for position in sorted(each for each in loose if each < self._arguments):
+            self.pinned[position], self.lines[position] = repr(self.values[position]), self._where()
         return self.values[slot.position]
 
     def is_pinned(self, slot: Slot) -> bool:
@@ -54,7 +61,7 @@ class Tape:
             if (position := pending.pop()) not in self._fixed and position not in found:
                 found.add(position)
                 if position >= self._arguments:
-                    _, args, _ = self._steps[position - self._arguments]
+                    _, args, _ = self.steps[position - self._arguments]
                     pending += [arg.position for arg in args if type(arg) is Slot]
         return found
 
@@ -63,10 +70,10 @@ class Tape:
         if self.pinned and any(repr(floats[position]) != text for position, text in self.pinned.items()):
             return None
         values = floats.copy()
-        for function, args, kind in self._steps:
+        for function, args, kind in self.steps:
             try:
                 values.append(_call(function, args, values))
-            except ArithmeticError:
+            except (ArithmeticError, ValueError):
                 return None
             if type(values[-1]) is not kind:  # a negative number's root is complex
                 return None

@@ -54,7 +54,7 @@ def test_stand_ins_answer_isinstance():
 
 def test_a_new_float_traces_nothing():
     call, traces = counted(
-        lambda x, rate, *, years: (x * np.exp(-rate) + rate**2 / years, rate * 2, X * rate)
+        lambda x, rate, *, years: (x * np.exp(-rate) + rate**2 / years, math.atan(float(rate)) * 2, X * rate)
     )
     for rate in (0.5, -0.0, 3.25, np.inf):
         call(X, rate, years=rate + 1)
@@ -66,7 +66,7 @@ def test_a_new_float_traces_nothing():
     [
         lambda s: int(3 * s),
         lambda s: 1 if s > 1 else 2,
-        math.exp,
+        math.gamma,
         round,
         math.ceil,
         lambda s: len(f"{s}"),

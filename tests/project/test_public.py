@@ -34,6 +34,7 @@ fusegl
     clear_caches()
     devices()
     elementwise(parameters, body, name=None)
+    export(fn, path, /, *args, **kwargs)
     fori_loop(lo, hi, body, init)
     get_device(spec=None, *, shaders=None)
     grad(fn, argnums=0, has_aux=False)
@@ -236,6 +237,10 @@ cache_info()
 
 COMMANDS = """
 fusegl devices
+fusegl export
+    TARGET
+    -o/--output=
+    --precision=
 fusegl inspect
     TARGET
     --device=

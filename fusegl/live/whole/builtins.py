@@ -12,6 +12,7 @@ import fractions
 import functools
 import itertools
 import json
+import math
 import operator
 import types
 import typing
@@ -82,6 +83,9 @@ _PURE = (
     ),
 )
 _PURE_IDS = set(map(id, _PURE))
+_SMOOTH = "exp exp2 expm1 log log2 log10 log1p sqrt cbrt pow hypot fabs radians degrees atan2"
+_SMOOTH += " sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
+_OF_FLOATS = {id(float), *(id(getattr(math, name)) for name in _SMOOTH.split())}
 _PURE_MODULES = ("math", "cmath", "colorsys", "statistics")
 _HEAP_TYPE = 1 << 9  # CPython's Py_TPFLAGS_HEAPTYPE
 _PLAIN_METACLASSES = (type, abc.ABCMeta, enum.EnumType, type(np.dtype))
@@ -91,6 +95,12 @@ def is_pure(function: Any) -> bool:
     """Whether its result follows from its arguments, and it changes nothing."""
     is_routine = isinstance(function, types.FunctionType | types.BuiltinFunctionType)
     return id(function) in _PURE_IDS or (is_routine and function.__module__ in _PURE_MODULES)
+
+
+def is_for_the_tape(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether it makes a float from a call's floats, whose values the trace then needn't know."""
+    are_reals = all(floats.is_number(each) and not np.iscomplexobj(each.__class__(0)) for each in args)
+    return id(function) in _OF_FLOATS and not kwargs and are_reals and HostNumber in map(type, args)
 
 
 def _handles(*functions: Any) -> Callable[[Handler], Handler]:
@@ -273,11 +283,11 @@ def _sum(hooks: Hooks, outside: Outside, _: Any, iterable: Any, /, start: Any = 
     if not all(type(each) in (HostNumber, float, int, bool) for each in numbers):
         return partial(functools.reduce, hooks.hooked(operator.add), numbers)
     if HostNumber in map(type, numbers):
-        return partial(floats.compute, _sum_of, *numbers)
-    return partial(_sum_of, *numbers)
+        return partial(floats.compute, sum_of, *numbers)
+    return partial(sum_of, *numbers)
 
 
-def _sum_of(start: Any, *numbers: Any) -> Any:
+def sum_of(start: Any, *numbers: Any) -> Any:
     return sum(numbers, start)
 
 

@@ -28,6 +28,9 @@ from fusegl.trace.tape import Slot, Tape
 from fusegl.trace.tracer import Tracer
 
 SMALL = 16 << 10  # bytes of a captured array that are faster to compare at each call than to bind
+CHANGES_CONTAINER = (
+    "The function changes a list, dict or dataclass that it was given. Build a new one, and return it."
+)
 _ROLLING = "Write it as a `for` loop over a range or an array, with no `break`."
 
 
@@ -148,7 +151,7 @@ def _trace(function: Callable[..., Any], arguments: Arguments, current: Recordin
         numbers = [HostNumber(Slot(position)) for position in range(len(arguments.floats))]
         args, kwargs = arguments.replaced(inputs, numbers)
         given = arguments.traced_values(args, kwargs)
-        before = _identities(given)
+        before = identities(given)
         outside.copies = {id(each) for each in trees.branches(given) if not isinstance(each, tuple)}
         try:
             returned = HOOKS.call(function, *args, **kwargs)()
@@ -159,11 +162,8 @@ def _trace(function: Callable[..., Any], arguments: Arguments, current: Recordin
             refuse("An error has left a rolled loop.")
         if current.refusal:  # whatever the function has made of it
             raise current.refusal
-        if _identities(given)[0] != before[0]:
-            raise refuse(
-                "The function changes a list, dict or dataclass that it was given. "
-                "Build a new one, and return it."
-            )
+        if identities(given)[0] != before[0]:
+            raise refuse(CHANGES_CONTAINER)
         results = Results(current.graph, inputs, outside, returned, given)
     arrays = [array for array, _ in outside.lifted.values() if isinstance(array, np.ndarray)]
     graph = current.graph
@@ -193,7 +193,7 @@ def package_of(function: Callable[..., Any]) -> str:
     return (getattr(inspect.unwrap(function), "__module__", None) or "").partition(".")[0]
 
 
-def _identities(tree: Any) -> tuple[Any, list[Any]]:
+def identities(tree: Any) -> tuple[Any, list[Any]]:
     """Which objects it holds; and the leaves, so that their ids stay their own."""
     return trees.describe(tree, id), trees.leaves(tree)
 

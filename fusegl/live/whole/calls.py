@@ -163,6 +163,8 @@ class Caller:
     def _pure(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Thunk:
         """It is given real floats, which some C code insists on."""
         args, kwargs = argument(self.hooks, self.outside, (args, kwargs), calls_back=False)
+        if builtins.is_for_the_tape(function, args, kwargs):
+            return partial(floats.compute, function, *args)
         return partial(
             function, *map(floats.pin, args), **{name: floats.pin(each) for name, each in kwargs.items()}
         )

@@ -111,7 +111,7 @@ def linspace(
     start, stop = _in_dtype(start, inner), _in_dtype(stop, inner)
     span, intervals = stop - start, num - 1 if endpoint else num
     if NUMPY >= (2, 6):  # equal infinities are no distance apart
-        span = _span(start, stop)
+        span = distance(start, stop)
     step = span / intervals if intervals > 0 else math.nan
     index = _along((num, *[1] * span.ndim), 0, np.int32)
     values = index.astype(inner) * (step if intervals > 0 else span) + start
@@ -123,9 +123,9 @@ def linspace(
     return (values, step) if retstep else values
 
 
-def _span(start: Any, stop: Any) -> Any:
+def distance(start: Any, stop: Any) -> Any:
     if HostNumber in (type(start), type(stop)) and Tracer not in (type(start), type(stop)):
-        return floats.compute(_span, start, stop)
+        return floats.compute(distance, start, stop)
     span = stop - start
     result = np.where(start == stop, span.dtype.type(0), span)[()]
     return differentiated_as(result, lambda: span) if type(span) is Tracer else result
