@@ -30,6 +30,7 @@ from fusegl.ir.primitives import (
 )
 
 Shader = Callable[[Node, list[np.ndarray]], np.ndarray]  # runs a user's GLSL, which only a device can
+_FEW_VALUES = 256
 
 
 class Override(NamedTuple):
@@ -183,6 +184,8 @@ class _Run:
         value = self.values[node]
         is_written = step.results[0] in self._writes and any(value is each for each in self.given.values())
         if node not in step.frees or not (is_written or _is_changeable(value)):
+            return False
+        if len(self.values) > max(_FEW_VALUES, value.size // _FEW_VALUES):  # a copy is faster than the search
             return False
         others = (other for each, other in self.values.items() if each not in step.frees)
         return not any(np.may_share_memory(value, other) for other in others)

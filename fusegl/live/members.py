@@ -6,7 +6,7 @@ import threading
 import types
 from enum import Enum, auto
 from functools import lru_cache
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -91,6 +91,12 @@ def is_plain_class(kind: type) -> bool:
 def is_named_tuple(kind: type) -> bool:
     """One whose `__new__` was generated, and only puts its arguments in order."""
     return issubclass(kind, tuple) and (kind.__new__.__module__ or "").startswith("namedtuple_")
+
+
+def is_users(function: Any) -> bool:
+    """Whether it is a function or a method of the user's own."""
+    code = function.__func__ if type(function) is MethodType else function
+    return type(code) is FunctionType and origin(code) is Origin.USER
 
 
 def name_of(function: Any) -> str:

@@ -26,6 +26,7 @@ class Demand:
         self._active: set[Node] = set()  # those that have a derivative
         self._mapped: set[Node] = set()
         self._sorted = 0  # so many nodes are in those two, if they belong there
+        self.written: dict[Node, None] = {}  # active nodes that have become text or bytes, which may be read
         self._leaks: list[Node] | None = None
 
     def _sort(self) -> None:
@@ -56,7 +57,7 @@ class Demand:
         return self.values([node])[0]
 
     @contextmanager
-    def leaking(self) -> Iterator[list[Node]]:
+    def leaking(self, is_harmless: bool = False) -> Iterator[list[Node]]:
         """Meanwhile it gives any values, and lists the nodes whose derivatives are lost by that."""
         before, leaks = self._leaks, list[Node]()
         self._leaks = leaks
@@ -64,7 +65,7 @@ class Demand:
             yield leaks
         finally:
             self._leaks = before
-            if before is not None:
+            if before is not None and not is_harmless:
                 before += leaks
 
     def values(self, nodes: Sequence[Node], checks: Sequence[Node] = ()) -> list[np.ndarray]:

@@ -326,6 +326,8 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
         """Its values; or a description, in which case the trace will be refused, as the text is wrong."""
         if self._recording is recording.thread.recording:
             if (values := _glimpsed(self)) is not None:
+                if (demand := self._recording.demand) and demand.is_active(node := read(self)):
+                    demand.written[node] = None
                 if self._weak:
                     return values.item()
                 return values[()] if self._scalar else np.array(values)

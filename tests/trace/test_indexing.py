@@ -34,6 +34,7 @@ def program(source):
         "x.take(1, 0), np.roll(x, i[1] * 7, 2), np.roll(x, i[0])",
         "np.take_along_axis(x, i[None, :, None], 2), np.compress([0, 1, 1], x, 1)",
         "np.put_along_axis(x[0], i[:, None], 7, 1); np.put(x[1], i, [1, 2, 3]); None",
+        "np.place(x, x > 1, [8, 9, 7]); np.place(x, x > 99, []); None",
         "np.putmask(x, x > 1, [8, 9]); i[0] = x[0, 0, 0] * 9; None",
         "np.choose(i % 3, [x[0, :, 0], 1.5, x[:, :, 1]]), i.choose([1, 2], mode='clip')",
     ],

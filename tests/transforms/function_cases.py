@@ -202,6 +202,7 @@ CASES = [
     lambda a, b: (np.take_along_axis(a, (b > 0) * 2, 1), np.choose((b[0] > 0) * 2, a), a[[0, 0, 2], 1:]),
     lambda u, v, s: (after(np.put, u * 1, INDICES, v), after(np.put, u, INDICES, s)),
     lambda a, b, s: [after(np.put_along_axis, a * 1, (b > 0) * 2, each, 1) for each in (b, s)],
+    lambda a, u: after(np.place, a, a > 0, u[:2]),
     lambda a, u: after(np.putmask, a, a > 0, u[:2]),
     # triangles
     lambda a, u: (np.diag(a, 1), np.diag(u, -1), np.diagflat(a[:2, :2]), np.tril(a), np.triu(a, 1)),

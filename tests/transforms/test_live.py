@@ -1,7 +1,9 @@
 """Derivatives of functions that have no whole plan, and of those that have none at all."""
 
+import io
 import logging
 import math
+import pickle
 import time
 from dataclasses import dataclass, field
 
@@ -91,6 +93,24 @@ def handles_errors(x):
         return (x * x).sum()
 
 
+def vectorized(x):
+    return np.vectorize(lambda r: r * r / 2 if r < 0.2 else np.sin(r))(x).sum()
+
+
+def likelihood(x):
+    normal = scipy.stats.norm(x[0], np.exp(x[1]))
+    counts = scipy.stats.poisson.logpmf(np.arange(12), np.exp(x))
+    return (normal.logpdf(V) + normal.cdf(x) + counts).sum() + scipy.ndimage.center_of_mass(x * x)[0]
+
+
+def watches_for_errors(x):
+    with np.errstate(all="raise"):
+        try:
+            return np.log(x).sum()
+        except FloatingPointError:
+            return np.log(x * x).sum()
+
+
 def generates(x):
     def parts():
         for start in range(0, 12, 4):
@@ -102,7 +122,20 @@ def generates(x):
 
 @pytest.mark.parametrize(
     "function",
-    [branch, selection, iteration, rounding, groups, other_packages, draws, handles_errors, generates],
+    [
+        branch,
+        selection,
+        iteration,
+        rounding,
+        groups,
+        other_packages,
+        draws,
+        vectorized,
+        likelihood,
+        watches_for_errors,
+        handles_errors,
+        generates,
+    ],
 )
 def test_the_gradient_of_a_live_function(function):
     both = value_and_grad(function)
@@ -227,6 +260,12 @@ LOST = {
     "a spline": lambda x: scipy.interpolate.CubicSpline(np.arange(12), x)(0.5) * x[0],
     "a callback": lambda x: scipy.integrate.quad(lambda t: t * x[0], 0, 1)[0] + x[1],
     "a buffer": into_a_buffer,
+    "a pickle": lambda x: pickle.loads(pickle.dumps(x)).sum(),
+    "bytes": lambda x: np.frombuffer(x.tobytes()).sum(),
+    "text": lambda x: float(f"{x[0]}") * x[1],
+    "a file": lambda x: (np.save(file := io.BytesIO(), x), file.seek(0), np.load(file).sum())[2],
+    "records": lambda x: ((table := np.zeros(12, [("x", float)])).__setitem__("x", x), table["x"].sum())[1],
+    "an iterator": lambda x: np.fromiter(iter(x), float).sum(),
     "GLSL": lambda x: twice(x.astype(np.float32)).sum(),
 }
 
@@ -261,6 +300,29 @@ def test_vmap_may_branch_on_what_the_rows_share():
 def test_vmap_refuses_a_function_that_needs_a_rows_values(function):
     with pytest.raises(TraceError, match=r"(vmap|shape depends on the data)(.|\n)*test_live.py"):
         vmap(function)(normal(3, 12))
+
+
+def test_vmap_refuses_a_draw_that_all_rows_would_share():
+    generator = np.random.default_rng(0)
+    with pytest.raises(TraceError, match="same random draw"):
+        vmap(lambda x: x + generator.normal())(X)
+
+
+def test_what_a_dataclass_derives_from_its_fields_is_refused():
+    @dataclass
+    class Noise:
+        sigma: float
+
+        def __post_init__(self):
+            self.variance = self.sigma**2
+
+    with pytest.raises(TypeError, match=r"Noise\.variance"):
+        grad(lambda noise: noise.variance)(Noise(3.0))
+
+
+def test_a_masked_array_is_refused():
+    with pytest.raises(TraceError, match="MaskedArray"):
+        grad(lambda x, data: (x * data).sum())(X, np.ma.masked_less(V, 0))
 
 
 def test_fullgraph_still_demands_one_plan():

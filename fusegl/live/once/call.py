@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.errors import DeviceError
+from fusegl.errors import DeviceError, TraceError
 from fusegl.ir.line import Line
 from fusegl.live.once.escaped import Escaped
 from fusegl.live.once.hooks import HOOKS
@@ -47,9 +47,11 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], current:
             refuse("An error has left a rolled loop.")
         if current.refusal:  # whatever the function has made of it
             raise current.refusal
-    except Exception:
+    except Exception as error:
         if current.choices.is_committed:
             _finish(None, current, checks=[])
+        if current.refusal and not isinstance(error, TraceError):  # NumPy has made another error of it
+            raise current.refusal from None
         raise
     current.choices.commit()
     return _finish(result, current, current.graph.checks)

@@ -14,11 +14,13 @@ from fusegl.live.members import Origin, origin
 from fusegl.live.once import opaque
 from fusegl.live.once.outside import ChangingOutside
 from fusegl.live.whole import builtins, namespace
+from fusegl.live.whole.calls import is_draw
 from fusegl.live.whole.hooks import TracingHooks
 from fusegl.live.whole.outside import CONTAINERS
 from fusegl.live.whole.values import is_stand_in
 from fusegl.trace import recording, trees
 from fusegl.trace.release import is_in_users_name
+from fusegl.trace.transforms.calls import Transformed
 
 _STORES = (setattr, delattr, object.__setattr__)
 _CHANGES = (operator.setitem, operator.delitem, operator.iadd, operator.imul, operator.ior)
@@ -33,7 +35,15 @@ class OnceHooks(TracingHooks):
         if recording.thread.recording is None:  # a generator expression has outlived the call
             return partial(function, *args, **kwargs)
         traced = partial(super().call, function, *args, **kwargs)
+        if isinstance(function, Transformed):  # it can't be called for real
+            return traced()
+        if recording.active().mapped_since and is_draw(function):
+            raise recording.refuse(
+                "Under vmap, all rows would get the same random draw. Draw outside, and pass the numbers in."
+            )
         really = partial(self._really, traced, function, args, kwargs)
+        if recording.active().demand.written and opaque.reads_back(function, args) and self._commit():
+            return really
         if self._is_foreign(function, args, kwargs) and self._commit():
             return given(opaque.call(self.outside, function, args, kwargs))
         thunk = _unless_refused(traced, lambda: given(really()))
@@ -48,6 +58,8 @@ class OnceHooks(TracingHooks):
             or origin(code) is not Origin.LIBRARY
             or namespace.is_callable(code)
         ):
+            return False
+        if code is not function and not self.outside.holds(function.__self__):  # it may hold stand-ins
             return False
         is_own = code.__module__.partition(".")[0] == recording.active().package
         return not is_own and not any(

@@ -1,5 +1,6 @@
 """Calls what can't be traced, on real values. A derivative that reaches its results then raises an error."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from types import MethodType
@@ -10,7 +11,7 @@ import numpy as np
 from fusegl.ir.calculus import is_inexact
 from fusegl.ir.graph import Node
 from fusegl.ir.primitives import Opaque
-from fusegl.live.members import name_of
+from fusegl.live.members import is_users, name_of
 from fusegl.live.once.outside import ChangingOutside
 from fusegl.live.whole.values import is_immutable, is_stand_in
 from fusegl.trace import known, recording, tracer, trees, weak
@@ -22,6 +23,18 @@ from fusegl.trace.transforms.calls import like
 
 # Their code reads and writes no array that it isn't given.
 _SELF_CONTAINED = ("builtins", "logging", "warnings", "time", "random", "_random", "_io", "numpy", "tqdm")
+_SHOWS = ("print", "logging.", "warnings.", "tqdm.")
+_CONVERTERS = ("float", "complex", "np.array", "np.asarray", "np.float64", "np.float32")
+_READERS = re.compile(
+    r"(\w+_)?load(s|txt|mat)?|(gen)?from(file|buffer|string|regex|txt)|read_\w+|\w*unpack|\w*eval"
+)
+
+
+def reads_back(function: Any, args: Any) -> bool:
+    """Whether it may make numbers of text, bytes or a file."""
+    if _name(function) in _CONVERTERS:
+        return any(isinstance(leaf, str | bytes) for leaf in trees.leaves(args[:1]))
+    return not is_users(function) and bool(_READERS.fullmatch(str(getattr(function, "__name__", ""))))
 
 
 def with_values(function: Any, args: Any, kwargs: dict[str, Any], call: Callable[[], Any]) -> Any:
@@ -31,9 +44,14 @@ def with_values(function: Any, args: Any, kwargs: dict[str, Any], call: Callable
     before = [each._storage.held for each in arrays]
     with demand.leaking() as leaks:
         result = call()
+    name = _name(function)
+    if (result is None or isinstance(result, str | bytes)) and not name.startswith(_SHOWS):
+        demand.written |= dict.fromkeys(leaks)
+    if demand.written and reads_back(function, args):
+        name, leaks = f"{name} of what may have been written from the variables", [*leaks, *demand.written]
     if not leaks:
         return result
-    name, leaks = _name(function), list(dict.fromkeys(leaks))
+    leaks = list(dict.fromkeys(leaks))
     for array, node in zip(arrays, before, strict=True):
         if array._storage.held is not node:
             tracer.write(array, _opaque(name, tracer.read(array), leaks))
@@ -83,14 +101,24 @@ def call(outside: ChangingOutside, function: Any, args: Any, kwargs: dict[str, A
         [_with(behind, arg) for arg in args],
         {key: _with(behind, each) for key, each in kwargs.items()},
     )
+    given = trees.leaves((getattr(function, "__self__", None), args, kwargs))
+    reals = [leaf for leaf in given if issubclass(type(leaf), np.ndarray)]
+    before = [each.tobytes() for each in reals] if _has_derivative((args, kwargs)) else None
     try:
         result = with_values(function, args, kwargs, partial(_on_host, function, args, kwargs))
+        if before is not None and before != [each.tobytes() for each in reals]:
+            raise refuse(f"{name} puts values in an array where their derivative can't be followed.")
     finally:
         outside.forget()
         outside.reread()
     if is_contained and type(result) is np.ndarray and result.flags.owndata and _owner(function) == "numpy":
         return known.wrap(result)  # as a random draw is new, nothing else can change it
     return result if is_stand_in(result) else outside.mark(result, f"the result of {name}")
+
+
+def _has_derivative(tree: Any) -> bool:
+    tracers = (leaf for leaf in trees.leaves(tree) if type(leaf) is Tracer)
+    return any(recording.active().demand.is_active(tracer.read(each)) for each in tracers)
 
 
 def _method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -22,7 +22,7 @@ import numpy as np
 from fusegl.errors import TraceError
 from fusegl.live.convert import converted
 from fusegl.live.hooks import Hooks, Inlined, Thunk, given
-from fusegl.live.members import Origin, is_named_tuple, is_ours, is_plain_class, name_of, origin
+from fusegl.live.members import Origin, is_named_tuple, is_ours, is_plain_class, is_users, name_of, origin
 from fusegl.live.whole import attributes, builtins, containers, namespace, sourceless
 from fusegl.live.whole.outside import CONTAINERS, Outside
 from fusegl.live.whole.values import argument, expose, is_immutable, is_stand_in, runs_python, stand_ins
@@ -35,7 +35,7 @@ _CACHED = type(functools.cache(len))
 _BOUND_IN_C = (BuiltinFunctionType, MethodWrapperType)
 _OUR_IMPURE = ("cache_info", "clear_caches", "devices", "load")
 _OF_NAMED_TUPLES = ("_asdict", "_make", "_replace")
-_DRAWS = ("random", "Random", "secrets.", "uuid.", "Generator.", "SeedSequence")
+_DRAWS = ("random", "Random", "secrets.", "uuid.", "Generator.", "SeedSequence", ".rvs")
 _CLOCKS = ("time.", "datetime.now", "datetime.utcnow", "datetime.today", "date.today")
 
 
@@ -235,9 +235,13 @@ class Caller:
             )
 
 
+def is_draw(function: Any) -> bool:
+    return not is_users(function) and any(word in name_of(function) for word in _DRAWS)
+
+
 def _refusal(function: Any) -> TraceError:
     name = name_of(function)
-    if any(word in name for word in _DRAWS):
+    if is_draw(function):
         return refuse("A plan can't make a random draw. Draw outside, and pass the numbers in.")
     if name.startswith(_CLOCKS):
         return refuse("A plan can't read the clock. Read it outside, and pass the time in.")

@@ -205,7 +205,7 @@ def ix(*args: Any, as_positions: bool = True) -> tuple[Any, ...]:
 
 def grid(maker: Any, key: Any) -> Any:
     """`np.mgrid[key]` or `np.ogrid[key]`."""
-    is_tuple = isinstance(key, tuple)
+    is_tuple = isinstance(key, tuple | list)
     parts = [[*map(_number, (each.start, each.stop, each.step))] for each in (key if is_tuple else [key])]
     if not is_tuple and not np.iscomplexobj(parts[0][2]):
         return arange(parts[0][0] or 0, *parts[0][1:])

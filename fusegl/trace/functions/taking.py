@@ -128,6 +128,20 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
         tracer.write(a, apply("where", builder().reshape(mask, a.shape), new_node, as_node(a)))
 
 
+@implements(np.place)
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    arr, chosen = as_array(arr), Tracer(as_node(mask, BOOL))
+    if chosen.size != arr.size:
+        raise ValueError("place: mask and data must be the same size")
+    if isinstance(vals, np.ndarray):
+        sample(vals).astype(arr.dtype, casting="safe")
+    if not (new := Tracer(assigned(vals, arr.dtype))).size:
+        recording.require_none(as_node(chosen), ValueError, "Cannot insert from an empty array!")
+        return
+    turns = (np.cumsum(chosen) - 1) % new.size
+    putmask(arr, chosen, np.take(new, turns, mode="clip"))
+
+
 @implements(np.choose, method="choose")
 def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Tracer:
     choices = [operand(choice) for choice in choices]

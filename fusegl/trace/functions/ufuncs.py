@@ -12,7 +12,7 @@ from fusegl.ir.graph import Node
 from fusegl.ir.ops import OPS
 from fusegl.ir.primitives import Full
 from fusegl.ir.shape import broadcast_shape
-from fusegl.trace import recording, tracer
+from fusegl.trace import known, recording, tracer
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.operands import as_node, deliver, may_overflow, operand, sample
 from fusegl.trace.recording import apply, cast, constant
@@ -26,15 +26,24 @@ _PLAIN = frozenset([Tracer, HostNumber, np.ndarray, int, float, complex, type(No
 _known_loops: dict[Hashable, tuple[np.dtype, ...]] = {}
 
 
+def _raise_as_numpy_would(ufunc: np.ufunc, args: Any, where: Any, options: dict[str, Any]) -> None:
+    """That takes the values, which only a trace for one call has."""
+    if demand := recording.active().demand:
+        with demand.leaking(is_harmless=True):
+            if where is True and known.call(ufunc, args, options) is not NotImplemented:
+                return
+    raise recording.refuse(
+        "A shader can't raise floating-point errors as np.errstate asks. Test with np.isfinite."
+    )
+
+
 def call(
     ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, rule: Any = None, **options: Any
 ) -> Any:
     """Another library's ufunc brings its own `rule`, from the operands' nodes to the result's."""
     now, before = np.geterr(), recording.active().errstate
     if now != before and any(how in ("raise", "call") for _, how in now.items() - before.items()):
-        raise recording.refuse(
-            "A shader can't raise floating-point errors as np.errstate asks. Test with np.isfinite."
-        )
+        _raise_as_numpy_would(ufunc, args, where, options)
     args = tuple(map(operand, args))
     outs = out or (None,) * ufunc.nout
     loop = loop_dtypes(ufunc, args, outs, where, options)

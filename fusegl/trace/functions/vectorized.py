@@ -10,7 +10,7 @@ from fusegl.ir.graph import Node
 from fusegl.ir.index import Index
 from fusegl.ir.primitives import View
 from fusegl.ir.shape import broadcast_shape
-from fusegl.trace import recording, tracer
+from fusegl.trace import recording, tracer, weak
 from fusegl.trace.operands import as_array, as_node
 from fusegl.trace.recording import builder, unsupported
 from fusegl.trace.registry import implements
@@ -46,6 +46,8 @@ def call(settings: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
         raise unsupported("np.vectorize, other than of float64 arrays by position,")
     shape, graph = broadcast_shape(*(each.shape for each in arrays)), builder().graph
     varying = {_first(each): each for each in arrays if each.varies or each.shape}
+    if recording.active().demand:  # the function could look at the first element, and take all for it
+        return _one_by_one(settings, arrays, shape)
     unused = iter(varying)
     elements = [next(unused) if each.varies or each.shape else each for each in arrays]
     start = len(graph.nodes)
@@ -57,6 +59,14 @@ def call(settings: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
         if any(arg in whole for arg in node.args):
             whole[node] = _for_all(node, tuple(whole.get(arg, arg) for arg in node.args))
     return Tracer(builder().broadcast_to(whole.get(last, last), shape))
+
+
+def _one_by_one(settings: dict[str, Any], arrays: list[Node], shape: tuple[int, ...]) -> Any:
+    rows = (Tracer(builder().broadcast_to(each, shape)).ravel() for each in arrays)
+    elements = zip(*rows, strict=True)
+    results = [settings["pyfunc"](*(weak.number(as_node(x)) for x in each)) for each in elements]
+    dtype = settings["otypes"] or as_array(results[0]).dtype
+    return np.stack([Tracer(as_node(each)).astype(dtype) for each in results]).reshape(shape)
 
 
 def _for_all(node: Node, args: tuple[Node, ...]) -> Node:

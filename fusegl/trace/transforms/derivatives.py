@@ -1,5 +1,6 @@
 """`grad`, `value_and_grad`, `jvp` and `vjp`."""
 
+import dataclasses
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -34,6 +35,7 @@ class _Derivative(Transformed):
         call, names = Call(), Parameters(self.__wrapped__, ()).names(len(args))
         given = [arg if i in argnums else trees.rebuild(arg, call.copied) for i, arg in enumerate(args)]
         for position in argnums:
+            _require_independent(args[position])
             leaves = trees.named(args[position], names[position]).items()
             given[position] = trees.filled(args[position], [self._variable(call, *each) for each in leaves])
         named = trees.rebuild(kwargs, call.copied)
@@ -162,6 +164,17 @@ def _differentiating() -> Iterator[None]:
         yield
     finally:
         current.is_differentiated = before
+
+
+def _require_independent(tree: Any) -> None:
+    """What a dataclass has worked out from its fields would count as a variable of its own."""
+    for each in filter(trees.is_dataclass, trees.branches(tree)):
+        given = {field.name for field in dataclasses.fields(each) if field.init}
+        if derived := [name for name in trees.attributes(each) if name not in given]:
+            raise TypeError(
+                f"{type(each).__name__}.{derived[0]} is no argument of its class, so how it depends on the "
+                "fields is unknown. Make it a property."
+            )
 
 
 def _is_numeric(leaf: Any) -> bool:
