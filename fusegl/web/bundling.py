@@ -6,38 +6,44 @@ from functools import cache
 from pathlib import Path
 
 from pygments.lexers.javascript import JavascriptLexer
-from pygments.token import Comment, Punctuation, String, Whitespace
+from pygments.token import Comment, Name, Punctuation, String, Whitespace
 
 from fusegl.web.data import Json
 
+SIGNATURE = "// Made by fusegl.\n"
 _FOLDER = Path(__file__).parent
 # Each comes after those that it imports.
 _RUNNER = "borrowing", "device", "numbers", "pictures", "values", "steps", "selftest", "load"
 _NEEDLESS = re.compile(r"^(import [^;]*;$|export | +)", re.MULTILINE)
-_WOULD_MERGE = re.compile(r"\w\w|\+\+|--")
+# With a capital in it, a name at the top of a file is no local's or key's too.
+_PRIVATE = re.compile(r"^(?:export )?(?:async )?(?:const|class|function\*?) (\w*[A-Z]\w*)", re.MULTILINE)
+_WOULD_MERGE = re.compile(r"[\w$]{2}|\+\+|--")
 
 
 def asset(name: str) -> str:
     return (_FOLDER / name).read_text(encoding="utf-8")
 
 
-def script(name: str) -> str:
-    """As a part of one module, without comments and needless spaces. Each statement has its semicolon."""
-    kept = [";"]
-    for kind, text in JavascriptLexer().get_tokens(_NEEDLESS.sub("", asset(name))):
+@cache
+def runner(*others: str) -> str:
+    """As one small module, with the other scripts after it."""
+    files = [*(f"runner/{name}.js" for name in _RUNNER), *others]
+    return _minified("".join(map(asset, files)))
+
+
+def _minified(source: str) -> str:
+    """Each of its statements has to end in a semicolon."""
+    names = [name for name in _PRIVATE.findall(source) if not re.search(rf"\w\??\.{name}\b", source)]
+    short, kept = {name: f"${number:x}" for number, name in enumerate(names)}, [";"]
+    for kind, text in JavascriptLexer().get_tokens(_NEEDLESS.sub("", source)):
         if kind in Comment or kind in Whitespace or not text:
             continue
         if kind in Punctuation and text in ")]}" and kept[-1] in (",", ";"):
             kept.pop()
         elif kind not in String and _WOULD_MERGE.fullmatch(kept[-1][-1] + text[0]):
             kept.append(" ")
-        kept.append(text)
+        kept.append(short.get(text, text) if kind in Name else text)
     return "".join(kept[1:])
-
-
-@cache
-def runner() -> str:
-    return "\n".join(script(f"runner/{name}.js") for name in _RUNNER)
 
 
 def literal(data: Json) -> str:
@@ -47,4 +53,4 @@ def literal(data: Json) -> str:
 
 def module(data: Json) -> str:
     start = "export default (options) => load(DATA, import.meta.url, options);"
-    return f"// Made by fusegl.\n{runner()}\nconst DATA = {literal(data)};\n{start}\n"
+    return f"{SIGNATURE}{runner()}\nconst DATA = {literal(data)};\n{start}\n"

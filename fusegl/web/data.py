@@ -13,7 +13,7 @@ from fusegl.ir.dtypes import native
 from fusegl.limits import TEXEL
 
 Json = dict[str, Any]
-VERSION = 1  # of the data and of the file of weights; `runner/load.js` has it too
+VERSION = 1  # of the data and of the file of weights
 
 _COMMENT = re.compile(r"//.*")
 _FOLDER = re.compile(rf"(?<=\n  at ).*?(?=[^{re.escape(os.sep)}]*:\d+(:|$))")

@@ -6,7 +6,7 @@ import inspect
 import os
 import struct
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -34,6 +34,7 @@ from fusegl.web.numbers import Numbers
 from fusegl.web.page import page
 
 SUFFIXES = ".js", ".mjs", ".html"
+_MAGIC = b"FGLW"
 _INLINE = 64 << 10  # bytes of constants, past which they go in a file of their own
 _SELF_TEST_VALUES = 128  # for each trial
 _ARRAYS = np.ndarray, np.memmap, Array
@@ -56,6 +57,9 @@ def export(fn: Callable[..., Any], path: str | os.PathLike[str], /, *args: Any, 
 
 
 def write(contents: dict[Path, bytes]) -> None:
+    """The first is the file that the user has named."""
+    for path in list(contents)[1:]:
+        _require_ours(path)
     with ExitStack() as stack:  # none takes its place until all are whole
         for path, content in contents.items():
             stack.enter_context(replacing(path)).write(content)
@@ -84,7 +88,7 @@ def files(
         "version": VERSION,
         "name": name,
         "parameters": interface.parameters(fn, arguments),
-        "result": interface.result(trace, numbers.of),
+        "result": interface.result(trace, numbers),
         "written": interface.written(trace, arguments),
         "numbers": numbers.steps,
         "test": {"count": _SELF_TEST_VALUES, "trials": selftest.trials_data()},
@@ -95,7 +99,7 @@ def files(
     if is_page or len(weights) <= _INLINE:
         beside, data["weights"] = {}, base64.b64encode(weights).decode()
     else:
-        head = b"FGLW" + struct.pack("<I", VERSION) + hashlib.sha256(weights).digest()[:8]
+        head = _MAGIC + struct.pack("<I", VERSION) + hashlib.sha256(weights).digest()[:8]
         beside = {path.with_suffix(".bin"): head + weights}
         data["file"] = {
             "name": path.with_suffix(".bin").name,
@@ -106,7 +110,17 @@ def files(
         return {path: page(data, _summary(fn), arguments, compilations[0]).encode()}
     types = Template(bundling.asset("module.d.ts")).substitute(interface.declarations(data))
     suffix = ".d.mts" if path.suffix.lower() == ".mjs" else ".d.ts"
-    return {path: bundling.module(data).encode(), path.with_suffix(suffix): types.encode(), **beside}
+    beside[path.with_suffix(suffix)] = (bundling.SIGNATURE + types).encode()
+    return {path: bundling.module(data).encode(), **beside}
+
+
+def _require_ours(path: Path) -> None:
+    """Another file of that name may be a model's own weights."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        if not file.read(64).startswith((_MAGIC, bundling.SIGNATURE.strip().encode())):
+            raise FileExistsError(
+                f"{path} would be replaced, and is from no export. Export under another name."
+            )
 
 
 def _model_inputs(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

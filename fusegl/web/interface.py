@@ -15,6 +15,7 @@ from fusegl.trace import trees
 from fusegl.trace.arguments import Arguments, is_array, signature
 from fusegl.trace.recording import refuse
 from fusegl.web.data import Json
+from fusegl.web.numbers import Numbers
 
 _TYPED_ARRAYS = {"bool": "Uint8", "int64": "BigInt64", "uint64": "BigUint64", "complex64": "Float32"}
 _TYPED_ARRAYS["complex128"] = "Float64"
@@ -81,14 +82,18 @@ class _Slot:
         self.position = position
 
 
-def result(trace: Trace, number: Callable[[int], Json]) -> Json:
+def result(trace: Trace, numbers: Numbers) -> Json:
     def leaf(value: Any) -> Json:
         if type(value) is Output:
             node = trace.graph.outputs[value.position]
             return _array(value.position, Spec(node.shape, node.dtype))
         if type(value) is Number:
-            return {"number": number(value.position)["at"]}
+            return {"number": numbers.of(value.position)["at"]}
         value = value.value if type(value) is Captured else value
+        if type(value) in (float, complex):
+            return {"number": np.ravel(numbers.operand(value)).tolist()}
+        if type(value) is int and abs(value) > 2**53:
+            raise refuse(f"JavaScript's numbers can't hold {value}. Return it as an np.int64.")
         if is_array(value) or "any" in (found := _constant(value)):
             raise refuse(
                 f"An exported function returns arrays, numbers and text, and not a {type(value).__name__}."

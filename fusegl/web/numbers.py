@@ -77,17 +77,17 @@ class Numbers:
         self.steps.append([name, *args])
         return self._count + len(self.steps) - 1
 
-    def _operand(self, value: Any) -> Any:
+    def operand(self, value: Any) -> Any:
         if type(value) is Slot:
             return self._found[value.position]
         if np.iscomplexobj(value):
-            return _Complex(self._operand(value.real), self._operand(value.imag))
+            return _Complex(self.operand(value.real), self.operand(value.imag))
         return self._step("constant", repr(float(value)).replace("inf", "Infinity"))
 
     def _translated(self, function: Any, args: tuple[Any, ...], value: Any) -> Any:
         found, dtype = self._computed(function, args), np.asarray(value).dtype
         if found is None or (dtype.kind == "c") != (np.size(found) == 2 * np.size(value)):
-            found = _Complex(found, self._operand(0)) if type(found) is int else self._refuse(function)
+            found = _Complex(found, self.operand(0)) if type(found) is int else self._refuse(function)
         if type(value) is float and type(found) is int and function not in _CONVERSIONS:
             return self._step(
                 "finite", found, *(self._found[arg.position] for arg in args if type(arg) is Slot)
@@ -105,23 +105,23 @@ class Numbers:
 
     def _refuse(self, function: Any) -> Any:
         raise refuse(
-            "The browser can't redo this arithmetic on a Python float. Pass the float as an array, or list "
-            "it in jit's static_argnames.",
+            "The browser can't redo what this does with a Python float. Fix the float's value, by listing it "
+            "in jit's static_argnames.",
             self._tape.lines[len(self._found)],
         )
 
     def _computed(self, function: Any, args: tuple[Any, ...]) -> Any:
         """None if the runner has nothing for it."""
         if function in _CONVERSIONS or (isinstance(function, type) and len(args) == 1):
-            return self._operand(args[0])
+            return self.operand(args[0])
         if function is getattr:
-            number = self._complex(self._operand(args[0]))
+            number = self._complex(self.operand(args[0]))
             return getattr(number, args[1])
         if function is operands.array_of:
-            is_complex, numbers = args[1].kind == "c", list(map(self._operand, args[2:]))
+            is_complex, numbers = args[1].kind == "c", list(map(self.operand, args[2:]))
             return list(map(self._complex, numbers)) if is_complex else numbers
         if function is sum_of:
-            return reduce(partial(self._step, "add"), map(self._operand, args))
+            return reduce(partial(self._step, "add"), map(self.operand, args))
         if function is distance:
             function, args = operator.sub, args[::-1]
         name, given = _NAMES.get(function), args
@@ -129,14 +129,14 @@ class Numbers:
             name, *rest = _WITH_CONSTANTS[function]
             given = tuple(args[0] if each is None else each for each in rest)
         if function is math.log and len(args) == 2:
-            return self._step("divide", *(self._step("log", self._operand(each)) for each in args))
-        numbers = list(map(self._operand, given)) if name else []
+            return self._step("divide", *(self._step("log", self.operand(each)) for each in args))
+        numbers = list(map(self.operand, given)) if name else []
         if _Complex in map(type, numbers):
             return self._of_complex(name, *map(self._complex, numbers))
         return self._step(name, *numbers) if name else None
 
     def _complex(self, number: Any) -> _Complex:
-        return number if type(number) is _Complex else _Complex(number, self._operand(0))
+        return number if type(number) is _Complex else _Complex(number, self.operand(0))
 
     def _of_complex(self, name: str | None, z: _Complex, w: Any = None) -> _Complex | None:
         add, subtract, times = (partial(self._step, each) for each in ("add", "subtract", "multiply"))
@@ -147,9 +147,7 @@ class Numbers:
             return _Complex(real, add(times(z.real, w.imag), times(z.imag, w.real)))
         if name == "divide":
             norm = add(times(w.real, w.real), times(w.imag, w.imag))
-            inverse = (
-                self._step("divide", each, norm) for each in (w.real, times(w.imag, self._operand(-1)))
-            )
+            inverse = (self._step("divide", each, norm) for each in (w.real, times(w.imag, self.operand(-1))))
             return self._of_complex("multiply", z, _Complex(*inverse))
         if name == "exp":
             size = self._step("exp", z.real)

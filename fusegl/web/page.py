@@ -22,14 +22,14 @@ def page(data: Json, summary: str, arguments: Arguments, compilation: Compilatio
         "floats": [repr(number).replace("inf", "Infinity") for number in arguments.floats],
         "kernels": [[kernel.name, kernel.source] for kernel in compilation.kernels],
     }
-    scripts = (bundling.script(f"page/{name}.js") for name in ("elements", "inputs", "outputs", "page"))
+    scripts = (f"page/{name}.js" for name in ("elements", "inputs", "outputs", "page"))
     return Template(bundling.asset("page/page.html")).substitute(
         title=_text(data["name"]),
         summary=_text(summary),
         style=bundling.asset("page/page.css"),
         data=bundling.literal(_showing_writes(data)),
         examples=bundling.literal(examples),
-        script="\n".join([bundling.runner(), *scripts]),
+        script=bundling.runner(*scripts),
     )
 
 

@@ -59,6 +59,17 @@ def test_jits_options_hold(tmp_path):
     assert sorted(each.name for each in tmp_path.iterdir()) == ["a.d.ts", "a.js", "b.d.mts", "b.mjs"]
 
 
+@pytest.mark.parametrize("name", ["f.bin", "f.d.ts"])
+def test_a_file_beside_it_is_replaced_only_if_an_export_wrote_it(tmp_path, name):
+    weights = normal(200, 200)
+    for _ in range(2):
+        fusegl.export(lambda x: x + weights, tmp_path / "f.js", weights[0])
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(FileExistsError, match=name):
+        fusegl.export(lambda x: x + weights, tmp_path / "f.js", weights[0])
+    assert (tmp_path / name).read_text() == "mine"
+
+
 def test_another_suffix_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"\.js, \.mjs, \.html"):
         fusegl.export(np.negative, tmp_path / "f.py", X)

@@ -117,3 +117,13 @@ def test_results_are_tabulated_and_text_stays_text(opened, tmp_path):
     page.get_by_label("indices[0]").fill("3")
     expect(page.locator("#error")).to_contain_text("IndexError")
     assert "</script>" in page.locator("#error").text_content() + page.locator("#glsl").text_content()
+    page.get_by_label("indices[0]").fill("3000000000")
+    expect(page.locator("#error")).to_contain_text("that int32 can hold")
+
+
+def test_a_picture_of_doubles_and_a_signal_are_drawn(opened, tmp_path):
+    function = fusegl.jit(lambda picture: (picture / 255, picture[0, :, 0]), precision=32)
+    fusegl.export(function, path := tmp_path / "page.html", PHOTO)
+    picture, plot = opened(path).locator("#outputs canvas").all()
+    np.testing.assert_array_equal(np.reshape(picture.evaluate(PIXELS), (24, 32, 4))[..., :3], PHOTO)
+    assert plot.evaluate(f"(canvas) => ({PIXELS})(canvas).some(Boolean)")

@@ -130,6 +130,7 @@ CASES = {
     "counts from the data": (halving, X, np.int32(7)),
     "a loop of Python floats": (fading, X, 0.9),
     "scatters and sorts": (scattered, X, np.arange(37) * 7 % 11),
+    "a loop in one shader": (lambda x: fusegl.fori_loop(0, 20, lambda i, y: y * 0.5 + 1, x), X),
     "a constant power": (lambda x: abs(x) ** 2.4, X),
     "views": (lambda x: (x.T, x[1:, ::2], x, x[0, 0], x[:0], np.arange(3)), X),
     "science": (lambda x: (np.fft.rfft(x[:, :16]), ndimage.gaussian_filter(x, 1), special.erf(x)), X),
@@ -175,7 +176,10 @@ class Layer:
 
 def test_structures(web):
     def function(model, pair, mode):
-        return {"y": nn.relu(model["layer"].weights * model["layer"].gain + pair[0]), "more": (mode, 3, None)}
+        return {
+            "y": nn.relu(model["layer"].weights * model["layer"].gain + pair[0]),
+            "more": (mode, 3, None, math.inf),
+        }
 
     web.check(function, {"layer": Layer(X, 0.5)}, (V, 2.0), "same")
 

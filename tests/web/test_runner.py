@@ -111,6 +111,30 @@ def test_a_simulation_stays_on_the_gpu_and_takes_no_more_memory(web):
     assert reads == ["number"] * 2  # into a buffer, which doesn't wait for the GPU
 
 
+def test_two_functions_share_a_context(web):
+    script = """
+        const first = await load(), second = await load({ gl: first.gl });
+        const y = await second.resident(await first.resident(args[0]));
+        first.dispose();
+        y.draw(new OffscreenCanvas(1, 1));
+        const result = await second(y);
+        second.dispose();
+        return [result, first.gl.isContextLost()];
+    """
+    got, is_freed = web.run(web.export(lambda x: 2 * x, X), script, X)
+    np.testing.assert_array_equal(got, 8 * X)
+    assert is_freed
+
+
+def test_a_bitmaps_colours_are_not_multiplied_by_alpha(web):
+    script = """
+        const f = await load(), pixel = new ImageData(Uint8ClampedArray.of(200, 100, 50, 128), 1);
+        try { return await f(await createImageBitmap(pixel)); } finally { f.dispose(); }
+    """
+    got = web.run(web.export(np.ravel, fusegl.Spec((1, 1, 4), "uint8")), script)
+    np.testing.assert_allclose(got, [200, 100, 50, 128], atol=1)
+
+
 def test_calls_may_overlap(web):
     def halved(x):
         return fusegl.while_loop(lambda x: abs(x).max() > 1, lambda x: x / 2, x)
@@ -188,6 +212,8 @@ BAD_CALLS = {
     "f(new ImageData(4, 4), indices, 1)": "x must be a picture of 5 by 6, and is 4 by 4",
     "f(x, indices, '1')": "scale must be a number, and is String",
     "f(x, indices, 1, 'clip')": 'mode must be "wrap", as it was at the export, and is clip',
+    "f(x, new BigInt64Array(x.buffer, 8, 2), 1)": "x is written to, and shares memory with another argument",
+    "f(x.slice(), indices, 1).then((y) => y.draw(null))": "draw takes a canvas",
     "f(x, indices, 0)": "gives Infinity",
     "f(x, BigInt64Array.of(0n, 6n), 1)": "out of bounds for axis 0 with size 6\n  at test_runner.py:",
     "f.resident(x, BigInt64Array.of(0n, -7n), 1)": "IndexError",

@@ -3,6 +3,7 @@
 import { pictureLayout } from "../runner/pictures.js";
 
 const LEAST_SIDE = 16;
+const MOST_LABELS = 16;
 
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -19,11 +20,25 @@ export function typeNote({ dtype, shape }) {
   return element("small", {}, `${dtype}[${shape.join(", ")}]`);
 }
 
-// A small matrix, or one with values outside a picture's, is better shown in another way.
-export function isPicture(array, data) {
-  const [width, height] = pictureLayout(array) ?? [0, 0];
-  const isInRange = array.dtype === "uint8" || data.every((value) => value > -0.25 && value < 1.25);
-  return Math.min(width, height) >= LEAST_SIDE && isInRange;
+// Its width, height, channels and the value of white; or nothing, if it is better shown in another way.
+export function asPicture({ shape, dtype }, data) {
+  const [width = 0, height = 0, channels] = pictureLayout({ shape, dtype: "uint8" }) ?? [];
+  if (Math.min(width, height) < LEAST_SIDE || !/^(uint8|float)/.test(dtype)) return;
+  const isWithin = (white) => data.every((value) => !(Math.abs(value / white - 0.5) > 0.75));
+  const layout = (white) => ({ width, height, channels, white });
+  if (dtype === "uint8") return channels > 1 || !isWithin(MOST_LABELS) ? layout(255) : undefined;
+  if (isWithin(1)) return layout(1);
+  if (channels > 1 && isWithin(255)) return layout(255);
+}
+
+export function paintPicture(canvas, { width, height, channels, white }, data) {
+  const level = (pixel, channel) => (data[pixel * channels + (channel % channels)] * 255) / white;
+  paint(canvas, width, height, (i) => [
+    level(i, 0),
+    level(i, 1),
+    level(i, 2),
+    channels === 4 ? level(i, 3) : 255,
+  ]);
 }
 
 // Bytes that are UTF-8, perhaps with zeros after it, as text; else nothing.

@@ -3,7 +3,7 @@
 import { decoded } from "../runner/load.js";
 import { pictureLayout } from "../runner/pictures.js";
 import { lengthOf, typed, typeOf } from "../runner/values.js";
-import { asText, element, field, isPicture, paint, typeNote } from "./elements.js";
+import { asPicture, asText, element, field, paintPicture, typeNote } from "./elements.js";
 
 const FEW = 8;
 
@@ -31,6 +31,11 @@ export function slider(name, first, changed) {
   return control;
 }
 
+export function fixed(name, value) {
+  const note = element("small", {}, `${JSON.stringify(value)}, fixed at the export`);
+  return { element: field(name, note), value };
+}
+
 // A `Spec` has no values, so it starts with a ramp.
 export async function example(array, encoded) {
   const length = lengthOf(array);
@@ -46,22 +51,27 @@ export async function example(array, encoded) {
 
 export function arrayControl(name, array, data, changed) {
   const control = { value: data };
-  const text = asText(array, data);
+  const [text, picture] = [asText(array, data), asPicture(array, data)];
   let children = [];
-  if (isPicture(array, data)) children = [dropZone(name, array, control, changed)];
+  if (picture) children = [dropZone(name, picture, control, changed)];
   else if (text) children = [textBox(name, text, control, changed)];
   else if (data.length <= FEW) children = [numberBoxes(name, array, control, changed)];
   return Object.assign(control, { element: field(name, typeNote(array), ...children) });
 }
 
-function dropZone(name, array, control, changed) {
-  const [width, height, channels, bytes] = pictureLayout(array);
+// Grey is weighted as Pillow does it.
+function copyPixels(context, { width, height, channels, white }, data) {
+  const rgba = context.getImageData(0, 0, width, height).data;
+  for (let i = 0; i < width * height; i++) {
+    if (channels === 1) rgba[4 * i] = 0.299 * rgba[4 * i] + 0.587 * rgba[4 * i + 1] + 0.114 * rgba[4 * i + 2];
+    for (let k = 0; k < channels; k++) data[i * channels + k] = (rgba[4 * i + k] * white) / 255;
+  }
+}
+
+function dropZone(name, layout, control, changed) {
+  const { width, height } = layout;
   const canvas = element("canvas");
-  const level = (pixel, channel) =>
-    control.value[pixel * channels + (channel % channels)] * (bytes === 4 ? 255 : 1);
-  paint(canvas, width, height, (pixel) =>
-    [0, 1, 2].map((i) => level(pixel, i)).concat(channels === 4 ? level(pixel, 3) : 255),
-  );
+  paintPicture(canvas, layout, control.value);
   const input = element("input", { type: "file", accept: "image/*", ariaLabel: name });
   const zone = element(
     "div",
@@ -83,7 +93,7 @@ function dropZone(name, array, control, changed) {
     context.clearRect(0, 0, width, height);
     context.drawImage(picture, (width - size[0]) / 2, (height - size[1]) / 2, ...size);
     picture.close();
-    control.value = canvas;
+    copyPixels(context, layout, control.value);
     changed();
   }
   input.addEventListener("change", () => take(input.files[0]));
@@ -120,8 +130,11 @@ function numberBoxes(name, { dtype }, control, changed) {
       ariaLabel: `${name}[${i}]`,
     });
     box.addEventListener("input", () => {
-      if (!box.value || !box.validity.valid) return;
-      [control.value[i]] = typed(dtype, [box.valueAsNumber]);
+      const [taken] = box.value && box.validity.valid ? typed(dtype, [box.valueAsNumber]) : [];
+      if (taken === undefined || (isWhole && Number(taken) !== box.valueAsNumber)) {
+        return changed(new Error(`${name}[${i}] must be a number that ${dtype} can hold`));
+      }
+      control.value[i] = taken;
       changed();
     });
     return box;

@@ -1,6 +1,6 @@
-// Shows one result: as a picture, a map, a text or a table.
+// Shows one result: as a picture, a map, a plot, a text or a table.
 
-import { asText, element, field, isPicture, paint, typeNote } from "./elements.js";
+import { asPicture, asText, element, field, paint, paintPicture, typeNote } from "./elements.js";
 
 const MOST_ROWS = 100;
 const MOST_COLUMNS = 16;
@@ -20,21 +20,44 @@ export function shown(name, value) {
   const { data, shape, dtype } = value;
   const text = asText(value, data);
   if (text) return field(name, typeNote(value), element("p", { className: "text" }, text));
-  if (isPicture(value, data)) {
+  const picture = asPicture(value, data);
+  if (picture) {
     const canvas = element("canvas", { ariaLabel: name });
-    value.draw(canvas);
+    if (dtype === "uint8" || (dtype === "float32" && picture.white === 1)) value.draw(canvas);
+    else paintPicture(canvas, picture, data);
     canvas.className = canvas.width < 128 ? "coarse" : "";
     return field(name, typeNote(value), canvas);
   }
-  const isMap = shape.length === 2 && Math.min(...shape) >= LEAST_MAP && !dtype.startsWith("complex");
-  return field(name, typeNote(value), ...(isMap ? map(value) : table(value)));
+  const isLarge = Math.min(...shape) >= LEAST_MAP && !dtype.startsWith("complex");
+  const view = (isLarge && [table, plot, map][shape.length]) || table;
+  return field(name, typeNote(value), ...view(value));
 }
 
-function map({ data, shape }) {
+// Its numbers, and the least and the largest of the finite ones.
+function extent(data) {
   const values = Float64Array.from(data, Number);
   const finite = values.filter(Number.isFinite);
   const low = finite.reduce((a, b) => Math.min(a, b), Infinity);
-  const high = finite.reduce((a, b) => Math.max(a, b), -Infinity);
+  return [values, low, finite.reduce((a, b) => Math.max(a, b), -Infinity)];
+}
+
+function plot(value) {
+  const [values, low, high] = extent(value.data);
+  const [width, height, margin] = [1200, 400, 4];
+  const canvas = element("canvas", { width, height });
+  const context = Object.assign(canvas.getContext("2d"), { lineWidth: 3, lineJoin: "round" });
+  context.strokeStyle = `rgb(${SHADES[2]})`;
+  for (const [i, each] of values.entries()) {
+    const share = (each - low) / (high - low || 1);
+    context.lineTo((i * width) / (values.length - 1), margin + (height - 2 * margin) * (1 - share));
+  }
+  context.stroke();
+  const summary = element("summary", {}, element("small", {}, `From ${short(low)} to ${short(high)}`));
+  return [canvas, element("details", {}, summary, ...table(value))];
+}
+
+function map({ data, shape }) {
+  const [values, low, high] = extent(data);
   const canvas = element("canvas");
   paint(canvas, shape[1], shape[0], (pixel) => {
     if (!Number.isFinite(values[pixel])) return [0, 0, 0, 0];
@@ -64,7 +87,6 @@ function table({ data, shape, dtype }) {
     );
     return element("tr", {}, element("th", {}, row), ...cells);
   });
-  const note =
-    height * width < count ? `Its first ${height} rows, ${width} of each row's ${columns} values` : "";
+  const note = height * width < count ? `${height * width} of its ${count} values` : "";
   return [element("div", { className: "table" }, element("table", {}, ...rows)), element("small", {}, note)];
 }

@@ -2,7 +2,7 @@
 
 import { load } from "../runner/load.js";
 import { element, leavesOf } from "./elements.js";
-import { arrayControl, example, slider } from "./inputs.js";
+import { arrayControl, example, fixed, slider } from "./inputs.js";
 import { shown } from "./outputs.js";
 
 const byId = (id) => document.getElementById(id);
@@ -68,6 +68,7 @@ async function start() {
   showShaders();
   for (const [name, leaf] of exported.parameters.flatMap((each) => [...leavesOf(each.pattern, each.name)])) {
     if ("float" in leaf) controls.set(leaf, slider(name, Number(examples.floats[leaf.float]), changed));
+    if ("constant" in leaf && !leaf.any) controls.set(leaf, fixed(name, leaf.constant));
     if ("array" in leaf) {
       controls.set(leaf, arrayControl(name, leaf, await example(leaf, examples.arrays[leaf.array]), changed));
     }

@@ -6,6 +6,8 @@ import { borrow } from "./borrowing.js";
 
 export const TEXEL = 16;
 const SIDE = 8192;
+// Of a context that a runner has made: how many functions, from any module, are loaded in it.
+const USERS = Symbol.for("fusegl.users");
 
 const powerOfTwo = (least) => 2 ** Math.ceil(Math.log2(least));
 const pause = () => new Promise((resolve) => setTimeout(resolve));
@@ -24,6 +26,7 @@ function newContext() {
   const gl = canvas.getContext("webgl2", options);
   if (!gl) throw new Error("this browser has no WebGL2");
   gl.pixelStorei(gl.UNPACK_COLORSPACE_CONVERSION_WEBGL, gl.NONE);
+  gl[USERS] = 0;
   return gl;
 }
 
@@ -36,8 +39,9 @@ export class Device {
 
   constructor(gl) {
     if (gl !== undefined && !gl?.fenceSync) throw new TypeError("gl must be a WebGL2 context");
-    this.isBorrowed = Boolean(gl);
     this.gl = gl ?? newContext();
+    this.isBorrowed = !(USERS in this.gl);
+    if (!this.isBorrowed) this.gl[USERS]++;
     this.requireAlive();
     this.gl.canvas.addEventListener("webglcontextlost", this.onLoss);
     this.vertices = this.create("VertexArray");
@@ -81,7 +85,8 @@ export class Device {
   dispose() {
     for (const object of this.objects.keys()) this.delete(object);
     this.gl.canvas.removeEventListener("webglcontextlost", this.onLoss);
-    if (!this.isBorrowed && !this.isDisposed) this.gl.getExtension("WEBGL_lose_context")?.loseContext();
+    const isLast = !this.isBorrowed && !this.isDisposed && --this.gl[USERS] === 0;
+    if (isLast) this.gl.getExtension("WEBGL_lose_context")?.loseContext();
     this.isDisposed = true;
   }
 
@@ -107,7 +112,7 @@ export class Device {
     // A query of the texture leaves the page's own errors where they are.
     if (!gl.getTexParameter(gl.TEXTURE_2D, gl.TEXTURE_IMMUTABLE_FORMAT)) {
       this.requireAlive();
-      throw new Error(`the GPU is out of memory for a texture of ${width} by ${height}`);
+      throw new Error("the GPU is out of memory");
     }
     return texture;
   }

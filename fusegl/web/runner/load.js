@@ -6,8 +6,6 @@ import { failedTrials } from "./selftest.js";
 import { Call, drive, Executable } from "./steps.js";
 import { BUFFER, filled, lengthOf, resident, result, sortArgument, typeOf } from "./values.js";
 
-const VERSION = 1;
-
 export const decoded = (base64) => Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
 
 async function weightsOf({ file, weights }, base, given) {
@@ -44,6 +42,11 @@ async function chosen(device, data, weights) {
   throw new Error(`this device fails the self-test in float32: ${failed.join(", ")}`);
 }
 
+function overlap(a, b) {
+  if (!a?.buffer || a.buffer !== b?.buffer) return a && a === b;
+  return a.byteOffset < b.byteOffset + b.byteLength && b.byteOffset < a.byteOffset + a.byteLength;
+}
+
 function sorted(data, args) {
   const free = data.parameters.filter((each) => !each.isFixed);
   const parameters = args.length === free.length ? free : data.parameters;
@@ -54,6 +57,11 @@ function sorted(data, args) {
   const [arrays, floats] = [[], []];
   for (const [i, { name, pattern }] of parameters.entries())
     sortArgument(args[i], pattern, name, arrays, floats);
+  for (const { name, argument } of data.written) {
+    if (arrays.some(({ value }, i) => i !== argument && overlap(value, arrays[argument].value))) {
+      throw new Error(`${name} is written to, and shares memory with another argument`);
+    }
+  }
   return [arrays, floats];
 }
 
@@ -91,7 +99,6 @@ function* run(executable, data, args, staysResident) {
 }
 
 export async function load(data, base, options = {}) {
-  if (data.version !== VERSION) throw new Error(`the data has version ${data.version}, not ${VERSION}`);
   const weights = await weightsOf(data, base, options.weights);
   const device = new Device(options.gl);
   try {

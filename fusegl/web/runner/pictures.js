@@ -63,12 +63,20 @@ function drawPicture(device, fragment, texture, layout, buffer, target) {
   gl.drawArrays(gl.TRIANGLES, 0, 3);
 }
 
+// WebGL takes a bitmap's colours as they are, and they may have been multiplied by alpha.
+function straight(source) {
+  if (!(source instanceof ImageBitmap)) return source;
+  const canvas = new OffscreenCanvas(source.width, source.height);
+  canvas.getContext("2d").drawImage(source, 0, 0);
+  return canvas;
+}
+
 export function uploadPicture(device, source, layout) {
   const gl = device.gl;
   const [width, height, channels, bytes] = layout;
   device.pictures[layout] ??= device.newTexture(gl.RGBA8, width, height);
   device.bind(0, device.pictures[layout]);
-  gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, gl.RGBA, gl.UNSIGNED_BYTE, source);
+  gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, gl.RGBA, gl.UNSIGNED_BYTE, straight(source));
   const buffer = device.allocate(width * height * channels * bytes);
   drawPicture(device, PACK, device.pictures[layout], layout, buffer, buffer);
   return buffer;
@@ -78,6 +86,7 @@ export function showPicture(device, buffer, array, canvas) {
   const own = device.gl.canvas;
   const layout = pictureLayout(array);
   if (!layout) throw new TypeError(`${array.dtype}[${array.shape}] is no picture`);
+  if (!canvas?.getContext) throw new TypeError("draw takes a canvas");
   if (device.isBorrowed && canvas !== own) {
     throw new Error("a page's own context can draw only to its own canvas");
   }
@@ -88,7 +97,7 @@ export function showPicture(device, buffer, array, canvas) {
   drawPicture(device, SHOW, buffer.texture, layout, buffer);
   if (canvas === own) return;
   const context = canvas.getContext("2d");
-  if (!context) throw new Error("the canvas has a context already that isn't 2d");
+  if (!context) throw new Error("the canvas's context must be 2d");
   context.clearRect(0, 0, width, height);
   context.drawImage(own, 0, 0);
 }

@@ -225,7 +225,7 @@ export class Call {
   }
 
   words(number) {
-    if (!number.at) return number;
+    if (!number.dtype) return number;
     const bytes = new Uint8Array(8);
     bytes.set(new Uint8Array(this.typed(number).buffer));
     return [...new Uint32Array(bytes.buffer)];
