@@ -1,5 +1,6 @@
 """Traces a function, and compiles it for any WebGL2 context. It opens no device."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from fusegl.errors import LimitError, TraceError
 from fusegl.ir.composites.library import LibraryFunction
 from fusegl.ir.dtypes import FLOAT64
 from fusegl.ir.graph import Graph
-from fusegl.ir.primitives import HostCall
+from fusegl.ir.primitives import Check, HostCall
 from fusegl.limits import Limits, Workaround
 from fusegl.live.whole import call as whole
 from fusegl.live.whole.call import Trace
@@ -63,6 +64,9 @@ def compiled(
     """With a compilation for each of `VARIANTS`."""
     exported = _Exported(function, "export")
     trace = whole.trace(exported, arguments)
+    if rolled_loops(trace.graph) and _may_give_up(trace.graph):
+        with suppress(TraceError):
+            trace = whole.trace(exported, arguments, rolls=False)
     try:
         return trace, _for_webgl(name, trace.graph, options)
     except (TraceError, LimitError) as error:
@@ -74,6 +78,11 @@ def compiled(
         except TraceError:
             raise error from None
     return trace, _for_webgl(name, trace.graph, options)
+
+
+def _may_give_up(graph: Graph) -> bool:
+    """Whether a check would leave the call to Python, which a browser hasn't."""
+    return any(issubclass(check.op_as(Check).error, TraceError) for check in graph.checks)
 
 
 def _for_webgl(name: str, traced: Graph, options: Options) -> list[Compilation]:

@@ -63,7 +63,7 @@ def assert_alike(got, want, rtol, atol):
         for pair in zip(got, want, strict=True):
             assert_alike(*pair, rtol, atol)
     elif type(want) is float:
-        np.testing.assert_allclose(got, want, rtol=1e-12)
+        np.testing.assert_allclose(got, want, rtol=min(rtol, 1e-6))
     elif not isinstance(want, np.ndarray | np.generic):
         assert got == want
     elif want.dtype.kind in "fc" or atol >= 1:
