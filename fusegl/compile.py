@@ -11,8 +11,7 @@ from fusegl.codegen.arithmetic import Arithmetic
 from fusegl.codegen.compilation import Compilation, kernel_graph, kernels_of
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.printing import compute, fragment
-from fusegl.codegen.rowwise.schedule import rowwise_schedule
-from fusegl.codegen.schedule import schedule
+from fusegl.codegen.scheduling import schedule
 from fusegl.codegen.serial import SerialLowered
 from fusegl.codegen.sharing import by_structure
 from fusegl.fusion.fuse import fuse
@@ -66,20 +65,13 @@ observers: list[Callable[[str, Any], None]] = []
 def optimize(traced: Graph, fused: bool = True) -> Graph:
     """What is left for shaders to compute, on any device."""
     _made("trace", traced)
-    if (reals := in_reals(traced)) is not traced:
-        _made("complex", reals)
-    if (graph := as_scans(reals)) is not reals:
-        _made("recurrences", graph)
+    graph = _changed("complex", traced, in_reals(traced))
+    graph = _changed("recurrences", graph, as_scans(graph))
     graph = _made("simplify", simplify(graph))
-    if fused and (unshaped := without_reshapes(graph)) is not graph:
-        _made("reshapes", unshaped)
-        graph = _made("simplify", simplify(unshaped))
-    if fused and (shorter := with_lookups(graph)) is not graph:
-        _made("lookups", shorter)
-        graph = _made("simplify", simplify(shorter))
-    if fused and (apart := in_planes(graph)) is not graph:
-        _made("planes", apart)
-        graph = _made("simplify", simplify(apart))
+    if fused:
+        graph = _simplified("reshapes", graph, without_reshapes(graph))
+        graph = _simplified("lookups", graph, with_lookups(graph))
+        graph = _simplified("planes", graph, in_planes(graph))
     return graph
 
 
@@ -94,29 +86,19 @@ class Fused(NamedTuple):
 @progress.shown()
 def into_kernels(graph: Graph, limits: Limits, *, fused: bool = True, host_calls: bool = False) -> Fused:
     """`graph` comes from `optimize`."""
-    if host_calls and (handed := with_host_calls(graph, limits)) is not graph:
-        graph = _made("host", handed)
-    if (expanded := expand(graph, limits)) is not graph:
-        _made("expand", expanded)
-        graph = _made("simplify", simplify(expanded))
-    if fused and (restaged := in_last_stages(graph, limits)) is not graph:
-        _made("last stages", restaged)
-        graph = _made("simplify", simplify(restaged))
-    if fused and (chunked := in_chunks(graph, limits)) is not graph:
-        _made("chunks", chunked)
-        graph = _made("simplify", simplify(chunked))
+    if host_calls:
+        graph = _changed("host", graph, with_host_calls(graph, limits))
+    graph = _simplified("expand", graph, expand(graph, limits))
+    if fused:
+        graph = _simplified("last stages", graph, in_last_stages(graph, limits))
+        graph = _simplified("chunks", graph, in_chunks(graph, limits))
     if limits.fragment:
-        graph = _made("rasterize", rasterized(graph, limits))
-        graph = _made("simplify", simplify(graph))
-    elif fused and (blocked := in_blocks(graph, limits)) is not graph:
-        _made("blocks", blocked)
-        graph = _made("simplify", simplify(blocked))
-    if fused and (tiled := in_time_tiles(graph, limits)) is not graph:
-        _made("time tiles", tiled)
-        graph = _made("simplify", simplify(tiled))
-    if fused and (joined := with_joins(graph, limits)) is not graph:
-        _made("joins", joined)
-        graph = _made("simplify", simplify(joined))
+        graph = _simplified("rasterize", graph, rasterized(graph, limits))
+    elif fused:
+        graph = _simplified("blocks", graph, in_blocks(graph, limits))
+    if fused:
+        graph = _simplified("time tiles", graph, in_time_tiles(graph, limits))
+        graph = _simplified("joins", graph, with_joins(graph, limits))
     bounds.require_32_bit_indices(graph)
     regions = fuse(graph, limits, enabled=fused)
     if _needs_textures(regions, limits):
@@ -140,6 +122,13 @@ def compile_kernels(
     return Compilation(traced, kernel_graph(kernels), kernels, name, graph, regions, artifact)
 
 
+def compile_alone(graph: Graph, limits: Limits) -> Artifact:
+    """For a small graph of fusegl's own making, which needs no optimizing and no report."""
+    artifact = compile_kernels("", graph, into_kernels(graph, limits))._artifact
+    assert artifact
+    return artifact
+
+
 def _generate(
     graph: Graph, groups: list[Group], limits: Limits, arithmetic: Arithmetic
 ) -> dict[Group, Program]:
@@ -151,8 +140,7 @@ def _generate(
         progress.stage("writing kernel %d of %d", number, len(distinct))
         group = alike[0]
         bounds.require_small_arrays(group, limits)
-        plan = rowwise_schedule if group.is_rowwise else schedule
-        chosen = _made("schedule", plan(group, limits))
+        chosen = _made("schedule", schedule(group, limits))
         lower = SerialLowered if group.serial else Lowered
         lowered = _made("lower", lower(group, chosen, limits, arithmetic, names.shared(alike, variables)))
         bounds.require_short_loops(group, lowered, limits)
@@ -166,14 +154,19 @@ def _made(stage: str, product: T) -> T:
     return product
 
 
+def _changed(stage: str, old: Graph, new: Graph) -> Graph:
+    """A pass that has nothing to do returns the old graph itself."""
+    return old if new is old else _made(stage, new)
+
+
+def _simplified(stage: str, old: Graph, new: Graph) -> Graph:
+    if new is old:
+        return old
+    _made(stage, new)
+    return _made("simplify", simplify(new))
+
+
 def _needs_textures(regions: list[Region], limits: Limits) -> bool:
     """Buffer textures reach further than a storage block."""
     largest = max((node.nbytes for group in groups_in(regions) for node in group.reads), default=0)
     return not limits.texture_reads and limits.block_bytes < largest + SLACK <= limits.texels * TEXEL
-
-
-def compile_alone(graph: Graph, limits: Limits) -> Artifact:
-    """For a small graph of fusegl's own making, which needs no optimizing and no report."""
-    artifact = compile_kernels("", graph, into_kernels(graph, limits))._artifact
-    assert artifact
-    return artifact

@@ -74,13 +74,13 @@ class Limits:
         The width is a power of two. Pixels are shaded in small squares, so a short array takes four rows.
         """
         texels = max(1, -(-nbytes // TEXEL))
-        width = min(_WIDTH, self.side, _power_of_two(-(-texels // 4)))
-        width = max(width, _power_of_two(-(-texels // self.side)))
+        width = min(_WIDTH, self.side, _next_power_of_two(-(-texels // 4)))
+        width = max(width, _next_power_of_two(-(-texels // self.side)))
         return width, -(-texels // width)
 
     def needs(self, workaround: Workaround, suffix: str = "f32") -> bool:
         return (workaround, suffix) in self.workarounds
 
 
-def _power_of_two(least: int) -> int:
+def _next_power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()

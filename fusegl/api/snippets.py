@@ -14,9 +14,10 @@ from fusegl.errors import TraceError
 from fusegl.ir.dtypes import BOOL, FLOAT32, INT32
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
-from fusegl.ir.ops import Op, Snippet, Table
+from fusegl.ir.ops import Op
 from fusegl.ir.primitives import UserElementwise, UserKernel
 from fusegl.ir.shape import Shape, broadcast_shape
+from fusegl.ir.snippet import Snippet, Table
 from fusegl.ir.spec import as_shape
 from fusegl.trace import recording
 from fusegl.trace.operands import as_node, deliver, operand, sample

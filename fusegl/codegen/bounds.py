@@ -18,7 +18,7 @@ def require_small_arrays(group: Group, limits: Limits) -> None:
 def require_short_loops(group: Group, lowered: Lowered, limits: Limits) -> None:
     """Fusion went by an estimate."""
     if lowered.body.root.iterations() > limits.loop_iterations:
-        line = next(iter(group.writes)).line
+        line = group.first_write.line
         raise LimitError(
             f"a shader's loops may make at most {limits.loop_iterations:,} iterations\n  at {line}"
         )

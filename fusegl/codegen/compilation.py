@@ -59,7 +59,7 @@ def kernels_of(groups: list[Group], programs: dict[Group, Program]) -> list[Kern
 def _kernel(name: str, group: Group, program: Program | None) -> Kernel:
     if program:
         return Kernel(name, group, program)
-    call = next(iter(group.writes)).op_as(HostCall)
+    call = group.first_write.op_as(HostCall)
     return Kernel(name, group, None, call.reason, call.numpy_name)
 
 

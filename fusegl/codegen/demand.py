@@ -4,15 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from fusegl.codegen.local import Local
-from fusegl.codegen.reductions import Reduction, StagedMatmul
+from fusegl.codegen.reductions import Reduction
 from fusegl.codegen.rowwise import unrolled as algorithms
 from fusegl.codegen.rowwise.sorting import BlockSort, Merge
 from fusegl.codegen.rowwise.tally import LocalBins
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.ssa.body import Body
-from fusegl.codegen.ssa.statements import (
-    Scope,
-)
+from fusegl.codegen.ssa.statements import Scope
+from fusegl.codegen.staged_matmul import StagedMatmul
 from fusegl.codegen.tiles import MEMBER, Tiles
 from fusegl.fusion.cost import SHORT, UNROLL, is_rolled, unrolled
 from fusegl.fusion.group import Group

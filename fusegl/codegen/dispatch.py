@@ -1,6 +1,5 @@
 """Covers a kernel with as many dispatches as the device's binding sizes and work group count demand."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -68,7 +67,7 @@ def dispatches(
             known = {
                 "first_tile": first,
                 "end_tile": first + count,
-                "count": math.prod(group.shape),
+                "count": group.size,
                 "fuel": schedule.fuel,
             }
             if target:

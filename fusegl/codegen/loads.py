@@ -7,15 +7,7 @@ from collections.abc import Iterable
 from fusegl.codegen.forks import fork_of
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.ssa.body import Body
-from fusegl.codegen.ssa.expressions import (
-    Expression,
-    Variable,
-    call,
-    element,
-    infix,
-    member,
-    select,
-)
+from fusegl.codegen.ssa.expressions import Expression, Variable, call, element, infix, member, select
 from fusegl.codegen.tiles import PIXEL, TILE
 from fusegl.fusion.group import Group
 from fusegl.ir.graph import Node
@@ -164,8 +156,8 @@ def packed_reads(group: Group, limits: Limits) -> list[Node]:
     """The smallest reads, if there are too few storage blocks for each to have one. The host joins them."""
     if limits.texture_reads:
         return []
-    writes = sum(node.op.has_values for node in group.writes)
-    blocks = limits.blocks - 1 - group.iterates - writes  # less the status, and a loop's saved carries
+    # Less the status, and a loop's saved carries.
+    blocks = limits.blocks - 1 - group.iterates - len(group.outputs)
     if len(group.reads) <= blocks:
         return []
     return sorted(group.reads, key=lambda node: -node.nbytes)[blocks - 1 :]

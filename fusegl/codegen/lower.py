@@ -3,7 +3,6 @@
 A node's value is a function of its coordinates. It is computed once at each point where it is needed.
 """
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,10 +29,7 @@ from fusegl.codegen.ssa.expressions import (
     select,
     uint,
 )
-from fusegl.codegen.ssa.statements import (
-    Return,
-    Statement,
-)
+from fusegl.codegen.ssa.statements import Return, Statement
 from fusegl.codegen.stores import packed
 from fusegl.codegen.tiles import Tiles, length_name
 from fusegl.fusion.group import Group
@@ -41,7 +37,6 @@ from fusegl.fusion.underflow import Test
 from fusegl.ir.access import Between, in_box, operands, tables
 from fusegl.ir.graph import Ending, Node
 from fusegl.ir.index import Coords, Index, axes, flatten
-from fusegl.ir.ops import Snippet
 from fusegl.ir.primitives import (
     Bitcast,
     Carry,
@@ -65,6 +60,7 @@ from fusegl.ir.primitives import (
     depth,
 )
 from fusegl.ir.shape import Bounded, Shape, has_padding
+from fusegl.ir.snippet import Snippet
 from fusegl.ir.unrolled import Unrolled
 from fusegl.limits import Limits
 
@@ -113,11 +109,11 @@ class Lowered:
         for node in group.reads:
             # The tile's own coordinates may rule out a read that the group has; it is bound all the same.
             indices = [flatten(coords, node.shape) for coords in self._demand.points[node]] or [Index()]
-            same_grid = not group.target and node.nbytes == next(iter(group.writes)).nbytes
+            same_grid = not group.target and node.nbytes == group.first_write.nbytes
             self.readers[node] = Reader(
                 self.names[node], node, indices, limits, same_grid, node in self.packed
             )
-        overhangs = not limits.fragment or math.prod(group.shape) % schedule.flat > 0
+        overhangs = not limits.fragment or group.size % schedule.flat > 0
         has_loop = any(isinstance(node.op, UserGLSL) and node.op.snippet.has_loop for node in group.nodes)
         self._masks_loads = has_loop or (
             schedule.fast and overhangs and any(map(self._has_hard_case, group.nodes))

@@ -7,29 +7,14 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Protocol
 
-from fusegl.codegen.glsl.library import suits_gpu_code
 from fusegl.codegen.products import contracts, terms_of
-from fusegl.codegen.schedule import STAGE_DEPTH, STAGE_SIDE, STAGE_TILE
 from fusegl.codegen.ssa.body import Body
-from fusegl.codegen.ssa.expressions import (
-    Expression,
-    Variable,
-    call,
-    element,
-    infix,
-    select,
-)
-from fusegl.codegen.ssa.statements import (
-    Assign,
-    Declare,
-    Evaluate,
-    If,
-    Scope,
-)
+from fusegl.codegen.ssa.expressions import Expression, Variable, call, element, infix, select
+from fusegl.codegen.ssa.statements import Assign, Declare, Evaluate, If, Scope
 from fusegl.codegen.tiles import MEMBER, bounded_span, span
 from fusegl.fusion.cost import UNROLL, is_rolled
 from fusegl.ir.graph import Node
-from fusegl.ir.index import Coords, Index, broadcast
+from fusegl.ir.index import Coords, Index
 from fusegl.ir.primitives import Reduce
 
 _PLAIN_TRIPS = 16  # a float sum of more iterations carries its rounding errors along
@@ -86,9 +71,9 @@ class Reduction:
             values = [finish() for finish in parts]
             for position, guard in self._span.rest:
                 value = out.value(node.args[0], (*coords, position))
-                values.append(
-                    value if guard is None else self._assign(out, select(guard, value, out.identity(node)))
-                )
+                if guard is not None:
+                    value = self._assign(out, select(guard, value, out.identity(node)))
+                values.append(value)
             results.append(self._combined(out, values))
         if self._members > 1:
             width = min(self._members, _RADIX, _SHARED // self._members)
@@ -118,9 +103,8 @@ class Reduction:
         if self._op.is_ordered:
             return reduce(lambda a, b: self._assign(out, out.combine(self._node, a, b)), values)
         half = len(values) // 2
-        return self._assign(
-            out, out.combine(self._node, self._tree(out, values[:half]), self._tree(out, values[half:]))
-        )
+        first, second = self._tree(out, values[:half]), self._tree(out, values[half:])
+        return self._assign(out, out.combine(self._node, first, second))
 
     def _accumulate(self, out: Emitter, coords: Coords, loop: Scope) -> Callable[[], Expression]:
         """Adds an iteration to the loop. The function returned gives the result once the loop is closed."""
@@ -157,7 +141,7 @@ class Reduction:
         array = self._shared_array(out, rounds, count * width)
         for column, value in enumerate(values):
             body.do(Assign(element(array, member * width + column), value), body.root)
-        _barrier(body, body.root)
+        barrier(body, body.root)
         while not rounds or count > _RADIX:
             few, rounds = -(-count // _RADIX), rounds + 1
             parts = [element(array, member + row * width) for row in range(0, count, few)]
@@ -165,7 +149,7 @@ class Reduction:
             array, count = self._shared_array(out, rounds, few * width), few
             store = Assign(element(array, member), declarations[-1].variable)
             body.do(If(infix(member, "<", few * width), (*declarations, store)), body.root)
-            _barrier(body, body.root)
+            barrier(body, body.root)
         totals: list[Expression] = []
         for column in range(width):
             parts = [element(array, row * width + column) for row in range(count)]
@@ -192,68 +176,6 @@ class Reduction:
         return [*first, *second, Declare(glsl_type, Variable(out.body.name("total")), combined)]
 
 
-def _barrier(body: Body, scope: Scope) -> None:
+def barrier(body: Body, scope: Scope) -> None:
     for function in ("memoryBarrierShared", "barrier"):
         body.do(Evaluate(call(function)), scope)
-
-
-class StagedMatmul(Reduction):
-    """A work group computes a square block. Each iteration puts a slab of both operands in shared memory."""
-
-    def __init__(self, node: Node, points: list[Coords], body: Body, corner: list[Index]) -> None:
-        super().__init__(node, points, body, body.root, STAGE_DEPTH, 1)
-        self._member = Index.variable(MEMBER, STAGE_SIDE**2)
-        self._corner = corner
-        self._fetched: dict[Expression, Variable] = {}
-
-    def _slabs(self) -> list[tuple[str, Index, Node, Coords]]:
-        """What this invocation fetches: four neighbours of each operand, and their places in the slabs."""
-        product, side = self._node.args[0], STAGE_SIDE * STAGE_TILE
-        *batch, top, left = self._corner
-        slabs = []
-        for i in range(STAGE_TILE if self._span.loop else 0):
-            depth, number = self._span.unrolled[0], self._member * STAGE_TILE + i
-            row, step = divmod(number, STAGE_DEPTH)
-            slabs.append(
-                ("slab_a", step * side + row, product.args[0], (*batch, top + row, Index(), depth + step))
-            )
-            step, column = divmod(number, side)
-            slabs.append(("slab_b", number, product.args[1], (*batch, Index(), left + column, depth + step)))
-        return [
-            (name, at, arg, broadcast(coords, product.shape, arg.shape)) for name, at, arg, coords in slabs
-        ]
-
-    def operands(self) -> list[tuple[Node, Coords]]:
-        rest = [
-            (self._node.args[0], (*coords, position))
-            for coords in self._points
-            for position, _ in self._span.rest
-        ]
-        return rest + [(arg, coords) for *_, arg, coords in self._slabs()]
-
-    def emit(self, out: Emitter) -> dict[Coords, Expression]:
-        if loop := self._span.loop:
-            out.shared.update(
-                dict.fromkeys(("slab_a", "slab_b"), ("float", STAGE_SIDE * STAGE_TILE * STAGE_DEPTH))
-            )
-            _barrier(out.body, loop)  # until all have done with the slabs of the iteration before
-            for name, position, arg, coords in self._slabs():
-                out.body.do(Assign(element(Variable(name), position), out.value(arg, coords)), loop)
-            _barrier(out.body, loop)
-        return super().emit(out)
-
-    def _accumulate(self, out: Emitter, coords: Coords, loop: Scope) -> Callable[[], Expression]:
-        body = out.body
-        total = body.declare("float", body.name("total"), out.identity(self._node), body.root)
-        row, column = coords[-2] - self._corner[-2], coords[-1] - self._corner[-1]
-        for offset in range(0, STAGE_DEPTH * STAGE_SIDE * STAGE_TILE, STAGE_SIDE * STAGE_TILE):
-            factors = element(Variable("slab_a"), row + offset), element(Variable("slab_b"), column + offset)
-            for each in factors:
-                if each not in self._fetched:
-                    self._fetched[each] = body.declare("float", body.name("factor"), each, loop)
-            a, b = (self._fetched[each] for each in factors)
-            if suits_gpu_code(body.limits):
-                body.do(Assign(total, call("fma", a, b, total)), loop)
-            else:
-                body.do(Assign(total, infix(a, "*", b), "+="), loop)
-        return lambda: total

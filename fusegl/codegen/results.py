@@ -7,17 +7,8 @@ from typing import Protocol
 from fusegl.codegen.scalars import Scalars
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.ssa.body import Body
-from fusegl.codegen.ssa.expressions import (
-    Expression,
-    Variable,
-    all_of,
-    call,
-    infix,
-    select,
-)
-from fusegl.codegen.ssa.statements import (
-    Assign,
-)
+from fusegl.codegen.ssa.expressions import Expression, Variable, all_of, call, infix, select
+from fusegl.codegen.ssa.statements import Assign
 from fusegl.codegen.stores import Store, Writer, packed
 from fusegl.codegen.tiles import Lane, Tiles
 from fusegl.fusion.group import Group
@@ -46,7 +37,7 @@ class Results:
         self, group: Group, schedule: Schedule, limits: Limits, scalars: Scalars, values: Values
     ) -> None:
         self.writers: dict[Node, Writer] = {}  # in the end, in the order of the group's writes
-        self.slides = {node: 0 for node in group.writes if node.op.has_values}  # as in `Program`
+        self.slides = dict.fromkeys(group.outputs, 0)  # as in `Binding`
         self._group, self._schedule, self._limits, self._scalars = group, schedule, limits, scalars
         self._values, self._body, self._tiles, self._names = values, values.body, values.tiles, values.names
 

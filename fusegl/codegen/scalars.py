@@ -9,16 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusegl.codegen.ssa.expressions import (
-    Expression,
-    Literal,
-    Variable,
-    call,
-    infix,
-    member,
-    prefix,
-    uint,
-)
+from fusegl.codegen.ssa.expressions import Expression, Literal, Variable, call, infix, member, prefix, uint
 from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
 
 GLSL_TYPES = {

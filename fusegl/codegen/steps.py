@@ -75,7 +75,7 @@ def _checked_count(regions: list[Region], programs: dict[Group, Program]) -> int
 
     def may_fail(group: Group) -> bool:
         if group.on_host:
-            return next(iter(group.writes)).op_as(HostCall).is_library_call
+            return group.first_write.op_as(HostCall).is_library_call
         return programs[group].has_status
 
     for count in range(len(regions), 0, -1):
@@ -116,9 +116,8 @@ def _check(node: Node) -> artifact.Check:
 
 
 def _kernel_step(name: str, group: Group, program: Program, lifetime: Lifetime, checks: range) -> KernelStep:
-    writes = list(group.writes)
-    if isinstance(program, ComputeProgram):  # which reports its checks in the status
-        writes = [node for node in writes if node.op.has_values]
+    # A compute shader reports its checks in the status.
+    writes = group.outputs if isinstance(program, ComputeProgram) else list(group.writes)
     bases = {
         node.id: Base(base.id, base.nbytes, node in lifetime.takes_over, is_carry=isinstance(base.op, Carry))
         for node, base in group.bases.items()

@@ -22,12 +22,7 @@ from fusegl.codegen.ssa.expressions import (
     select,
     uint,
 )
-from fusegl.codegen.ssa.statements import (
-    Assign,
-    Evaluate,
-    If,
-    Statement,
-)
+from fusegl.codegen.ssa.statements import Assign, Evaluate, If, Statement
 from fusegl.ir.index import Index
 from fusegl.ir.primitives import Combine
 from fusegl.limits import TEXEL

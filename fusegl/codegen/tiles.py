@@ -7,15 +7,8 @@ from typing import NamedTuple
 from fusegl.artifact import LiveAxis
 from fusegl.codegen.schedule import STAGE_SIDE, Schedule
 from fusegl.codegen.ssa.body import Body
-from fusegl.codegen.ssa.expressions import (
-    Expression,
-    Variable,
-    all_of,
-    infix,
-)
-from fusegl.codegen.ssa.statements import (
-    Scope,
-)
+from fusegl.codegen.ssa.expressions import Expression, Variable, all_of, infix
+from fusegl.codegen.ssa.statements import Scope
 from fusegl.ir.access import last_axis
 from fusegl.ir.index import Coords, Index, unflatten
 from fusegl.ir.shape import Bounded, Shape

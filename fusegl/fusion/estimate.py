@@ -174,7 +174,7 @@ def _rates(limits: Limits) -> _Rates:
 
 def node_times(group: Group, limits: Limits) -> dict[Node, float]:
     """In one run of a kernel. A load counts for the first node that uses it."""
-    rates, is_lone = _rates(limits), math.prod(group.shape) <= _LONE
+    rates, is_lone = _rates(limits), group.size <= _LONE
     times, unread = {}, dict(group.reads)
     for node, points in group.nodes.items():
         if isinstance(node.op, HostCall):

@@ -87,6 +87,15 @@ class Group:
         return [*self.reads, *self.bases.values()]
 
     @property
+    def outputs(self) -> list[Node]:
+        """Its writes, but for the checks, which have no values."""
+        return [node for node in self.writes if node.op.has_values]
+
+    @property
+    def first_write(self) -> Node:
+        return next(iter(self.writes))
+
+    @property
     def bases(self) -> dict[Node, Node]:
         """The writes that change another node's contents, each with that node."""
         if self.serial:

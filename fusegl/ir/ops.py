@@ -1,42 +1,16 @@
 """The elementwise primitives: one record each. Their tests and their rows in the docs come from here."""
 
 import math
-import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fusegl.ir import activations, dtypes, partials
-from fusegl.ir.line import Line
 from fusegl.ir.partials import ROOT_TWO_PI, Partial, minus_one, one
-
-
-class Table(NamedTuple):
-    """An array that a user's GLSL reads at any position."""
-
-    name: str
-    glsl_type: str
-    rank: int
-
-
-@dataclass(frozen=True, eq=False)
-class Snippet:
-    """A user's GLSL function, and the Python line that defined it."""
-
-    name: str
-    parameters: tuple[str, ...]  # with their types
-    body: str
-    line: Line | None
-    result: str = "float"
-    tables: tuple[Table, ...] = ()
-    constants: tuple[tuple[str, int], ...] = ()
-
-    @property
-    def has_loop(self) -> bool:
-        return bool(re.search(r"\b(for|while)\b", self.body))
+from fusegl.ir.snippet import Snippet
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ _NEAR = 8  # elements; steps that lie no further apart suit the members of a wor
 
 
 class _Sharing(NamedTuple):
-    """How `codegen/schedule.py` shares a reduction among invocations."""
+    """How `codegen/scheduling/` shares a reduction among invocations."""
 
     tile: int  # results that are computed together
     members: int  # invocations that compute them

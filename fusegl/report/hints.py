@@ -50,7 +50,7 @@ def _host_work(plan: Compilation, why_plain: str) -> Iterator[Hint]:
     for kernel in plan.kernels:
         if kernel.on_host:
             text = f"{kernel._routine} runs on the host, as {kernel.name}. {kernel._reason}"
-            yield Hint(text, next(iter(kernel._group.writes)).line)
+            yield Hint(text, kernel._group.first_write.line)
 
 
 def _promotions(nodes: list[Node]) -> Iterator[Hint]:

@@ -98,7 +98,7 @@ def _kernel(kernel: Kernel, graph: Graph) -> Data:
         "shape": list(group.shape),
         "ops": [{"id": node.id, **_op(node, graph)} for node in group.nodes if not isinstance(node.op, Full)],
         "reads": [_value(node) for node in dict.fromkeys(group.inputs)],
-        "writes": [_value(node) for node in group.writes if node.op.has_values],
+        "writes": [_value(node) for node in group.outputs],
         "bytes": traffic.kernel_bytes(group),
         "runs": traffic.runs(group.within),
         "loop_depth": depth(group.within),

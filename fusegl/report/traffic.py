@@ -27,11 +27,11 @@ def kernel_bytes(group: Group) -> int:
         elements = sum(map(group.evaluations, points)) * max(1, in_loops // runs(group.within))
         read += min(node.size, elements) * node.dtype.itemsize
     whole = (node for node in group.writes if isinstance(node.op, Stack) and group.runs(node.op.loop))
-    written = (node for node in group.writes if node.op.has_values)
+    written = group.size * sum(node.dtype.itemsize for node in group.outputs)
     stacked = sum(node.nbytes - node.nbytes // node.shape[0] for node in whole)
     several = (node for node in group.writes if isinstance(node.op, Join | Unrolled))  # for each position
     joined = sum(node.nbytes - group.size * node.dtype.itemsize for node in several)
-    return read + stacked + joined + sum(math.prod(group.shape) * node.dtype.itemsize for node in written)
+    return read + stacked + joined + written
 
 
 def unfused_bytes(plan: Compilation) -> int:

@@ -45,14 +45,14 @@ def _compute(gl: GL, software: bool) -> Limits:
         texels=texels,
         alignment=max(map(gl.integer, alignments)),
         groups=gl.integer(gl.GL_MAX_COMPUTE_WORK_GROUP_COUNT, 0),
-        group_size=_power_of_two(min(invocations, gl.integer(gl.GL_MAX_COMPUTE_WORK_GROUP_SIZE, 0))),
+        group_size=_power_of_two_within(min(invocations, gl.integer(gl.GL_MAX_COMPUTE_WORK_GROUP_SIZE, 0))),
     )
 
 
 def _fragment(gl: GL, software: bool) -> Limits:
     has_doubles = not gl.is_es and gl.version >= (4, 0)
     single = "300 es" if gl.is_es else "330"
-    side = _power_of_two(gl.integer(gl.GL_MAX_TEXTURE_SIZE))
+    side = _power_of_two_within(gl.integer(gl.GL_MAX_TEXTURE_SIZE))
     return Limits(
         software=software,
         glsl="400" if has_doubles else single,
@@ -65,5 +65,5 @@ def _fragment(gl: GL, software: bool) -> Limits:
     )
 
 
-def _power_of_two(most: int) -> int:
-    return 1 << most.bit_length() - 1
+def _power_of_two_within(most: int) -> int:
+    return 1 << (most.bit_length() - 1)

@@ -41,7 +41,7 @@ def program(group: Group, lowered: Lowered, schedule: Schedule, limits: Limits) 
         alignment=schedule.alignment,
         lengths=_lengths(group, printed.launch),
         live=tuple(lowered.tiles.live),
-        tiles_in_a_group=1 if schedule.team or schedule.staged else schedule.group_size,
+        tiles_in_a_group=schedule.tiles_in_a_group,
     )
 
 
@@ -76,7 +76,7 @@ class _Compute:
         if not self._limits.software:
             lines.append(f"if ({p.uniform('ping')} != 0) {{ status.present = {PRESENT}; return; }}")
         start = f"int {p.name(TILE)} = {p.uniform('first_tile')}"
-        if schedule.team or schedule.staged:
+        if schedule.is_cooperative:
             lines.append(f"{start} + int(gl_WorkGroupID.x), {p.name(MEMBER)} = int(gl_LocalInvocationID.x);")
         else:
             lines.append(f"{start} + int(gl_GlobalInvocationID.x);")

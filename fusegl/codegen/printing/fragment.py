@@ -4,8 +4,6 @@ The reads are textures on the units from 0 on, and the writes are the colour att
 `launch` and `numbers` are as for a compute shader.
 """
 
-import math
-
 from fusegl.artifact import FLAGS, PRESENT, FragmentProgram, Shader
 from fusegl.codegen.glsl import library
 from fusegl.codegen.lower import NUMBERS, Lowered
@@ -22,11 +20,11 @@ _COVER = "vec4(4.0 * vec2(gl_VertexID & 1, gl_VertexID >> 1) - 1.0, 0.0, 1.0)"
 
 
 def program(group: Group, lowered: Lowered, schedule: Schedule, limits: Limits) -> FragmentProgram:
-    viewport = limits.texture_size(next(iter(group.writes)).nbytes)
+    viewport = limits.texture_size(group.first_write.nbytes)
     kind = group.combine
     printed = assemble(lowered, _Fragment(group, lowered, schedule, viewport, limits), schedule.fast, limits)
     known = {"width_bits": _shift(viewport[0]), "end_tile": lowered.tiles.count}
-    known["count"] = math.prod(group.shape)
+    known["count"] = group.size
     for node, reader in lowered.readers.items():
         known[f"{reader.name}_start"], known[f"{reader.name}_size"] = reader.start, node.size
         known[f"{reader.name}_shift"] = _shift(limits.texture_size(node.nbytes)[0])
@@ -42,7 +40,7 @@ def program(group: Group, lowered: Lowered, schedule: Schedule, limits: Limits) 
         has_status=bool(probes) or group.has_checks,
         values=tuple(known.get(name, 0) for name in printed.launch),
         viewport=viewport,
-        points=math.prod(group.shape) if kind is Combine.SET else 0,
+        points=group.size if kind is Combine.SET else 0,
         probes=probes,
         band=band,
         band_work=band * per_band * schedule.work,

@@ -164,7 +164,7 @@ def version(limits: Limits) -> str:
 def title(p: Printer, lowered: Lowered, schedule: Schedule, worker: str) -> list[str]:
     """Comments that say what the shader does."""
     tile = "x".join(str(side) for side in schedule.tile if side > 1)
-    if schedule.team or schedule.staged:
+    if schedule.is_cooperative:
         work = "The invocations of a work group share each reduction, through shared memory"
     elif schedule.rows:
         work = f"Each {worker} goes along a whole row, {tile or 1} elements at a time"

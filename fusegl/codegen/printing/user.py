@@ -1,7 +1,7 @@
 """Prints a user's GLSL as a function."""
 
 from fusegl.artifact import UserCode
-from fusegl.ir.ops import Snippet
+from fusegl.ir.snippet import Snippet
 
 
 def reader_head(snippet: Snippet, name: str, position: int) -> str:

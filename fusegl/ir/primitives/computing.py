@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fusegl.ir.dtypes import BOOL, INT32, real_of
-from fusegl.ir.ops import Op, Snippet
+from fusegl.ir.ops import Op
 from fusegl.ir.primitives.base import Primitive, Typed, same_type
 from fusegl.ir.shape import Shape, broadcasts_to
+from fusegl.ir.snippet import Snippet
 
 if TYPE_CHECKING:
     from fusegl.ir.calculus import Calculus

@@ -96,8 +96,8 @@ class Call:
         self.status = self._driver.memory.upload(CLEAR_STATUS)
         self._driver.state.block(0, self.status.buffer, 0, CLEAR_STATUS.nbytes)
 
-    def is_unfinished(self) -> bool:
-        """Whether a shader's loop has run out of fuel. Raises what else the kernels so far have reported."""
+    def check_status(self) -> bool:
+        """Raises what the kernels so far have reported. Returns whether a loop has run out of fuel."""
         if self.status is None:
             return False
         words = self._driver.memory.read(self.status, CLEAR_STATUS.shape, CLEAR_STATUS.dtype)

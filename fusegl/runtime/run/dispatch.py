@@ -5,15 +5,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from fusegl.artifact import (
-    LAUNCH_LOCATION,
-    NUMBERS_LOCATION,
-    PACKED,
-    SAVED,
-    ComputeProgram,
-    Copy,
-    KernelStep,
-)
+from fusegl.artifact import LAUNCH_LOCATION, NUMBERS_LOCATION, PACKED, SAVED, ComputeProgram, Copy, KernelStep
 from fusegl.runtime.driver import Driver
 from fusegl.runtime.objects.pool import Lease
 from fusegl.runtime.run.call import Call
@@ -128,5 +120,7 @@ class Dispatcher:
             gl.glDispatchCompute(groups, 1, 1)
             gl.glMemoryBarrier(self._barrier)
             self._driver.pacer.add(work)
-            if not rounds and not call.is_unfinished():
-                return
+            if not rounds:
+                is_unfinished = call.check_status()
+                if not is_unfinished:
+                    return

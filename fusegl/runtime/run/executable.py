@@ -139,4 +139,4 @@ class Executable:
         call.clear_status()
         for runner in self._checked:
             runner.run(call)
-        call.is_unfinished()
+        call.check_status()

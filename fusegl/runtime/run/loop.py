@@ -46,5 +46,5 @@ class Looper:
                 leases[final.buffer] = self._memory.copy(leases[final.buffer], final.nbytes)
 
     def _read(self, call: Call, scalar: Tensor) -> Any:
-        call.is_unfinished()  # after a failure the value means nothing, and the loop might never end
+        call.check_status()  # after a failure the value means nothing, and the loop might never end
         return self._memory.read(call.leases[scalar.buffer], (), scalar.dtype).item()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.runtime.run.transforms import fftn, ifftn, irfftn, multiply, rfftn
+from fusegl.runtime.run.fourier import fftn, ifftn, irfftn, multiply, rfftn
 
 _COPIED_BYTES = 1 << 20  # of a convolution's windows at a time, so that they stay in the cache
 _FEW_RANKS, _LONG_ROW = 16, 2048  # for partitions to beat a sort

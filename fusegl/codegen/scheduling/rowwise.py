@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from fusegl.codegen.schedule import Schedule, schedule
+from fusegl.codegen.schedule import Schedule
 from fusegl.fusion.group import Group
 from fusegl.ir.primitives.rowwise import Rowwise
 from fusegl.ir.unrolled import Unrolled, instructions, statements
@@ -12,8 +12,8 @@ from fusegl.limits import TEXEL, Limits
 _MOST_STATEMENTS = 1200  # of a tile of several runs
 
 
-def rowwise_schedule(group: Group, limits: Limits) -> Schedule:
-    (node, *_), usual = group.writes, schedule(group, limits)
+def rowwise_schedule(group: Group, usual: Schedule, limits: Limits) -> Schedule:
+    node = group.first_write
     if isinstance(node.op, Unrolled):
         return _unrolled(group, node.op, usual, limits)
     rows, row = node.shape
@@ -35,7 +35,7 @@ def rowwise_schedule(group: Group, limits: Limits) -> Schedule:
 
 def _unrolled(group: Group, op: Unrolled, usual: Schedule, limits: Limits) -> Schedule:
     """On a CPU a tile takes as many rows as end with a texel, if their code is short."""
-    node, tile = next(iter(group.writes)), 1
+    node, tile = group.first_write, 1
     if limits.fragment:
         return replace(usual, work=instructions(op.algorithm), any_length=False)
     if limits.software:

@@ -1,7 +1,5 @@
 """What a schedule needs to know about a kernel."""
 
-import math
-
 from fusegl.fusion import budget
 from fusegl.fusion.cost import (
     LOAD,
@@ -48,7 +46,7 @@ class KernelStats:
         # The running results that its loops keep for one element.
         self.totals = sum(group.copies(node, each) for node in self.rolled for each in group.nodes[node])
         self.has_doubles = any(node.dtype == FLOAT64 for node in group.nodes)
-        self.written = [node.dtype.itemsize for node in group.writes if node.op.has_values]
+        self.written = [node.dtype.itemsize for node in group.outputs]
         self.loads = [
             (node, coords, flatten(coords, node.shape))
             for node, points in group.reads.items()
@@ -65,11 +63,9 @@ class KernelStats:
         )
         self.is_aligned = all(node.args[0].shape[-1] % UNROLL == 0 for node in self.rolled)
         self.window = max((unrolled(node.args[0]) for node in self.rolled), default=1)  # a convolution's taps
-        self.products = (
-            max(node.args[0].size * unrolled(node.args[0]) for node in self.rolled) if self.is_matmul else 0
-        )
-        if any(has_padding(node.args[0].shape) for node in self.rolled):  # there may be very few
-            self.products = 0
+        self.products = 0  # of a matmul. With padding there may be very few.
+        if self.is_matmul and not any(has_padding(node.args[0].shape) for node in self.rolled):
+            self.products = max(node.args[0].size * unrolled(node.args[0]) for node in self.rolled)
 
     def price(self) -> int:
         """Of one element, with its share of the reductions, in one iteration of a user's outermost loop."""
@@ -78,7 +74,7 @@ class KernelStats:
             steps = node.args[0].shape[-1] if isinstance(node.op, Reduce) else 1
             each = price(node, self._limits) + sum(arg in group.reads for arg in node.args)
             total += each * steps * repeats(node.loop, level) * sum(map(group.evaluations, points))
-        return max(1, total // max(1, math.prod(group.shape)))
+        return max(1, total // max(1, group.size))
 
     def fits(self, tile: int, unroll: int = 1) -> bool:
         """Whether the code is short enough, with this many steps in each iteration of a reduction."""
@@ -118,16 +114,15 @@ class KernelStats:
             if group.is_per_row(coords) and group.depends(coords)
         )
         is_worth_it = per_row >= 60 and not self.rolled and not self.iterations and self.has_whole_words()
-        is_possible = math.prod(group.shape) // group.row >= 64 and group.row <= self._limits.loop_iterations
+        is_possible = group.size // group.row >= 64 and group.row <= self._limits.loop_iterations
         return budget.has_row_reduction(group) or (self._limits.software and is_worth_it and is_possible)
 
     def has_whole_words(self) -> bool:
         return all(size * self.group.row % 4 == 0 for size in self.written)
 
     def suits_flat(self) -> bool:
-        stacks = any(
-            isinstance(node.op, Stack | Join) for node in self.group.writes
-        )  # whose rows have no slack
+        # The rows of these have no slack.
+        stacks = any(isinstance(node.op, Stack | Join) for node in self.group.writes)
         if self.group.target or stacks or self.rolled or self.wants_rows() or not is_packed(self.group.shape):
             return False
         return self.is_linear or self.group.row < 16 or not self.has_whole_words()
