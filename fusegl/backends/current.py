@@ -106,7 +106,9 @@ class CurrentContext:
 
     def is_marked(self) -> bool:
         gl = self._gl
-        return bool(gl.glIsVertexArray(self._holder)) and self._mark == self._with_holder(
+        if not gl.glIsVertexArray(self._holder):
+            return False
+        return self._mark == self._with_holder(
             lambda: gl.parameter(gl.glGetVertexAttribiv, 0, gl.GL_VERTEX_ATTRIB_ARRAY_DIVISOR)
         )
 

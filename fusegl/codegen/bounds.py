@@ -1,6 +1,5 @@
 """Refuses what no shader on this device could do."""
 
-from fusegl.codegen.dispatch import too_large
 from fusegl.codegen.lower import Lowered
 from fusegl.errors import LimitError
 from fusegl.fusion.group import Group
@@ -42,3 +41,10 @@ def _require_32_bit_indices(node: Node) -> None:
             f"{type_text(node)} needs indices up to {largest:,}, and a shader's end at {(1 << 31) - 1:,}. "
             f"Reduce one axis at a time.\n  at {node.line}"
         )
+
+
+def too_large(node: Node, limit: int, what: str) -> LimitError:
+    return LimitError(
+        f"{type_text(node)} takes {node.nbytes:,} bytes, more than the {limit:,} {what} on this device. "
+        "Call the function on parts of the data." + (f"\n  at {node.line}" if node.line else "")
+    )

@@ -32,13 +32,8 @@ class Demand:
         self.points: dict[Node, dict[Coords, None]] = defaultdict(dict)
         self.locals: dict[Node, Local] = {}
         self.reductions: dict[Node, Sequence[Reduction | Routine]] = {}
-        self._group, self._schedule, self._limits, self._tiles, self._body = (
-            group,
-            schedule,
-            limits,
-            tiles,
-            body,
-        )
+        self._group, self._schedule, self._limits = group, schedule, limits
+        self._tiles, self._body = tiles, body
         self._positions: dict[tuple[Node, Coords, int], Index] = {}
         self._find()
 

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fusegl.artifact import PACKED, SAVED, Binding, Copy, Dispatch
+from fusegl.codegen.bounds import too_large
 from fusegl.codegen.loads import Reader
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.schedule import Schedule
 from fusegl.codegen.stores import Writer
 from fusegl.codegen.tiles import TILE, Tiles
-from fusegl.errors import LimitError
 from fusegl.fusion.group import Group
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index
-from fusegl.ir.text import type_text
 from fusegl.limits import SLACK, TEXEL, Limits
 
 
@@ -52,17 +51,14 @@ def dispatches(
     ]
     # A scatter may write anywhere, so it runs once for each part of its array.
     scatters = group.combine is not None
-    per_group = 1 if schedule.team or schedule.staged else schedule.group_size
+    per_group = schedule.tiles_in_a_group
     saved = saved_bytes(lowered, schedule)
     first, total = 0, lowered.tiles.count
     room_to_save = limits.block_bytes // (4 * lowered.saved.words) if lowered.saved else total
     while first < total:
-        count, windows = _longest(
-            reads if scatters else reads + writes,
-            lowered.tiles,
-            first,
-            min(total - first, limits.groups * per_group, schedule.most_tiles, room_to_save),
-        )
+        most = min(total - first, limits.groups * per_group, schedule.most_tiles, room_to_save)
+        count, windows = _longest(reads if scatters else reads + writes, lowered.tiles, first, most)
+        packed = _offsets(reads, windows, lowered.packed)
         for target in _parts(writes[0]) if scatters else [None]:
             known = {
                 "first_tile": first,
@@ -72,12 +68,9 @@ def dispatches(
             }
             if target:
                 size, node = writes[0].node.dtype.itemsize, writes[0].node
-                known |= {
-                    "window_start": target.start // size,
-                    "window_end": min(node.size, target.stop // size),
-                }
+                known["window_start"] = target.start // size
+                known["window_end"] = min(node.size, target.stop // size)
             bindings: list[Binding] = []
-            packed = _offsets(reads, windows, lowered.packed)
             for array, window in zip(reads + writes, [*windows, target] if target else windows, strict=True):
                 access, offset = array.access, packed.get(len(bindings), 0)
                 known[f"{access.name}_start"] = access.start + (offset - window.start) // access.unit
@@ -143,10 +136,3 @@ def _longest(arrays: list[_Array], tiles: Tiles, first: int, count: int) -> tupl
 def _parts(array: _Array) -> list[range]:
     step, end = array.room - array.room % array.alignment, array.node.nbytes
     return [range(start, min(start + step, end + SLACK)) for start in range(0, end, step)]
-
-
-def too_large(node: Node, limit: int, what: str) -> LimitError:
-    return LimitError(
-        f"{type_text(node)} takes {node.nbytes:,} bytes, more than the {limit:,} {what} on this device. "
-        "Call the function on parts of the data." + (f"\n  at {node.line}" if node.line else "")
-    )

@@ -33,7 +33,7 @@ def _of_atom(atom: Atom) -> Fork | None:
     if atom.op == "%" and a.high >= 2 * b.constant:
         return None
     test, first, second = {"max": (a - b, a, b), "min": (b - a, a, b), "%": (a - b, a - b, a)}[atom.op]
-    if len(test.terms) != 1 or any(each.operands for side in (first, second) for each, _ in side.terms):
+    if len(test.terms) != 1 or not (first.is_affine and second.is_affine):
         return None
     ((variable, step),) = test.terms
     at_highest, at_lowest = (variable.high, variable.low) if step > 0 else (variable.low, variable.high)

@@ -57,9 +57,8 @@ class Iteration:
     def carry(self, node: Node, coords: Coords, first: Expression) -> Variable:
         """Its value in an iteration. That is a copy, as the carries change all at once."""
         body, glsl_type = self._body, self._scalars.glsl_type(node.dtype)
-        variable = self.carries[node, coords] = body.declare(
-            glsl_type, body.name("carry"), first, self._parent
-        )
+        variable = body.declare(glsl_type, body.name("carry"), first, self._parent)
+        self.carries[node, coords] = variable
         if self._saved:
             self._saved.keep(variable, node.dtype, infix(self._done, ">", 0))
         return body.declare(glsl_type, body.name("old"), variable, self.scope)

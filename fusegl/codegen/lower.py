@@ -37,6 +37,7 @@ from fusegl.fusion.underflow import Test
 from fusegl.ir.access import Between, in_box, operands, tables
 from fusegl.ir.graph import Ending, Node
 from fusegl.ir.index import Coords, Index, axes, flatten
+from fusegl.ir.loops import nexts_of
 from fusegl.ir.primitives import (
     Bitcast,
     Carry,
@@ -89,7 +90,6 @@ class Lowered:
         self.ops = group.ops
         self.body = Body(limits, {})
         self.tiles = Tiles(group.live_shape, schedule, self.body)
-        self.readers: dict[Node, Reader] = {}
         self.saved = Saved(self.body, scalars) if schedule.pauses else None
         self.numbers = group.numbers
         self.snippets: dict[Snippet, str] = {}  # with their names in this shader
@@ -106,24 +106,29 @@ class Lowered:
         self._demand = self._demand_type(group, schedule, limits, self.tiles, self.body)
         self.results = Results(group, schedule, limits, scalars, self)
         self.packed = packed_reads(group, limits)
-        for node in group.reads:
-            # The tile's own coordinates may rule out a read that the group has; it is bound all the same.
-            indices = [flatten(coords, node.shape) for coords in self._demand.points[node]] or [Index()]
-            same_grid = not group.target and node.nbytes == group.first_write.nbytes
-            self.readers[node] = Reader(
-                self.names[node], node, indices, limits, same_grid, node in self.packed
-            )
-        overhangs = not limits.fragment or group.size % schedule.flat > 0
-        has_loop = any(isinstance(node.op, UserGLSL) and node.op.snippet.has_loop for node in group.nodes)
-        self._masks_loads = has_loop or (
-            schedule.fast and overhangs and any(map(self._has_hard_case, group.nodes))
-        )
+        self.readers = {node: self._reader(node) for node in group.reads}
+        self._masks_loads = self._may_heed_overhang()
+
         self._lower()
         self.texels = self.results.texels() if limits.fragment else []
         if not limits.fragment:
             self.results.write()
         if self.saved:
             self.saved.finish()
+
+    def _reader(self, node: Node) -> Reader:
+        # The tile's own coordinates may rule out a read that the group has; it is bound all the same.
+        indices = [flatten(coords, node.shape) for coords in self._demand.points[node]] or [Index()]
+        same_grid = not self._group.target and node.nbytes == self._group.first_write.nbytes
+        return Reader(self.names[node], node, indices, self._limits, same_grid, node in self.packed)
+
+    def _may_heed_overhang(self) -> bool:
+        """Whether what lies past an array's end could keep a user's loop going, or look like a hard case."""
+        group, schedule = self._group, self._schedule
+        if any(isinstance(node.op, UserGLSL) and node.op.snippet.has_loop for node in group.nodes):
+            return True
+        overhangs = not self._limits.fragment or group.size % schedule.flat > 0
+        return schedule.fast and overhangs and any(map(self._has_hard_case, group.nodes))
 
     def _lower(self) -> None:
         for node in self._group.nodes:
@@ -197,9 +202,8 @@ class Lowered:
         for coord, extent in zip(coords, node.shape, strict=True):
             length = self.body.uniform(length_name(extent.number)) if isinstance(extent, Bounded) else extent
             if isinstance(extent, Bounded) or coord.low < 0 or coord.high >= extent:
-                tests.append(
-                    self.body.assign("bool", "inside", infix(call("uint", coord), "<", call("uint", length)))
-                )
+                test = infix(call("uint", coord), "<", call("uint", length))
+                tests.append(self.body.assign("bool", "inside", test))
         inside = all_of(*tests)
         return None if inside is None else self.body.assign("bool", "inside", inside)
 
@@ -228,7 +232,6 @@ class Lowered:
         reader, glsl_type, index = self.readers[node], self.glsl_type(node), flatten(coords, node.shape)
         value = self.body.assign(glsl_type, reader.name, reader.load(index, self.body, self._scalars))
         if self._masks_loads and index.high >= node.size:
-            # What lies past the end must not look like a hard case, or keep a user's loop going.
             is_real = infix(index, "<", self.body.uniform(f"{reader.name}_size"))
             value = self.body.assign(glsl_type, reader.name, select(is_real, value, call(glsl_type, 1)))
         return value
@@ -255,9 +258,8 @@ class Lowered:
         inside = self.body.assign("bool", "inside", all_of(*tests) or TRUE)
         for axis, at in enumerate(given):
             self.body.declare("int", f"i{axis}", select(inside, at, 0))
-        self.body.do(
-            Return(select(inside, self.value(table, axes(table.shape)), call(self.glsl_type(table), 0)))
-        )
+        value = self.value(table, axes(table.shape))
+        self.body.do(Return(select(inside, value, call(self.glsl_type(table), 0))))
         statements = self.body.root.statements
         self.body, self._values = main
         return statements
@@ -363,12 +365,8 @@ class Lowered:
                 self._values[node, coords] = iteration.final(node.args[0], coords)
 
     def _close(self, loop: Loop, iteration: Iteration) -> None:
-        ends = {
-            node: Ending.of(node.args)
-            for node in self._group.nodes
-            if isinstance(node.op, LoopEnd) and node.op.loop is loop
-        }
-        nexts = {carry: value for each in ends.values() for carry, value in each.nexts.items()}
+        ends = [node for node in self._group.nodes if isinstance(node.op, LoopEnd) and node.op.loop is loop]
+        nexts = nexts_of(ends)
         for node in ends:
             if isinstance(node.op, Stack) and node in self._group.writes:  # else nothing reads it
                 self.results.write_array(node)
@@ -376,17 +374,19 @@ class Lowered:
             variable: self.value(nexts[carry], coords)
             for (carry, coords), variable in iteration.carries.items()
         }
-        control = next(iter(ends.values())).control
-        is_counted = control not in nexts
-        iteration.close(
-            values, self.value(control, ()) if is_counted else iteration.carries[control, ()], is_counted
-        )
+        control = Ending.of(ends[0].args).control
+        if control in nexts:
+            iteration.close(values, iteration.carries[control, ()], is_counted=False)
+        else:
+            iteration.close(values, self.value(control, ()), is_counted=True)
 
 
 def _holds(test: Between) -> Expression:
     value, low, high = test
-    if low is None or high is None:
-        return infix(value, "<=", high) if high is not None else infix(value, ">=", low or 0)
+    if high is None:
+        return infix(value, ">=", low or 0)
+    if low is None:
+        return infix(value, "<=", high)
     if low == high == 0:
         return infix(value, "==", 0)
     return infix(call("uint", value - low), "<=", uint(high - low))

@@ -58,18 +58,17 @@ class Results:
             for coords, guard in self._tiles.lanes:
                 bad = self._values.value(node.args[0], coords)
                 least = call("min", FAILURE, infix(self._body.uniform("first_check"), "+", number))
-                self._body.do(
-                    Assign(FAILURE, select(bad if guard is None else infix(bad, "&&", guard), least, FAILURE))
-                )
+                fails = bad if guard is None else infix(bad, "&&", guard)
+                self._body.do(Assign(FAILURE, select(fails, least, FAILURE)))
         self.writers = {node: self.writers.get(node) or self.write_array(node) for node in self.slides}
         if self._tiles.row:
             self._body.close(self._tiles.row)
 
     def write_array(self, node: Node) -> Writer:
         combine = node.op.combine if isinstance(node.op, Scatter) else Combine.SET
-        lanes = (
-            list(map(Lane, every_element(computed_shape(node)))) if self._group.serial else self._tiles.lanes
-        )
+        lanes = self._tiles.lanes
+        if self._group.serial:
+            lanes = [Lane(coords) for coords in every_element(computed_shape(node))]
         if isinstance(node.op, Join):
             stores = [store for lane in lanes for store in self._planes(node, node.op, *lane)]
         elif isinstance(node.op, Unrolled):
@@ -95,12 +94,9 @@ class Results:
             position = self._row(node, fits) + flatten(coords, node.shape[1:])
             return Store(position, self._values.value(node.args[0], coords), guard)
         if node is not self._group.target:
-            # A flat tile's overhang lands in the buffer's slack.
-            return Store(
-                flatten(coords, node.shape),
-                self._values.value(node, coords),
-                None if self._schedule.flat else guard,
-            )
+            if self._schedule.flat:  # the tile's overhang lands in the buffer's slack
+                guard = None
+            return Store(flatten(coords, node.shape), self._values.value(node, coords), guard)
         value = self._values.value(node.args[-1], coords)
         if isinstance(node.op, Update):
             target = [coord * side.step + side.start for coord, side in zip(coords, node.op.box, strict=True)]
@@ -115,15 +111,10 @@ class Results:
         inside = all_of(guard, infix(at, ">=", start), infix(at, "<", end))
         return Store(Index.opaque(at.name, node.size - 1), value, inside)
 
-    def _step(self, stack: Node) -> str:
-        return self._body.assign("int", "step", self._values.value(stack.args[1], ())).name
-
     def _row(self, stack: Node, fits: bool) -> Index:
         """Where this iteration's row starts. A sliding binding leaves only what its alignment does."""
-        step, size = (
-            Index.variable(self._step(stack), stack.shape[0]),
-            stack.size // stack.shape[0],
-        )
+        number = self._body.assign("int", "step", self._values.value(stack.args[1], ()))
+        step, size = Index.variable(number.name, stack.shape[0]), stack.size // stack.shape[0]
         if fits:
             return step * size
         self.slides[stack] = size * stack.dtype.itemsize

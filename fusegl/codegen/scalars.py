@@ -128,7 +128,7 @@ def _converted(x: Expression, old: str, new: str) -> Expression:
     if GLSL_TYPES[old] == GLSL_TYPES[new]:
         return x
     is_wide = old in ("i64", "u64")
-    if old[0] == "f" != new[0] or (new[0] == "f" and is_wide) or (old, new) == ("u32", "f32"):
+    if (old[0] == "f" and new[0] != "f") or (new[0] == "f" and is_wide) or (old, new) == ("u32", "f32"):
         return call(f"{new}_from_{old}", x)
     if new in ("i64", "u64"):
         high = call("uint", infix(x, ">>", 31)) if old == "i32" else uint(0)

@@ -35,7 +35,8 @@ class Table:
     def __init__(self, name: str, node: Node, is_paired: bool) -> None:
         self.name, self.dtype, self.unit = name, node.dtype, max(4, node.dtype.itemsize)
         self._is_paired = is_paired and self.unit == 8  # llvmpipe pays for each component
-        self._type = "uint" if self.unit == 4 else ("uvec2", "double")[is_paired]
+        wide = "double" if is_paired else "uvec2"
+        self._type = "uint" if self.unit == 4 else wide
         self.arrays, self.offsets = {name: self._type}, {Index.variable("anywhere", node.nbytes)}
 
     def _word(self, position: Index) -> tuple[Expression, Index]:
@@ -162,9 +163,7 @@ class SerialLowered(Lowered):
                 position = self.declared_position(node.args[1], coords)
             else:
                 at = body.declare("int", body.name("at"), self.value(node.args[1], coords), scope)
-                position, guard = (
-                    Index.opaque(at.name, node.size - 1),
-                    infix(call("uint", at), "<", uint(node.size)),
-                )
+                position = Index.opaque(at.name, node.size - 1)
+                guard = infix(call("uint", at), "<", uint(node.size))
             statement = table.store(position, self.value(node.args[-1], coords), self._scalars)
             body.do(If(guard, (statement,)) if guard else statement, scope)

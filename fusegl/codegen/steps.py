@@ -92,11 +92,9 @@ def _given(regions: list[Region]) -> list[Node]:
 
 
 def _values(node: Node) -> np.ndarray:
-    return (
-        node.op.values
-        if isinstance(node.op, Constant)
-        else np.broadcast_to(node.op_as(Full).value, node.shape)
-    )
+    if isinstance(node.op, Constant):
+        return node.op.values
+    return np.broadcast_to(node.op_as(Full).value, node.shape)
 
 
 def _tensor(node: Node) -> Tensor:

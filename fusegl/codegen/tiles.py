@@ -72,14 +72,20 @@ class Tiles:
         self.row: Scope | None = None
         self.live: list[LiveAxis] = []  # empty if the kernel has no padding to skip
         if schedule.flat:
-            for extent in shape:
-                if isinstance(extent, Bounded):
-                    self.live = [LiveAxis(extent.number, math.prod(shape) // extent, schedule.flat, "")]
-            self.count = -(-math.prod(shape) // schedule.flat)
-            first = Index.variable(TILE, 1 << 31 if schedule.any_length else self.count) * schedule.flat
-            guards = [None, *(infix(first + i, "<", body.uniform("count")) for i in range(1, schedule.flat))]
-            self.lanes = [Lane(unflatten(first + i, shape), guard) for i, guard in enumerate(guards)]
-            return
+            self._lay_flat(shape, schedule, body)
+        else:
+            self._lay_grid(shape, schedule, body)
+
+    def _lay_flat(self, shape: Shape, schedule: Schedule, body: Body) -> None:
+        for extent in shape:
+            if isinstance(extent, Bounded):
+                self.live = [LiveAxis(extent.number, math.prod(shape) // extent, schedule.flat, "")]
+        self.count = -(-math.prod(shape) // schedule.flat)
+        first = Index.variable(TILE, 1 << 31 if schedule.any_length else self.count) * schedule.flat
+        guards = [None, *(infix(first + i, "<", body.uniform("count")) for i in range(1, schedule.flat))]
+        self.lanes = [Lane(unflatten(first + i, shape), guard) for i, guard in enumerate(guards)]
+
+    def _lay_grid(self, shape: Shape, schedule: Schedule, body: Body) -> None:
         last = last_axis(shape)
         sides = list(schedule.tile)
         if schedule.rows:
@@ -112,10 +118,8 @@ class Tiles:
                 reached = Index.opaque(along.loop.counter.name) * schedule.tile[last] * members
                 more = infix(reached, "<", body.uniform(length_name(extent.number)))
                 along.loop.condition = infix(along.loop.condition, "&&", more)
-            self.row, ranges[last] = (
-                along.loop,
-                [*((each, None) for each in along.unrolled), *along.rest],
-            )
+            self.row = along.loop
+            ranges[last] = [*((each, None) for each in along.unrolled), *along.rest]
         leader = infix(Variable(MEMBER), "==", 0) if schedule.team and not schedule.rows else None
         self.lanes = [
             Lane(tuple(coord for coord, _ in each), leader or all_of(*(guard for _, guard in each)))

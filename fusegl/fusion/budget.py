@@ -52,9 +52,8 @@ class Budget:
             elif loops or is_rolled(node):
                 rounds = group.row // UNROLL + 1 if self._by_rows and not group.is_per_row(coords) else 1
                 # Each element has the library's loops to itself, and a tile can't shrink below four.
-                self.iterations += (
-                    rounds * (group.trips(node, coords) + 1) * (1 + loops * copies * self._lanes)
-                )
+                per_trip = 1 + loops * copies * self._lanes
+                self.iterations += rounds * (group.trips(node, coords) + 1) * per_trip
 
     def exceeded(self, writes: int) -> str:
         """What is over its limit, in words; empty if the kernel fits."""
@@ -66,9 +65,8 @@ class Budget:
             return f"a shader can read at most {limits.textures} arrays"
         if writes > (most := blocks - (not limits.texture_reads)):
             return f"a shader can write at most {most} arrays"
-        if not limits.texture_reads and reads + writes > (
-            most := blocks + max(0, FEW_BLOCKS - limits.blocks)
-        ):
+        most = blocks + max(0, FEW_BLOCKS - limits.blocks)
+        if not limits.texture_reads and reads + writes > most:
             return f"a shader can read and write at most {most} arrays"
         if self._scalars > MAX_SCALARS:
             return f"a shader takes at most {MAX_SCALARS} Python floats"

@@ -104,11 +104,9 @@ def is_rolled(node: Node) -> bool:
 
 def unrolled(node: Node) -> int:
     """The steps of a nest of short reductions, such as a convolution's taps; 1 for any other node."""
-    return (
-        node.args[0].shape[-1] * unrolled(node.args[0])
-        if isinstance(node.op, Reduce) and not is_rolled(node)
-        else 1
-    )
+    if not isinstance(node.op, Reduce) or is_rolled(node):
+        return 1
+    return node.args[0].shape[-1] * unrolled(node.args[0])
 
 
 def work(graph: Graph, is_stored: Callable[[Node, int], bool]) -> dict[Node, int]:

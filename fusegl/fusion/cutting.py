@@ -50,14 +50,11 @@ def _before_butterflies(group: Group) -> list[Node]:
     """What it computes for them to start from. To store their planes would only make more to read."""
     found, inside = [], {plane for node in group.writes for plane in node.args}
     for node in reversed(group.nodes):
-        if (
-            node in inside
-            and _is_computed(node, group)
-            and not group.is_in_butterfly(node)
-            and node not in group.writes
-        ):
+        if node not in inside:
+            continue
+        if _is_computed(node, group) and not group.is_in_butterfly(node) and node not in group.writes:
             found.append(node)
-        elif node in inside:
+        else:
             inside.update(node.args)
     return found
 
@@ -67,9 +64,8 @@ def _depth_beside(body: set[Node], group: Group) -> int:
     depths: dict[Node, int] = {}
     for node in group.nodes:
         if node not in body:
-            depths[node] = max([depths.get(arg, 0) for arg in node.args], default=0) + _is_computed(
-                node, group
-            )
+            deepest = max([depths.get(arg, 0) for arg in node.args], default=0)
+            depths[node] = deepest + _is_computed(node, group)
     return max(depths.values(), default=0)
 
 

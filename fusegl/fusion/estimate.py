@@ -184,9 +184,8 @@ def node_times(group: Group, limits: Limits) -> dict[Node, float]:
         steps = evaluations * (node.args[0].shape[-1] if isinstance(node.op, Reduce) else 1)
         if is_lone:
             is_access = isinstance(node.op, Gather | Stack) or (isinstance(node.op, Change) and group.serial)
-            times[node] = steps * (
-                rates.lone_access if is_access else price(node, limits) * rates.lone_instruction
-            )
+            each = rates.lone_access if is_access else price(node, limits) * rates.lone_instruction
+            times[node] = steps * each
             continue
         times[node] = steps * (price(node, limits) * rates.instruction + _access_time(node, rates))
         if node in group.writes:

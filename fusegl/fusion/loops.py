@@ -75,11 +75,8 @@ def _is_elementwise(loop: Loop, body: list[Node]) -> bool:
             return False
         if _is_unbounded_inner_end(node, loop):
             return False
-        if (
-            isinstance(node.op, View)
-            and not _is_broadcast(node)
-            and (node in carried or not isinstance(node.args[0].op, Gather))
-        ):
+        is_moved = isinstance(node.op, View) and not _is_broadcast(node)
+        if is_moved and (node in carried or not isinstance(node.args[0].op, Gather)):
             return False
     return True
 
@@ -119,8 +116,8 @@ def repeats(loop: Loop | None, level: int) -> int:
 
 def iterations_per_step(nodes: Iterable[Node], level: int, lanes: int) -> int:
     """The most loop iterations, as the driver counts them, in one iteration of a loop of this depth."""
-    return 1 + sum(
-        repeats(node.loop, level)
-        * (2 if isinstance(node.op, LoopIndex) and depth(node.loop) > level else iterations(node) * lanes)
-        for node in nodes
-    )
+    total = 1
+    for node in nodes:
+        is_inner_loop = isinstance(node.op, LoopIndex) and depth(node.loop) > level
+        total += repeats(node.loop, level) * (2 if is_inner_loop else iterations(node) * lanes)
+    return total

@@ -175,7 +175,7 @@ def _streamed(nbytes: int) -> float:
 def _last_step(view: Node) -> int | None:
     """Its stride along the last axis, in elements; None if strides can't express it, and NumPy has copied."""
     position = flatten(view.op_as(View).coords, view.args[0].shape)
-    if any(atom.operands for atom, _ in position.terms):
+    if not position.is_affine:
         return None
     return sum(factor for atom, factor in position.terms if atom.text == f"i{len(view.shape) - 1}")
 

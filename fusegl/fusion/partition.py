@@ -17,7 +17,7 @@ from fusegl.fusion.uses import Use, Uses
 from fusegl.ir.access import computed_shape, operands, tables
 from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.index import Coords, Index, at, axes, unflatten
-from fusegl.ir.loops import ends
+from fusegl.ir.loops import ends, nexts_of
 from fusegl.ir.primitives import (
     Butterflies,
     Carry,
@@ -44,6 +44,7 @@ from fusegl.ir.unrolled import Unrolled
 from fusegl.limits import TEXEL, Limits
 
 _STACKED = "a scan stacks it"
+_STORED_APART = (LoopIndex, Carry, LoopEnd, Change, HostCall, Join, Rowwise)  # so another kernel stacks them
 
 
 class Partition:
@@ -79,10 +80,8 @@ class Partition:
                 self._assign_loop(node.op.loop, ends_of[node.op.loop])
         for group in self.groups:
             group.writes = dict(reversed(group.writes.items()))
-            group.nodes, group.reads = (
-                {node: group.nodes[node] for node in sorted(group.nodes, key=attrgetter("id"))},
-                dict(reversed(group.reads.items())),
-            )
+            group.reads = dict(reversed(group.reads.items()))
+            group.nodes = {node: group.nodes[node] for node in sorted(group.nodes, key=attrgetter("id"))}
 
     def holds_for(self, work: dict[Node, int]) -> bool:
         """Whether it would have come out the same with these amounts."""
@@ -164,12 +163,8 @@ class Partition:
             peers = [each for each in uses if (computed_shape(each), self._lanes(each)) == kind]
             level = max(self._lowest_level(each) for each in peers)
             shared = [use for each in peers for use in uses[each]]
-            home = self._home(
-                node,
-                shared,
-                level,
-                apart=[use for each in peers for use in uses[each] if isinstance(each.op, Stack)],
-            )
+            stacked = [use for each in peers if isinstance(each.op, Stack) for use in uses[each]]
+            home = self._home(node, shared, level, apart=stacked)
             home.iterates = True
             for group, coords in own:
                 if group is not home:
@@ -208,17 +203,13 @@ class Partition:
     def _assign_repeat(self, loop: Loop, uses: dict[Node, list[Use]]) -> None:
         level = self._level_before(loop, uses)
         endings = {node: Ending.of(node.args) for node in reversed(uses)}
-        nexts = {carry: value for each in endings.values() for carry, value in each.nexts.items()}
+        nexts = nexts_of(endings)
         control = next(iter(endings.values())).control
         finals = {node: each.subject for node, each in endings.items() if isinstance(node.op, Final)}
         stacks = [node for node in endings if isinstance(node.op, Stack)]
+        is_fixed = loop.trips and isinstance(control.op, Parameter | Full)
         repeat = self.repeats[loop] = Repeat(
-            loop,
-            level,
-            None if loop.trips and isinstance(control.op, Parameter | Full) else control,
-            nexts,
-            finals,
-            stacks,
+            loop, level, None if is_fixed else control, nexts, finals, stacks
         )
         for node in (*repeat.inputs, *nexts.values()):
             self._uses.carried[node] = max(self._before(repeat, node.loop), self._uses.carried.get(node, 0))
@@ -227,9 +218,7 @@ class Partition:
                 group.reads.setdefault(node, []).append(coords)
         for node in stacks:
             value = node.args[0]
-            is_plain = value.loop is loop and not isinstance(
-                value.op, LoopIndex | Carry | LoopEnd | Change | HostCall | Join | Rowwise
-            )
+            is_plain = value.loop is loop and not isinstance(value.op, _STORED_APART)
             if is_plain and node not in self._cuts and value not in self._stacked:
                 self._stacked[value] = node
             else:
@@ -285,9 +274,7 @@ class Partition:
         if is_rowwise:
             self.groups.append(Group(shape, level, part, node.loop, is_rowwise=True))
             return self.groups[-1]
-        while (group := self._by_key.get((shape, level, part, node.loop, lanes))) and (
-            group.reduces if node.ends_loop else group.iterates and isinstance(node.op, Reduce)
-        ):
+        while (group := self._by_key.get((shape, level, part, node.loop, lanes))) and _clashes(node, group):
             level += 1
         return self._group(shape, level, part, node.loop, lanes)
 
@@ -309,9 +296,7 @@ class Partition:
 
     def _compute(self, node: Node, group: Group, coords: Coords) -> None:
         group.nodes.setdefault(node, []).append(coords)
-        if (
-            isinstance(node.op, (Elementwise, View)) or not node.args
-        ):  # most nodes, which need none of the rest
+        if isinstance(node.op, (Elementwise, View)) or not node.args:  # most nodes need none of the rest
             if node.op.is_free and node in self._uses.gathered:
                 self._uses.gathered.update(node.args)
             for arg, point in operands(node, coords):
@@ -322,15 +307,8 @@ class Partition:
             needed = [(arg, coords if arg.shape else ()) for arg in node.args[1:]]
         elif isinstance(node.op, Reduce):
             extent, group.reduces = node.args[0].shape[-1], True
-            needed = [
-                (
-                    node.args[0],
-                    (
-                        *coords,
-                        Index.variable(group.new_variable(extent, coords, not is_rolled(node)), extent),
-                    ),
-                )
-            ]
+            step = Index.variable(group.new_variable(extent, coords, not is_rolled(node)), extent)
+            needed = [(node.args[0], (*coords, step))]
         else:
             needed = group.operands(node, coords)
         if isinstance(node.op, Gather):
@@ -339,14 +317,19 @@ class Partition:
         elif isinstance(node.op, UserKernel | Rowwise):
             group.has_user_kernel |= isinstance(node.op, UserKernel)
             for table in tables(node):
-                needed.append(
-                    (table, tuple(Index.variable(group.new_variable(1, coords), n) for n in table.shape))
-                )
-        self._uses.gathered.update(
-            node.args if node.op.is_free and node in self._uses.gathered else tables(node)
-        )
+                anywhere = tuple(Index.variable(group.new_variable(1, coords), n) for n in table.shape)
+                needed.append((table, anywhere))
+        is_seen_through = node.op.is_free and node in self._uses.gathered
+        self._uses.gathered.update(node.args if is_seen_through else tables(node))
         for arg, point in needed:
             self._uses.by_node[arg][group, point] = None
+
+
+def _clashes(node: Node, group: Group) -> bool:
+    """A kernel that runs a loop has no reductions."""
+    if node.ends_loop:
+        return group.reduces
+    return group.iterates and isinstance(node.op, Reduce)
 
 
 def _position(group: Group, node: Node, coords: Coords, extent: int) -> Index:

@@ -167,15 +167,13 @@ def _fits(serial: Serial, limits: Limits, copies: int) -> bool:
     sizes = {node: _elements(node) for node in body}
     lanes = copies * max(sizes.values())
     arrays = (*writes, *outside, *(arg for node in outside if node.op.is_free for arg in node.args))
+    room = limits.block_bytes // (1 + reads) if limits.blocks < FEW_BLOCKS else limits.block_bytes
+    code = copies * sum((10 if node in tables else cost(node)) * size for node, size in sizes.items())
     return (
         has_room
-        and all(
-            node.nbytes + SLACK <= limits.block_bytes // (1 + (limits.blocks < FEW_BLOCKS) * reads)
-            for node in arrays
-        )
+        and all(node.nbytes + SLACK <= room for node in arrays)
         and sum(isinstance(node.op, Uniform) for node in outside) <= 100
-        and copies * sum((cost(node) if node not in tables else 10) * size for node, size in sizes.items())
-        <= _MAX_COST
+        and code <= _MAX_COST
         and iterations_per_step(body, depth(loop), lanes) <= limits.loop_iterations // 2
     )
 

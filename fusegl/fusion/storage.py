@@ -163,14 +163,7 @@ class StoragePolicy:
         # padding: what is padded may be stored
         if isinstance(node.op, Update) and isinstance(node.args[0].op, Full):
             return ""
-        if (
-            (loops := iterations(node))
-            and any(group.extents(coords) for group, coords in uses)
-            and any(
-                loops * group.trips(node, coords) > self._limits.loop_iterations // 16
-                for group, coords in uses
-            )
-        ):
+        if self._is_in_long_loop(node, uses):
             return "it would be a loop inside a long loop"
         if isinstance(node.op, Reduce) and (reason := self._reason_for_reduction(node, uses)):
             return reason
@@ -180,6 +173,14 @@ class StoragePolicy:
         if is_repeated and node not in self._expanded and self._by_work(node, lambda work: work > _HOISTED):
             return "it is the same in every iteration of a loop"
         return None
+
+    def _is_in_long_loop(self, node: Node, uses: list[Use]) -> bool:
+        """For an op whose GLSL has a loop of its own."""
+        loops = iterations(node)
+        if not loops or not any(group.extents(coords) for group, coords in uses):
+            return False
+        trips = max(group.trips(node, coords) for group, coords in uses)
+        return loops * trips > self._limits.loop_iterations // 16
 
     def _is_tangled(self, node: Node, uses: list[Use]) -> bool:
         """Whether its users' coordinates, composed with its own, grow too long. Storing it starts afresh."""
@@ -265,9 +266,9 @@ def is_uploaded(node: Node) -> bool:
 
 
 def _is_patch(node: Node) -> bool:
-    return isinstance(node.op, Change) and (
-        isinstance(node.op, Scatter) or node.args[1].size * 8 <= node.size
-    )
+    if isinstance(node.op, Scatter):
+        return True
+    return isinstance(node.op, Change) and node.args[1].size * 8 <= node.size
 
 
 def _patched(graph: Graph) -> set[Node]:

@@ -13,7 +13,8 @@ import numpy as np
 
 from fusegl.fusion.reuse import is_contracted
 from fusegl.ir.dtypes import BOOL, FLOAT16
-from fusegl.ir.graph import Ending, Graph, Node
+from fusegl.ir.graph import Graph, Node
+from fusegl.ir.loops import nexts_of
 from fusegl.ir.primitives import Bitcast, Carry, Cast, Full, HostCall, Reduce, View
 
 _NORMAL = 2.0**-126
@@ -122,11 +123,9 @@ def _result_test(node: Node) -> Test | None:
         return Test.SMALL_FACTOR
     if node.applies(*_EXPONENTIALS):
         return Test.DECAYED
-    return (
-        Test.VANISHED
-        if (node.applies(*_SHRINKERS) or isinstance(node.op, Cast)) and _is_float(node.args[0])
-        else None
-    )
+    if (node.applies(*_SHRINKERS) or isinstance(node.op, Cast)) and _is_float(node.args[0]):
+        return Test.VANISHED
+    return None
 
 
 def _is_tracked(node: Node, graph: Graph) -> bool:
@@ -137,12 +136,10 @@ def _is_tracked(node: Node, graph: Graph) -> bool:
 class _Analysis:
     def __init__(self, graph: Graph, flushed: Collection[np.dtype]) -> None:
         self._flushed = flushed
-        self._nexts: dict[Node, Node] = {}
+        self._nexts = nexts_of(graph.nodes)
         self._doubtful: set[Node] = set()  # where a zero may stand for a subnormal
         self._verbatim: set[Node] = set()  # where the caller's subnormals may stand
         for node in graph.nodes:
-            if node.ends_loop:
-                self._nexts |= Ending.of(node.args).nexts
             if _is_float(node) and self._may_be_flushed(node):
                 self._doubtful.add(node)
             if node.dtype in flushed and self._may_be_verbatim(node):
@@ -151,18 +148,15 @@ class _Analysis:
     def _may_be_flushed(self, node: Node) -> bool:
         if not node.args or (node.applies("add", "subtract") and any(map(_is_sizeable, node.args))):
             return False
-        if node.applies("maximum", "fmax") and any(
-            _is_normal(arg) and arg.op_as(Full).value > 0 for arg in node.args
-        ):
+        floors = (arg for arg in node.args if _is_normal(arg) and arg.op_as(Full).value > 0)
+        if node.applies("maximum", "fmax") and any(floors):
             return False
         if any(arg in self._doubtful for arg in _operands(node)):
             return True
         if isinstance(node.op, Cast):
             return node.dtype in self._flushed and _is_float(node.args[0]) and _narrows(node)
-        is_exact = not isinstance(node.op, Carry) and (
-            _moves(node) or node.applies("sqrt") or isinstance(node.op, HostCall)
-        )
-        return node.dtype in self._flushed and not is_exact
+        is_exact = _moves(node) or node.applies("sqrt") or isinstance(node.op, HostCall)
+        return node.dtype in self._flushed and (isinstance(node.op, Carry) or not is_exact)
 
     def _may_be_verbatim(self, node: Node) -> bool:
         if isinstance(node.op, Full):
@@ -208,8 +202,9 @@ class _Analysis:
                 continue
             if not _moves_or_signs(node):
                 test = Test.SMALL_FACTOR if node.applies("multiply", "square", "chain") else Test.SMALL_TERM
-            earlier = [*_operands(node), *([self._nexts[node]] if node in self._nexts else [])]
-            pending += ((each, test) for each in earlier)
+            pending += ((each, test) for each in _operands(node))
+            if node in self._nexts:
+                pending.append((self._nexts[node], test))
         return found
 
 
@@ -227,7 +222,10 @@ def _floats_behind(bitcast: Node) -> tuple[Node, ...]:
     while pending:
         if (node := pending.pop()) not in seen and node.dtype.kind != "f":
             seen.add(node)
-            (found if isinstance(node.op, Bitcast) else pending).extend(node.args)
+            if isinstance(node.op, Bitcast):
+                found += node.args
+            else:
+                pending += node.args
     return tuple(found)
 
 

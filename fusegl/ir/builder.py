@@ -134,11 +134,9 @@ class Builder:
     def reshape(self, node: Node, shape: Shape) -> Node:
         if not node.size:
             return self.full(shape, 0, node.dtype)
-        return (
-            node
-            if shape == node.shape
-            else self.view(node, shape, unflatten(flatten(axes(shape), shape), node.shape))
-        )
+        if shape == node.shape:
+            return node
+        return self.view(node, shape, unflatten(flatten(axes(shape), shape), node.shape))
 
     def transpose(self, node: Node, order: Sequence[int]) -> Node:
         shape = tuple(node.shape[axis] for axis in order)
@@ -146,18 +144,14 @@ class Builder:
 
     def broadcast_to(self, node: Node, shape: Shape) -> Node:
         own = axes(shape)[len(shape) - len(node.shape) :]
-        return self.view(
-            node, shape, [Index() if n == 1 else coord for coord, n in zip(own, node.shape, strict=True)]
-        )
+        coords = [Index() if n == 1 else coord for coord, n in zip(own, node.shape, strict=True)]
+        return self.view(node, shape, coords)
 
     def part(self, node: Node, box: Sequence[range]) -> Node:
         """A slice, with a range for each axis."""
         shape = tuple(map(len, box))
-        return self.view(
-            node,
-            shape,
-            [coord * each.step + each.start for coord, each in zip(axes(shape), box, strict=True)],
-        )
+        coords = [coord * each.step + each.start for coord, each in zip(axes(shape), box, strict=True)]
+        return self.view(node, shape, coords)
 
     def update(self, base: Node, box: Sequence[range], value: Node) -> Node:
         """`base` with `value`, of the same dtype, broadcast into `part(base, box)`."""
@@ -168,11 +162,7 @@ class Builder:
         value = self.part(value, [range(len(each))[:: 1 if each.step > 0 else -1] for each in box])
         if shape == base.shape:
             return value
-        rising = (
-            range(min(each[0], each[-1]), max(each[0], each[-1]) + 1, abs(each.step) if len(each) > 1 else 1)
-            for each in box
-        )
-        return self.add(Update(tuple(rising)), (base, value), base.shape, base.dtype)
+        return self.add(Update(tuple(map(_rising, box))), (base, value), base.shape, base.dtype)
 
     def stack(self, nodes: Sequence[Node]) -> Node:
         """A few nodes of one shape and dtype, along a new last axis."""
@@ -190,11 +180,9 @@ class Builder:
     def gather(self, source: Node, coords: Sequence[Node]) -> Node:
         """`source` at the int32 `coords`, one for each axis, which broadcast. They are clamped."""
         shape = broadcast_shape(*(coord.shape for coord in coords))
-        return (
-            self.add(Gather(), (source, *coords), shape, source.dtype)
-            if source.size
-            else self.full(shape, 0, source.dtype)
-        )
+        if not source.size:
+            return self.full(shape, 0, source.dtype)
+        return self.add(Gather(), (source, *coords), shape, source.dtype)
 
     def scatter(self, base: Node, positions: Node, values: Node, combine: Combine = Combine.SET) -> Node:
         """`base` with `values` put at the flat int32 `positions`. Those out of range are left out."""
@@ -213,12 +201,12 @@ class Builder:
 
         The order is free, unless the node `is_ordered`; then the axis is at most `LONGEST_REDUCTION` long.
         """
-        *shape, extent = node.shape
-        if extent <= 1:
-            return (
-                self.reshape(node, tuple(shape)) if extent else self.full(tuple(shape), identity, node.dtype)
-            )
-        return self.add(Reduce(OPS[name], node.dtype.type(identity)), (node,), tuple(shape), node.dtype)
+        shape, extent = node.shape[:-1], node.shape[-1]
+        if extent == 0:
+            return self.full(shape, identity, node.dtype)
+        if extent == 1:
+            return self.reshape(node, shape)
+        return self.add(Reduce(OPS[name], node.dtype.type(identity)), (node,), shape, node.dtype)
 
     def fold(self, name: str, node: Node, over: Collection[int]) -> Node:
         """The same for these axes. Neighbours share a loop, since their flat index needs no division."""
@@ -251,6 +239,12 @@ def _elementwise(name: str, is_complex: bool) -> Primitive:
     if is_complex and name in COMPLEX_OPS:
         return ComplexElementwise(COMPLEX_OPS[name])
     return Elementwise(OPS[name])
+
+
+def _rising(side: range) -> range:
+    """The same positions, in the one form that equal updates share."""
+    first, last = sorted((side[0], side[-1]))
+    return range(first, last + 1, abs(side.step) if len(side) > 1 else 1)
 
 
 def _converted(value: Any, dtype: np.dtype) -> np.ndarray:

@@ -14,7 +14,7 @@ from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, real_of
 from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.index import Coords, axes
 from fusegl.ir.loops import carries_needed
-from fusegl.ir.primitives import Change, Final, Loop, Stack, UserGLSL, Variable, View
+from fusegl.ir.primitives import Change, Loop, Stack, UserGLSL, Variable, View
 from fusegl.ir.shape import Shape
 from fusegl.ir.value import Value
 
@@ -79,13 +79,12 @@ class Calculus(Builder):
         self.loop, self.line, control = outer, line, count or carries[0]
         needed = carries_needed(self.graph.nodes[index.id :], dict(zip(carries, nexts, strict=True)))
 
-        def ending(subject: Node) -> tuple[Node, ...]:
-            return Ending(subject, index, control, needed(subject, control)).args
+        def ending(subject: Node) -> Ending:
+            return Ending(subject, index, control, needed(subject, control))
 
-        finals = [self.add(Final(loop), ending(each), each.shape, each.dtype) for each in carries]
-        return finals, [
-            self.add(Stack(loop), ending(each), (most or 0, *each.shape), each.dtype) for each in rows
-        ]
+        finals = [self.final(loop, ending(each)) for each in carries]
+        stacks = [self.add(Stack(loop), ending(row).args, (most or 0, *row.shape), row.dtype) for row in rows]
+        return finals, stacks
 
     # Tangents
 
@@ -126,9 +125,8 @@ class Calculus(Builder):
 
     def transposed_tangent(self, node: Node, cotangent: Node, position: int) -> Node:
         """Builds the node's tangent for a stand-in, and goes back through that."""
-        seed = self.add(
-            Variable(), (node.args[position],), node.args[position].shape, node.args[position].dtype
-        )
+        source = node.args[position]
+        seed = self.add(Variable(), (source,), source.shape, source.dtype)
         result = node.op.tangent(self, node, [seed if i == position else None for i in range(len(node.args))])
         linear = {seed: None}
         for each in self.graph.nodes[seed.id + 1 :]:
@@ -148,9 +146,8 @@ class Calculus(Builder):
         if not over:
             return self.reshape(node, shape)
         wide = self.cast(node, FLOAT32) if node.dtype == FLOAT16 else node
-        return self.reshape(
-            self.cast(self.fold("bitwise_or" if node.dtype == BOOL else "add", wide, over), node.dtype), shape
-        )
+        total = self.fold("bitwise_or" if node.dtype == BOOL else "add", wide, over)
+        return self.reshape(self.cast(total, node.dtype), shape)
 
     def fitted(self, cotangent: Node, arg: Node) -> Node:
         """The transpose of a cast from `arg`."""

@@ -58,9 +58,8 @@ class Index:
             self._variables = self.varying.variables
         elif self._variables is None:
             inner = (operand.variables for atom, _ in self.terms for operand in atom.operands)
-            self._variables = frozenset(atom.text for atom, _ in self.terms if not atom.operands).union(
-                *inner
-            )
+            own = frozenset(atom.text for atom, _ in self.terms if not atom.operands)
+            self._variables = own.union(*inner)
         return self._variables
 
     def substitute(self, values: Mapping[str, Any], minimum: Any = None, maximum: Any = None) -> Any:
@@ -71,12 +70,13 @@ class Index:
                 value = values[atom.text] if atom.text in values else Index(0, [(atom, 1)])
             else:
                 first, second = (operand.substitute(values, minimum, maximum) for operand in atom.operands)
-                if atom.op in "/%":
-                    value = divmod(first, atom.operands[1].constant)[atom.op == "%"]
+                if atom.op == "min":
+                    value = (minimum or Index.min)(first, second)
+                elif atom.op == "max":
+                    value = (maximum or Index.max)(first, second)
                 else:
-                    value = ((minimum or Index.min) if atom.op == "min" else (maximum or Index.max))(
-                        first, second
-                    )
+                    quotient, remainder = divmod(first, atom.operands[1].constant)
+                    value = remainder if atom.op == "%" else quotient
             total = total + value * factor
         return total
 
@@ -99,6 +99,11 @@ class Index:
         """Its name, if it is just a variable; else empty."""
         atom = self._only("variable")
         return atom.text if atom else ""
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether it is a constant plus multiples of variables, so that strides can express it."""
+        return not any(atom.operands for atom, _ in self.terms)
 
     @property
     def varying(self) -> "Index":
@@ -187,9 +192,8 @@ class Index:
         if inner := self._only("/"):
             return inner.operands[0] // (inner.operands[1].constant * divisor)
         text = f"({self._bracketed()} // {divisor})"
-        return Index(
-            0, [(Atom(text, self.low // divisor, self.high // divisor, "/", (self, Index(divisor))), 1)]
-        )
+        atom = Atom(text, self.low // divisor, self.high // divisor, "/", (self, Index(divisor)))
+        return Index(0, [(atom, 1)])
 
     def _remainder(self, divisor: int) -> "Index":
         if (inner := self._only("%")) and inner.operands[1].constant % divisor == 0:
@@ -246,6 +250,11 @@ def _division(varying: Index, offset: int, divisor: int) -> tuple[Index, Index]:
 Coords = tuple[Index, ...]
 _ZERO = Index()
 _LONGEST = 64  # atoms
+
+
+def are_inside(coords: Sequence[Index], shape: Shape) -> bool:
+    """Whether they never leave an array of this shape."""
+    return all(coord.low >= 0 and coord.high < extent for coord, extent in zip(coords, shape, strict=True))
 
 
 def is_unwieldy(coords: Coords) -> bool:

@@ -145,9 +145,8 @@ class _Run:
                 self._repeat(step.results, step.body)
             else:
                 node = step.results[0]
-                value = np.asarray(self._compute(node, step) if node.size else 0).astype(
-                    node.dtype, copy=False
-                )
+                computed = self._compute(node, step) if node.size else 0
+                value = np.asarray(computed).astype(node.dtype, copy=False)
                 self.values[node] = value if value.shape == node.shape else np.broadcast_to(value, node.shape)
             for node in step.frees:
                 del self.values[node]

@@ -1,5 +1,6 @@
 """Extents and shapes."""
 
+from itertools import zip_longest
 from typing import Self
 
 Extent = int  # the length of an axis, which may be `Bounded`
@@ -40,10 +41,7 @@ def broadcast_shape(*shapes: Shape) -> Shape:
         if not result or not shape or shape == result:
             result = result or shape
             continue
-        rank = max(len(shape), len(result))
-        pairs = list(
-            zip((1,) * (rank - len(shape)) + shape, (1,) * (rank - len(result)) + result, strict=True)
-        )
+        pairs = list(zip_longest(reversed(shape), reversed(result), fillvalue=1))[::-1]
         if any(a != b and 1 not in (a, b) for a, b in pairs):
             listed = " ".join(str(each).replace(" ", "") for each in shapes)
             raise ValueError(f"operands could not be broadcast together with shapes {listed}")

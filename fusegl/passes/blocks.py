@@ -50,19 +50,21 @@ def _pays(graph: Graph, loop: Loop, body: list[Node], limits: Limits) -> bool:
         return False
     serial = as_serial(graph, loop, body, limits, copies=STEPS)
     moves_data = any(isinstance(node.op, Gather | Stack) for node in body)
-    return bool(serial and not serial.tables and moves_data and ends[0].args[2].loop is not loop)
+    if not serial or serial.tables or not moves_data:
+        return False
+    return Ending.of(ends[0].args).control.loop is not loop
 
 
 def _rebuild(b: Rewriter, old: Loop, body: list[Node], *, is_watched: bool) -> None:
     ends = [node for node in body if node.loop is not old]
-    index, control = ends[0].args[1], b.new[ends[0].args[2]]
+    old_ending = Ending.of(ends[0].args)
+    index, control = old_ending.step, b.new[old_ending.control]
     blocks = -(-(old.trips or 0) // STEPS)
     if isinstance(control.op, Parameter):
         count = b.parameter(blocks)
     else:
-        count = b.apply(
-            "right_shift", b.apply("add", control, b.integer(STEPS - 1)), b.integer(STEPS.bit_length() - 1)
-        )
+        rounded_up = b.apply("add", control, b.integer(STEPS - 1))
+        count = b.apply("right_shift", rounded_up, b.integer(STEPS.bit_length() - 1))
     loop, nexts = replace(old, trips=blocks), nexts_of(ends)
     block = b.loop_index(loop)
     carries = {carry: b.carry(loop, carry.id, b.new[carry.args[0]]) for carry in nexts}
@@ -104,6 +106,5 @@ def _loads_floats(node: Node, slots: list[Node]) -> bool:
 
 def _follows(slot: Node, index: Node) -> bool:
     """Whether it follows from the index alone, and never clamps that."""
-    return slot.args == (index,) and slot.op_as(DynamicIota).extents[0] >= (
-        index.op_as(LoopIndex).loop.trips or 0
-    )
+    trips = index.op_as(LoopIndex).loop.trips or 0
+    return slot.args == (index,) and slot.op_as(DynamicIota).extents[0] >= trips

@@ -15,7 +15,7 @@ from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.composites.selection import Partition, Select
 from fusegl.ir.composites.sort import Sort
 from fusegl.ir.graph import Graph, Node
-from fusegl.ir.index import Coords, Index, at, axes, flatten
+from fusegl.ir.index import Index, are_inside, at, axes, flatten
 from fusegl.ir.primitives import Carry, Constant, Full, HostCall, Iota, Reduce, View
 from fusegl.ir.rewriter import Rewriter
 from fusegl.ir.shape import Bounded, Shape
@@ -44,9 +44,9 @@ def with_host_calls(graph: Graph, limits: Limits) -> Graph:
         return graph
 
     def rule(b: Rewriter, node: Node) -> Node | None:
-        if not isinstance(node.op, _CANDIDATES) or (
-            isinstance(node.op, Reduce) and not _is_lone(node, graph)
-        ):
+        if not isinstance(node.op, _CANDIDATES):
+            return None
+        if isinstance(node.op, Reduce) and not _is_lone(node, graph):
             return None
         return host_call(b, b.copy(node))
 
@@ -77,9 +77,8 @@ def _accepted(offer: _Offer, dtype: np.dtype, nanoseconds: float, reason: str) -
 def _multiplied(b: Builder, left: Node, right: Node) -> Node:
     """Complex numbers, as pairs."""
     offer = _Offer(Routine("multiply", ()), [_operand(b, left), _operand(b, right)], left.shape)
-    op = _accepted(
-        offer, left.dtype, multiply_time(left.nbytes), "A shader would have nothing to fuse it with."
-    )
+    reason = "A shader would have nothing to fuse it with."
+    op = _accepted(offer, left.dtype, multiply_time(left.nbytes), reason)
     return b.add(op, tuple(each.source for each in offer.operands), left.shape, left.dtype)
 
 
@@ -131,9 +130,8 @@ def _reduction(b: Builder, node: Node) -> _Offer | None:
 
 def _transform(b: Builder, node: Node) -> _Offer:
     op = node.op_as(Fourier)
-    return _Offer(
-        Routine(op.function, (op.module, op.norm, *op.axes)), [_operand(b, node.args[0])], node.shape
-    )
+    routine = Routine(op.function, (op.module, op.norm, *op.axes))
+    return _Offer(routine, [_operand(b, node.args[0])], node.shape)
 
 
 _OFFERS = {
@@ -168,19 +166,12 @@ def _operand(b: Builder, node: Node) -> _Operand:
     found = _Operand(node, _layout(node.shape, flatten(coords, node.shape), node.dtype))
     while isinstance(source.op, View):
         source, coords = source.args[0], at(source.op.indices, coords)
-        if _has_strides(coords, source.shape):
-            found = _Operand(source, _layout(node.shape, flatten(coords, source.shape), node.dtype))
+        if are_inside(coords, source.shape) and (position := flatten(coords, source.shape)).is_affine:
+            found = _Operand(source, _layout(node.shape, position, node.dtype))
     if isinstance(source.op, Full):
         one = b.add(Constant(snapshot(np.array([source.op.value]))), (), (1,), node.dtype)
         return _Operand(one, _layout(node.shape, Index(), node.dtype))
     return found
-
-
-def _has_strides(coords: Coords, shape: Shape) -> bool:
-    is_inside = all(
-        0 <= coord.low <= coord.high < extent for coord, extent in zip(coords, shape, strict=True)
-    )
-    return is_inside and not any(atom.operands for atom, _ in flatten(coords, shape).terms)
 
 
 def _layout(shape: Shape, position: Index, dtype: np.dtype) -> Layout:

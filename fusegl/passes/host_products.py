@@ -146,12 +146,10 @@ def _interleaved(graph: Graph, partners: dict[Node, Node]) -> Graph:
         for node in nodes:
             subject, step, control, needed = Ending.of(node.args)
             subject = places[subject][0] if node in split else b.new[subject]
-            ending = Ending(
-                subject, b.new[step], b.new[control], dict(nexts[i] for i in needed if i in nexts)
-            )
-            b.new[node] = b.add(
-                node.op, ending.args, subject.shape if node in split else node.shape, node.dtype
-            )
+            kept = dict(nexts[carry] for carry in needed if carry in nexts)
+            ending = Ending(subject, b.new[step], b.new[control], kept)
+            shape = subject.shape if node in split else node.shape
+            b.new[node] = b.add(node.op, ending.args, shape, node.dtype)
         for node in split:
             b.new[node] = b.unstack(b.new[node])[places[node.args[0]][1]]
 

@@ -66,9 +66,8 @@ class _Rasterizer:
         b, lanes = self._b, TEXEL // base.dtype.itemsize
         if isinstance(positions.op, DynamicIota) and values.size % lanes == 0:
             extents = positions.op.extents
-            start = positions.op.expression - flatten(
-                axes((*extents, *values.shape))[len(extents) :], values.shape
-            )
+            own = axes((*extents, *values.shape))[len(extents) :]
+            start = positions.op.expression - flatten(own, values.shape)
             is_run = start.variables <= {f"i{axis}" for axis in range(len(extents))}
             if is_run and start.step % lanes == start.constant % lanes == 0:
                 return self._run(base, b.slot((), start, positions.args, extents), values)

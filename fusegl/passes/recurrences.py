@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fusegl.ir import affine
 from fusegl.ir.graph import Ending, Graph, Node
-from fusegl.ir.index import Coords, Index, at, axes, unflatten
+from fusegl.ir.index import Coords, Index, are_inside, at, axes, unflatten
 from fusegl.ir.loops import carries_needed, ends, nexts_of
 from fusegl.ir.primitives import Carry, Combine, DynamicIota, Gather, Loop, LoopEnd, Scatter, Stack
 from fusegl.ir.rewriter import Rewriter
@@ -77,11 +77,9 @@ def _filled(graph: Graph, carry: Node, last: Node) -> _Filled | None:
     filled = _Filled(carry, writes, reads, box)  # type: ignore[arg-type]
     is_one_row = len({each.first for each in filled.writes.values()}) == 1
     is_near = all(filled.lag(each) <= _MOST_LAG for each in filled.reads.values())
-    return (
-        filled
-        if is_one_row and is_near and all(_box_of(*each) is not None for each in filled.writes.items())
-        else None
-    )
+    if not is_one_row or not is_near or any(_box_of(*each) is None for each in filled.writes.items()):
+        return None
+    return filled
 
 
 def _is_counted(graph: Graph, loop: Loop, carry: Node) -> bool:
@@ -117,7 +115,7 @@ def _access(node: Node, carry: Node) -> _Access | None:
     if isinstance(node.op, Scatter):
         coords = list(unflatten(coords[0], carry.shape))
     moving = [axis for axis, coord in enumerate(coords) if not coord.variables.isdisjoint(indices)]
-    if len(moving) != 1 or any(c.low < 0 or c.high >= n for c, n in zip(coords, carry.shape, strict=True)):
+    if len(moving) != 1 or not are_inside(coords, carry.shape):
         return None
     row = coords.pop(moving[0])
     (atom, direction), *others = row.terms
@@ -171,14 +169,11 @@ class _Scanner:
         b, carry, (axis, direction, first, _) = self._b, filled.carry, filled.written
         loop, array, shape = carry.op_as(Carry).loop, b.new[carry.args[0]], tuple(map(len, filled.box))
         inside = [coord + side.start for coord, side in zip(axes(shape), filled.box, strict=True)]
-        self._earlier[carry] = [
-            b.carry(
-                loop,
-                -carry.id * _MOST_LAG - lag,
-                b.view(array, shape, _with(inside, axis, first - lag * direction)),
-            )
-            for lag in range(1, max(map(filled.lag, filled.reads.values()), default=0) + 1)
-        ]
+        farthest = max(map(filled.lag, filled.reads.values()), default=0)
+        self._earlier[carry] = []
+        for lag in range(1, farthest + 1):
+            row = b.view(array, shape, _with(inside, axis, first - lag * direction))
+            self._earlier[carry].append(b.carry(loop, -carry.id * _MOST_LAG - lag, row))
         step, *own = axes((loop.trips or 0, *shape))
         coords = _with(list(at(tuple(inside), tuple(own))), axis, step * direction + first)
         index = b.new[Ending.of(self._ends[loop][0].args).step]
@@ -199,9 +194,8 @@ class _Scanner:
             if node.args[0] in rows:
                 op, subject = Stack(loop), rows[node.args[0]]
                 shape = (loop.trips or 0, *subject.shape)
-            b.new[node] = b.add(
-                op, Ending(subject, step, control, needed(subject, control)).args, shape, node.dtype
-            )
+            ending = Ending(subject, step, control, needed(subject, control))
+            b.new[node] = b.add(op, ending.args, shape, node.dtype)
         for node in nodes:
             if node.args[0] in rows:
                 b.new[node] = self._put_back(self._by_node[node.args[0]], b.new[node])

@@ -48,7 +48,7 @@ def _pays(loop: Loop, body: list[Node], limits: Limits) -> bool:
         isinstance(node.op, Elementwise | Cast | View | Update | Carry | LoopIndex) for node in inside
     ):
         return False
-    if not loop.trips or ends[0].args[2].loop is loop:
+    if not loop.trips or Ending.of(ends[0].args).control.loop is loop:
         return False
     grids = {node.shape for node in inside if isinstance(node.op, Carry) and node.shape}
     views = [node for node in inside if isinstance(node.op, View) and node.args[0].shape]
@@ -72,7 +72,8 @@ def _is_shift(view: Node) -> bool:
 
 def _rebuild(b: Rewriter, old: Loop, body: list[Node]) -> None:
     ends = [node for node in body if node.loop is not old]
-    index, control = ends[0].args[1], b.new[ends[0].args[2]]
+    old_ending = Ending.of(ends[0].args)
+    index, control = old_ending.step, b.new[old_ending.control]
     passes = -(-(old.trips or 0) // STEPS)
     if isinstance(control.op, Parameter):
         count = b.parameter(passes)

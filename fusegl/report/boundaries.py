@@ -16,10 +16,10 @@ def boundaries(plan: Compilation) -> dict[Kernel, list[str]]:
         group, sentences = kernel._group, []
         for node, reason in group.writes.items():
             what, users = f"{node!r} ({node.label}, {type_text(node)})", readers.get(node, [])
-            at = f" at {node.line.brief}" if node.line else ""
+            made = f" It is made at {node.line.brief}" if node.line else ""
             if reason != RESULT:
                 for_whom = f" for {_listed(users)}" if users else ""
-                sentences.append(f"{what} is stored{for_whom}, because {reason}.{at and ' It is made' + at}")
+                sentences.append(f"{what} is stored{for_whom}, because {reason}.{made}")
             elif users:
                 why = _apart(group, users[0], node)
                 sentences.append(f"{what} is a result, and {users[0].name} reads it back, because {why}.")

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -24,10 +25,9 @@ def dump(name: str, save: Callable[[Path], None]) -> None:
 
 def _claimed(folder: Path, stem: str) -> Path:
     """A name that no earlier plan, thread or process has."""
-    paths = (folder / f"{stem}-{number}.txt" for number in itertools.count(1))
-    while True:
-        try:
-            (path := next(paths)).touch(exist_ok=False)
-        except FileExistsError:
-            continue
-        return path
+    for number in itertools.count(1):
+        path = folder / f"{stem}-{number}.txt"
+        with suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            break
+    return path

@@ -25,11 +25,10 @@ def break_rows(each: Data) -> list[str]:
     """Where it is, why, and what would remove it."""
     location = line_text(each["line"]) if each["line"] else "the whole call"
     times = f"  ({each['count']:,} times)" if each["count"] > 1 else ""
-    return [
-        location + times,
-        each["reason"],
-        *([f"To remove it: {each['remedy']}"] if each["remedy"] else []),
-    ]
+    rows = [location + times, each["reason"]]
+    if each["remedy"]:
+        rows.append(f"To remove it: {each['remedy']}")
+    return rows
 
 
 def text(data: Data, plans: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ from fusegl.codegen.compilation import Compilation
 from fusegl.fusion.cost import is_rolled, unrolled
 from fusegl.fusion.group import Region, Repeat
 from fusegl.fusion.reuse import product_of
-from fusegl.ir.dtypes import FLOAT64
+from fusegl.ir.dtypes import FLOAT64, INT64, UINT64
 from fusegl.ir.graph import Node
 from fusegl.ir.line import Line
 from fusegl.ir.primitives import Cast, Combine, DynamicIota, Scatter, View
@@ -29,10 +29,8 @@ def hints(plan: Compilation, limits: Limits, doubles: bool, pinned: list[str], w
     """For the last two, see `Origin`."""
     nodes = plan._simplified.nodes
     if plan._artifact is None:
-        return [
-            Hint(f"NumPy does the work on the host. {plan.kernels[0]._reason}"),
-            *[*_promotions(nodes)][:_SAME_KIND],
-        ]
+        on_host = Hint(f"NumPy does the work on the host. {plan.kernels[0]._reason}")
+        return [on_host, *list(_promotions(nodes))[:_SAME_KIND]]
     kinds = [
         _host_work(plan, why_plain),
         _promotions(nodes) if doubles else (),
@@ -82,14 +80,9 @@ def _costly_ops(plan: Compilation, limits: Limits) -> Iterator[Hint]:
             and not isinstance(node.args[1].op, DynamicIota)
             and node.op.combine is not Combine.RUN
         ):
-            yield Hint(
-                "Counts, and writes at index arrays, store one element at a time.",
-                node.line,
-            )
-        elif (
-            node.applies("floor_divide", "remainder") and node.dtype.kind in "iu" and node.dtype.itemsize == 8
-        ):
-            if node.size >= _MANY:
+            yield Hint("Counts, and writes at index arrays, store one element at a time.", node.line)
+        elif node.applies("floor_divide", "remainder"):
+            if node.dtype in (INT64, UINT64) and node.size >= _MANY:
                 yield Hint("64-bit integers are divided in software. Use int32 if the values fit.", node.line)
         elif limits.software and is_rolled(node) and product_of(node) is node.args[0]:
             products = node.args[0].size * unrolled(node.args[0])

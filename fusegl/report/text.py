@@ -55,7 +55,9 @@ def line_text(line: Data) -> str:
 def _hints(hints: list[Data]) -> list[str]:
     lines = []
     for hint in hints:
-        lines += [f"- {hint['text']}", *([f"    at {line_text(hint['line'])}"] if hint["line"] else [])]
+        lines.append(f"- {hint['text']}")
+        if hint["line"]:
+            lines.append(f"    at {line_text(hint['line'])}")
     return lines
 
 
@@ -65,11 +67,10 @@ def _regions(regions: list[Region], kernels: dict[Group, Data]) -> Iterator[str]
         if not isinstance(region, Repeat):
             yield from _kernel(kernels[region])
             continue
-        how = (
-            f"while {region.control!r}"
-            if region.control in region.nexts
-            else f"{region.control or region.loop.trips!r} times"
-        )
+        if region.control in region.nexts:
+            how = f"while {region.control!r}"
+        else:
+            how = f"{region.control or region.loop.trips!r} times"
         yield f"repeat {how}" + (f"  # {region.loop.line.brief}" if region.loop.line else "")
         yield from (f"  {node_text(carry)}, then {value!r}" for carry, value in region.nexts.items())
         yield from (f"  {line}" for line in _regions(region.body, kernels))

@@ -210,7 +210,8 @@ class Driver:
         self.programs.collect()
 
     def __str__(self) -> str:
-        return f"{self.name} ({'closed' if self.closed else f'{self.shaders} shaders'})"
+        state = "closed" if self.closed else f"{self.shaders} shaders"
+        return f"{self.name} ({state})"
 
 
 all_drivers: WeakCollection[Driver] = WeakCollection()  # closed ones too

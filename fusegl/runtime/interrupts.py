@@ -125,7 +125,9 @@ def stop_if_abandoned() -> None:
 def _wait_for_the_driver() -> None:
     """Its library can't be unloaded while it compiles. An uncaught Ctrl-C kills the process before that."""
     is_killed = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) and not hasattr(sys, "ps1")
-    for worker in () if is_killed else list(_abandoned):
+    if is_killed:
+        return
+    for worker in list(_abandoned):
         if worker.is_alive():
             worker.done.wait()
 

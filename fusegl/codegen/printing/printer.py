@@ -166,11 +166,9 @@ class Printer:
         dividend, divisor = self.expression(atom.operands[0], _PRIMARY), atom.operands[1].constant
         if divisor.bit_count() > 1:
             return f"({dividend} {atom.op} {divisor})"
-        return (
-            f"({dividend} >> {divisor.bit_length() - 1})"
-            if atom.op == "/"
-            else f"({dividend} & {divisor - 1})"
-        )
+        if atom.op == "/":
+            return f"({dividend} >> {divisor.bit_length() - 1})"
+        return f"({dividend} & {divisor - 1})"
 
     def lines(self, statements: Iterable[Statement]) -> Iterator[str]:
         for statement in statements:

@@ -70,9 +70,8 @@ class Merge:
         lesser, counts = [], []
         for i, j in enumerate(reversed(range(block))):
             first, second = self._record(out, self._heads[0] + i), self._record(out, self._heads[1] + j)
-            wins = self._bool(
-                infix(self._bool(infix(j, ">=", second_left)), "||", in_order(body, first, second))
-            )
+            is_spent = self._bool(infix(j, ">=", second_left))
+            wins = self._bool(infix(is_spent, "||", in_order(body, first, second)))
             wins = self._bool(infix(self._bool(infix(i, "<", first_left)), "&&", wins))
             lesser.append(chosen(body, wins, first, second))
             counts.append(call("int", wins))
@@ -84,15 +83,12 @@ class Merge:
         body = self._body
         least = call("max", 0, infix(pair.done, "-", infix(pair.end, "-", pair.middle)))
         most = call("min", pair.done, infix(pair.middle, "-", pair.start))
-        low, high = (
-            body.declare("int", body.name("taken"), least),
-            body.declare("int", body.name("most"), most),
-        )
+        low = body.declare("int", body.name("taken"), least)
+        high = body.declare("int", body.name("most"), most)
         loop, _ = body.open(body.root, self._op.length.bit_length())
         loop.condition = infix(low, "<", high)
-        guess = body.declare(
-            "int", body.name("guess"), infix(low, "+", infix(infix(high, "-", low), ">>", 1)), loop
-        )
+        middle = infix(low, "+", infix(infix(high, "-", low), ">>", 1))
+        guess = body.declare("int", body.name("guess"), middle, loop)
         places = infix(pair.start, "+", guess), infix(infix(pair.middle, "+", pair.done), "-", guess, 1)
         for probe, place in zip(self._probes, places, strict=True):
             body.declare("int", probe.only_variable, place)

@@ -58,9 +58,8 @@ class LocalBins:
         taken = declared("taken", infix(rounded, "-", total))
         kept = declared("kept", infix(rounded, "-", taken))
         errors = declared("error", infix(total, "-", kept)), declared("error", infix(term, "-", taken))
-        body.do(
-            Assign(element(self._lost, slot), declared("error", infix(errors[0], "+", errors[1])), "+="), loop
-        )
+        error = declared("error", infix(errors[0], "+", errors[1]))
+        body.do(Assign(element(self._lost, slot), error, "+="), loop)
         body.do(Assign(own, rounded), loop)
 
     def _result(self, out: Emitter, coords: Coords) -> Expression:

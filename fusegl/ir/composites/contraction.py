@@ -129,10 +129,8 @@ class Contraction(Composite):
         # A batch is often the shortest axis, and has the longest stride.
         product = contract(b, [(cotangent, outer), *terms], kept, self.dtype, keeps_order=True)
         # It may have been summed alone along some labels, and it may be a diagonal.
-        shape, coords = (
-            tuple(extents.values()),
-            dict(zip(extents, axes(tuple(extents.values())), strict=True)),
-        )
+        shape = tuple(extents.values())
+        coords = dict(zip(extents, axes(shape), strict=True))
         sizes = dict(zip(kept, product.shape, strict=True))
         whole = b.broadcast_to(b.reshape(product, tuple(sizes.get(label, 1) for label in extents)), shape)
         whole = b.unview(whole, tuple(coords.get(label, Index()) for label in own), arg.shape)

@@ -57,9 +57,8 @@ class Cumulative(Composite):
         if name == "add":
             return cumulative(b, name, change)
         is_first = b.value(b.positions(node.shape)) == 0
-        totals = b.apply(
-            "where", is_first.node, node.args[0], node
-        )  # a shader's hypot drops the first's sign
+        # A shader's hypot drops the first's sign.
+        totals = b.apply("where", is_first.node, node.args[0], node)
         operands = node, b.shifted(totals, 1, identity(name, node.dtype)), node.args[0]
         factors, own = (
             partial(*map(b.value, operands)) for partial in self.function.partials or () if partial

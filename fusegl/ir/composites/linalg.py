@@ -126,9 +126,8 @@ class LinearAlgebra(Composite):
         problem = self.problem
         changes = [self._numbers(b, each) if each else None for each in tangents]
         results = solved(b, problem, node.args)
-        change = tangents_of(problem.name, self._matrix(b, node), changes, results, problem.options)[
-            self.result
-        ]
+        found = tangents_of(problem.name, self._matrix(b, node), changes, results, problem.options)
+        change = found[self.result]
         return b.as_pairs(change) if change.dtype.kind == "c" else change
 
     def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:

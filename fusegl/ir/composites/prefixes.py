@@ -6,7 +6,6 @@ and a zero changes nothing. Adding up the blocks from the top down would lose bo
 """
 
 from fusegl.ir.builder import Builder
-from fusegl.ir.dtypes import BOOL, INT32
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index, axes
 from fusegl.ir.ops import identity
@@ -44,7 +43,7 @@ def _earlier(b: Builder, name: str, level: Node) -> Node:
     offsets = b.index(level.shape, offset)
 
     def term(step: int) -> Node:
-        is_earlier = b.apply("greater", offsets, b.constant(step, INT32), dtype=BOOL)
+        is_earlier = b.compare("greater", offsets, b.integer(step))
         element = _at(b, level, level.shape, block * BLOCK + step)
         return b.apply("where", is_earlier, element, b.constant(identity(name, level.dtype), level.dtype))
 

@@ -17,6 +17,7 @@ from fusegl.ir.index import axes
 from fusegl.ir.shape import Shape
 from fusegl.limits import Limits
 
+_NEEDED = "a pass of a selection needs it"
 _MOST_RANKS = 12
 _LONG = 1 << 14  # a shorter row is sorted in about as many passes
 _MUCH = 1 << 17  # and with fewer elements in all, a sort's fewer kernels win
@@ -27,9 +28,9 @@ def pays(shape: Shape, ranks: int, limits: Limits) -> bool:
     rows, length = shape
     if limits.fragment or ranks > _MOST_RANKS or length < _LONG or rows * length < _MUCH:
         return False
-    return not limits.software or local_bins.suits(
-        (rows, length), INT32, ranks << _digit_bits(ranks, limits), limits
-    )
+    if not limits.software:
+        return True
+    return local_bins.suits((rows, length), INT32, ranks << _digit_bits(ranks, limits), limits)
 
 
 def select(b: Builder, words: Sequence[Node], ranks: Node, limits: Limits) -> list[Node]:
@@ -41,18 +42,14 @@ def select(b: Builder, words: Sequence[Node], ranks: Node, limits: Limits) -> li
         prefix = b.full(ranks.shape, 0, INT32)
         for unknown in range(32, 0, -bits):
             # Even for the first pass, so that it has the others' shaders.
-            prefix, ranks = (
-                b.materialize(each, "a pass of a selection needs it") for each in (prefix, ranks)
-            )
-            shift, mask = (
-                b.parameter(max(0, unknown - bits)),
-                b.parameter(-(1 << unknown) if unknown < 32 else 0),
-            )
+            prefix, ranks = b.materialize(prefix, _NEEDED), b.materialize(ranks, _NEEDED)
+            shift = b.parameter(max(0, unknown - bits))
+            mask = b.parameter(-(1 << unknown) if unknown < 32 else 0)
             starts, wanted = [*unsigned[: len(found)], b.apply("bitwise_and", word, mask)], [*found, prefix]
             digits = b.apply("bitwise_and", b.apply("right_shift", word, shift), b.integer(2**bits - 1))
             digit, ranks = _pick(b, _counts(b, starts, wanted, digits, 2**bits, limits), ranks)
             prefix = b.apply("bitwise_or", prefix, b.apply("left_shift", digit, shift))
-        found.append(b.materialize(prefix, "a pass of a selection needs it"))
+        found.append(b.materialize(prefix, _NEEDED))
     return [sign_flipped(b, word) for word in found]
 
 

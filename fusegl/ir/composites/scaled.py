@@ -10,12 +10,10 @@ import numpy as np
 
 from fusegl.ir.builder import Builder
 from fusegl.ir.composites import prefixes
-from fusegl.ir.dtypes import BOOL, INT32
+from fusegl.ir.dtypes import BOOL, INT32, UINT32
 from fusegl.ir.graph import Node
-from fusegl.ir.index import axes
 
-_UINT32 = np.dtype(np.uint32)
-_NEVER = np.iinfo(_UINT32).max
+_NEVER = np.iinfo(UINT32).max
 
 
 class Scaled(NamedTuple):
@@ -55,16 +53,16 @@ def _saturated(b: Builder, products: Scaled) -> Node:
     """Once one is infinite or zero, later factors can only change its sign or make it NaN."""
     value, dtype = products.value(b), products.mantissa.dtype
     shape, limits = value.shape, np.finfo(dtype)
-    is_infinite = b.apply("isinf", value, dtype=BOOL)
+    is_infinite = b.compare("isinf", value)
     # By the exponent, as a device may take a subnormal value for zero.
-    is_tiny = b.apply("less", products.exponent, b.constant(limits.minexp - limits.nmant, INT32), dtype=BOOL)
+    is_tiny = b.compare("less", products.exponent, b.integer(limits.minexp - limits.nmant))
     is_zero = b.apply("bitwise_or", is_tiny, b.apply("invert", b.cast(products.mantissa, BOOL)))
     # Twice the position, and one more for infinity: the least tells both where and which.
-    twice = b.apply("multiply", b.cast(b.index(shape, axes(shape)[-1]), _UINT32), b.constant(2, _UINT32))
-    code = b.apply("add", twice, b.cast(is_infinite, _UINT32))
-    code = b.apply("where", b.apply("bitwise_or", is_infinite, is_zero), code, b.constant(_NEVER, _UINT32))
+    twice = b.apply("multiply", b.cast(b.positions(shape), UINT32), b.constant(2, UINT32))
+    code = b.apply("add", twice, b.cast(is_infinite, UINT32))
+    code = b.apply("where", b.apply("bitwise_or", is_infinite, is_zero), code, b.constant(_NEVER, UINT32))
     first = b.reshape(b.reduce("minimum", code, _NEVER), (*shape[:-1], 1))
-    overflowed = b.cast(b.apply("bitwise_and", first, b.constant(1, _UINT32)), BOOL)
+    overflowed = b.cast(b.apply("bitwise_and", first, b.constant(1, UINT32)), BOOL)
     end = b.apply("where", overflowed, b.constant(np.inf, dtype), b.constant(0, dtype))
-    is_past = b.apply("greater", twice, first, dtype=BOOL)
+    is_past = b.compare("greater", twice, first)
     return b.apply("where", is_past, b.apply("multiply", products.mantissa, end), value)

@@ -183,9 +183,8 @@ def _by_network(b: Builder, values: Node, ranks: Node) -> Node:
 
 
 def _suits_a_pivot(keys: Node, limits: Limits) -> bool:
-    return radix_select.pays(keys.shape, 1, limits) and is_within_reach(
-        2 * keys.size * INT32.itemsize, limits
-    )
+    fits = is_within_reach(2 * keys.size * INT32.itemsize, limits)
+    return fits and radix_select.pays(keys.shape, 1, limits)
 
 
 def _places(b: Builder, words: Sequence[Node], rank: int, limits: Limits) -> Node:

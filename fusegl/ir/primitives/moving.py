@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from fusegl.ir.dtypes import INT32
-from fusegl.ir.index import Coords, Index, at, axes, flatten
+from fusegl.ir.index import Coords, Index, are_inside, at, axes, flatten
 from fusegl.ir.primitives.base import Primitive, Typed, positions, same_type
 from fusegl.ir.primitives.sources import DynamicIota
 from fusegl.ir.shape import Shape, broadcasts_to
@@ -53,13 +53,13 @@ class View(Primitive):
     def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
         """With no copy where strides can express it."""
         source, coords = args[0], self.coords
-        pairs = list(zip(coords, source.shape, strict=True))
-        if any(coord.low < 0 or coord.high >= extent for coord, extent in pairs):
+        if not are_inside(coords, source.shape):
             # Strides could reach outside its memory. What a view takes from there is never used.
+            pairs = zip(coords, source.shape, strict=True)
             return source[tuple(np.clip(positions(coord, shape), 0, extent - 1) for coord, extent in pairs)]
-        if not all(map(_is_affine, coords)):
+        if not all(coord.is_affine for coord in coords):
             flat = flatten(coords, source.shape)
-            if not _is_affine(flat):
+            if not flat.is_affine:
                 return source[tuple(positions(coord, shape) for coord in coords)]
             source, coords = source.reshape(-1), (flat,)
         strides = [0] * len(shape)
@@ -75,10 +75,6 @@ class View(Primitive):
     def batched(self, b: Calculus, batch: Batch) -> Node:
         row, *own = axes(batch.shape)
         return b.view(batch.args[0], batch.shape, (row, *at(self.coords, tuple(own))))
-
-
-def _is_affine(index: Index) -> bool:
-    return not any(atom.operands for atom, _ in index.terms)
 
 
 @dataclass(frozen=True)
@@ -103,18 +99,18 @@ class Gather(Primitive):
 
     def evaluate(self, args: Sequence[np.ndarray], shape: Shape) -> Any:
         source, *coords = args
-        return source[
-            tuple(np.clip(i, 0, extent - 1) for i, extent in zip(coords, source.shape, strict=True))
-        ]
+        pairs = zip(coords, source.shape, strict=True)
+        return source[tuple(np.clip(coord, 0, extent - 1) for coord, extent in pairs)]
 
     def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
         return b.ungather(cotangent, node.args[1:], node.args[0].shape)
 
     def batched(self, b: Calculus, batch: Batch) -> Node:
         source, coords = batch.args[0], batch.aligned(first=1)
-        if coords and all(
+        are_slots = all(
             isinstance(each.op, DynamicIota) and each.shape == batch.node.shape for each in coords
-        ):
+        )
+        if coords and are_slots:
             coords = batch.slot(coords[0], 0, 1), *(batch.slot(each, 1, 0) for each in coords)
         elif batch.has(0):
             coords = batch.numbers(len(batch.node.shape)), *coords
@@ -214,10 +210,8 @@ class Update(Change):
 
     def accepts(self, args: Sequence[Typed], result: Typed) -> bool:
         base, value = args
-        return same_type(base, result) and (value.shape, value.dtype) == (
-            tuple(map(len, self.box)),
-            base.dtype,
-        )
+        fits_box = value.shape == tuple(map(len, self.box))
+        return same_type(base, result) and fits_box and value.dtype == base.dtype
 
     def make_in(self, base: np.ndarray, args: Sequence[np.ndarray]) -> np.ndarray:
         base[tuple(slice(side.start, side.stop, side.step) for side in self.box)] = args[0]

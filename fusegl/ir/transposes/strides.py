@@ -14,7 +14,7 @@ class Stride(NamedTuple):
 
 def strides_of(index: Index) -> list[Stride] | None:
     """None if it isn't affine."""
-    if any(atom.operands for atom, _ in index.terms):
+    if not index.is_affine:
         return None
     return [Stride(factor, atom.high + 1, int(atom.text[1:])) for atom, factor in index.terms]
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fusegl.ir.graph import Node
-from fusegl.ir.index import Coords, Index, axes, flatten
+from fusegl.ir.index import Coords, Index, are_inside, axes, flatten
 from fusegl.ir.primitives import View
 from fusegl.ir.primitives.base import positions
 from fusegl.ir.shape import Shape
@@ -29,30 +29,21 @@ def of_view(b: Calculus, cotangent: Node, coords: Coords, shape: Shape) -> Node:
     cotangent = b.summed_to(cotangent, own)
     if View(coords).reshapes(shape, own):
         return b.reshape(cotangent, shape)
-    strides = [strides_of(coord) for coord in coords]
-    if None not in strides and max(uses, default=0) <= 1:
+    if all(coord.is_affine for coord in coords) and max(uses, default=0) <= 1:
         cotangent, coords = without_overlaps(b, cotangent, coords) or (cotangent, coords)
         return _of_strided(b, cotangent, coords, shape)
     flat = flatten(coords, shape)
-    if strides_of(flat) is not None and _is_inside(coords, shape):
+    if flat.is_affine and are_inside(coords, shape):
         return b.reshape(of_view(b, cotangent, (flat,), (math.prod(shape),)), shape)
     for position, coord in enumerate(coords):
-        axis = (
-            int(min(coord.variables)[1:]) if strides[position] is None and len(coord.variables) == 1 else None
-        )
-        if (
-            axis is not None
-            and uses[axis] == 1
-            and (done := _along(b, cotangent, axis, coord, shape[position]))
-        ):
+        if coord.is_affine or len(coord.variables) != 1:
+            continue
+        axis = int(min(coord.variables)[1:])
+        if uses[axis] == 1 and (done := _along(b, cotangent, axis, coord, shape[position])):
             rest = (*coords[:position], axes(done.shape)[axis], *coords[position + 1 :])
             return of_view(b, done, rest, shape)
     clamped = [coord.max(0).min(extent - 1) for coord, extent in zip(coords, shape, strict=True)]
     return scatter_add(b, cotangent, b.index(own, flatten(clamped, shape)), shape)
-
-
-def _is_inside(coords: Coords, shape: Shape) -> bool:
-    return all(coord.low >= 0 and coord.high < extent for coord, extent in zip(coords, shape, strict=True))
 
 
 def _along(b: Calculus, cotangent: Node, axis: int, coord: Index, extent: int) -> Node | None:
@@ -96,9 +87,8 @@ def _of_strided(b: Calculus, cotangent: Node, coords: Coords, shape: Shape) -> N
             found[axis] = steps if step > 0 else steps * -1 + (extent - 1)
             bounds.append((steps, extent))
         bounds.append((rest, 1))
-    terms = b.value(
-        b.view(cotangent, space, [found.get(axis, Index()) for axis in range(len(cotangent.shape))])
-    )
+    sources = [found.get(axis, Index()) for axis in range(len(cotangent.shape))]
+    terms = b.value(b.view(cotangent, space, sources))
     for index, extent in bounds:
         if index.low < 0 or index.high >= extent:
             number = b.value(b.index(space, index))

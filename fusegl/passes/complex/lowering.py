@@ -32,10 +32,9 @@ from fusegl.ir.snapshots import snapshot
 from fusegl.ir.value import Value
 from fusegl.library_call import as_pairs
 from fusegl.passes.complex.arithmetic import ARITHMETIC
-from fusegl.passes.complex.formulas import FORMULAS, whole_power
+from fusegl.passes.complex.formulas import FORMULAS
+from fusegl.passes.complex.formulas.powers import MULTIPLIED, whole_power
 from fusegl.passes.prune import live
-
-_MULTIPLIED = 100  # NumPy multiplies out a whole exponent below this
 
 
 class Parts(NamedTuple):
@@ -164,9 +163,9 @@ class _Lowering(Rewriter):
         for chosen in product(*(enumerate(self._reals(arg)) for arg in node.args)):
             term = self.add(op, tuple(self.cast(part, dtype) for _, part in chosen), node.shape, dtype)
             turns, part = divmod(sum(is_imaginary for is_imaginary, _ in chosen), 2)
-            sums[part] = (
-                self.apply("subtract" if turns % 2 else "add", sums[part], term) if part in sums else term
-            )
+            if part in sums:
+                term = self.apply("subtract" if turns % 2 else "add", sums[part], term)
+            sums[part] = term
         return [sums[0], sums.get(1) or self.full(node.shape, 0, dtype)]
 
 
@@ -174,4 +173,4 @@ def _whole_number(real: Node, imag: Node) -> int | None:
     if not isinstance(real.op, Full) or not isinstance(imag.op, Full) or imag.op.value != 0:
         return None
     number = real.op.value
-    return int(number) if abs(number) < _MULTIPLIED and number == np.rint(number) else None
+    return int(number) if abs(number) < MULTIPLIED and number == np.rint(number) else None

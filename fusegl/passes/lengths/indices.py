@@ -59,8 +59,10 @@ class Indices:
         first, second = operands
         if not isinstance(first, Index) or not isinstance(second, Index):
             return self._b.apply(_FUNCTIONS[op], self.node(first, shape), self.node(second, shape))
-        if op in "/%":
-            return divmod(first, second.constant)[op == "%"]
+        if op == "/":
+            return first // second.constant
+        if op == "%":
+            return first % second.constant
         return first.min(second) if op == "min" else first.max(second)
 
     def node(self, value: Value, shape: Shape) -> Node:

@@ -86,11 +86,9 @@ class _Padder(Rewriter):
         return self.reduce(op.function.name, self.reduce(op.function.name, values, op.identity), op.identity)
 
     def _length(self, extent: int) -> Node:
-        return (
-            self.add(CallNumber(extent.number), (), (), INT32)
-            if isinstance(extent, Bounded)
-            else self.integer(extent)
-        )
+        if isinstance(extent, Bounded):
+            return self.add(CallNumber(extent.number), (), (), INT32)
+        return self.integer(extent)
 
     def _extent(self, history: History) -> int:
         return self._template.bounds.get(history) or int(history[-1])
@@ -99,6 +97,7 @@ class _Padder(Rewriter):
         own, rank = self._template.histories[node.id], len(node.shape)
         shape, histories = tuple(map(self._extent, own[:rank])), iter(own[rank:])
         op, args = node.op, self.args(node)
+        is_padded = has_padding(shape) or any(has_padding(arg.shape) for arg in args)
         match op:
             case Input() | Constant() if isinstance(op, Input) or varies(own[-1]):
                 source = op if isinstance(op, Input) else Input(self._template.array(own[-1]))
@@ -129,9 +128,7 @@ class _Padder(Rewriter):
                 raise TooSpecial
             case Scatter() if has_padding(args[1].shape) or not is_packed(shape):
                 raise TooSpecial
-            case Composite() | UserGLSL() if any(has_padding(each.shape) for each in args) or has_padding(
-                shape
-            ):
+            case Composite() | UserGLSL() if is_padded:
                 raise TooSpecial
         return self.add(op, args, shape, node.dtype)
 
@@ -191,13 +188,8 @@ class _Padder(Rewriter):
             extents.append(extent)
         numbers = histories[len(picks) :]
         if not any(map(varies, numbers)):
-            given = axes((*extents, *shape))
-            return self.slot(
-                shape,
-                op.expression.substitute({f"i{i}": each for i, each in enumerate(given)}),
-                picks,
-                extents,
-            )
+            given = {f"i{axis}": coord for axis, coord in enumerate(axes((*extents, *shape)))}
+            return self.slot(shape, op.expression.substitute(given), picks, extents)
         clamped = [self.slot((), axes((n,))[0], [pick], [n]) for pick, n in zip(picks, extents, strict=True)]
         value = self._indices.value(op.expression, iter(numbers), shape, [*clamped, *axes(shape)])
         return self.broadcast_to(self._indices.node(value, shape), shape)
@@ -220,11 +212,8 @@ class _Padder(Rewriter):
             else:
                 position, between = divmod(coord - start[-1], step[-1])
                 coords.append(position if length > 1 else Index())
-                tests += (
-                    [self.compare("equal", self._indices.node(between, shape), self.integer(0))]
-                    if between.terms
-                    else []
-                )
+                if between.terms:
+                    tests.append(self.compare("equal", self._indices.node(between, shape), self.integer(0)))
             if not is_whole:
                 at = self._indices.node(position, shape)
                 tests += (

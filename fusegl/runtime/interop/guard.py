@@ -92,7 +92,8 @@ class Guard:
     def _refuse_queries(self) -> None:
         gl = self._gl
         # Compute shaders count in none of these, but the query below can't begin beside one.
-        for counter in self._counters if self._is_fragment or not (self._query or gl.is_es) else ():
+        is_in_the_way = self._is_fragment or not (self._query or gl.is_es)
+        for counter in self._counters if is_in_the_way else ():
             if gl.parameter(gl.glGetQueryiv, counter, gl.GL_CURRENT_QUERY):
                 raise DeviceError(
                     "a query that counts samples or primitives is active: end it before calling fusegl"

@@ -73,7 +73,9 @@ class Undo:
     def keep_colours_exact(self) -> None:
         """Old OpenGL can scale and shift all but integers on their way to or from a texture."""
         gl = self._gl
-        for setting, value in _PIXEL_TRANSFER.items() if gl.is_compatibility else ():
+        if not gl.is_compatibility:
+            return
+        for setting, value in _PIXEL_TRANSFER.items():
             name = getattr(gl, setting)
             if (old := gl.floats(name)[0]) != value:
                 self.later(gl.glPixelTransferf, name, old)

@@ -60,11 +60,10 @@ class Programs:
         stop_if_abandoned()
         gl = self._gl
         program = GLProgram(gl.glCreateProgram(), self._garbage)
-        stages = (
-            {gl.GL_VERTEX_SHADER: vertex, gl.GL_FRAGMENT_SHADER: source}
-            if vertex
-            else {gl.GL_COMPUTE_SHADER: source}
-        )
+        if vertex:
+            stages = {gl.GL_VERTEX_SHADER: vertex, gl.GL_FRAGMENT_SHADER: source}
+        else:
+            stages = {gl.GL_COMPUTE_SHADER: source}
         linked, log, messages = ctypes.c_int(), ctypes.create_string_buffer(1 << 14), []
         for stage, text in stages.items():
             part = gl.glCreateShader(stage)
@@ -79,7 +78,9 @@ class Programs:
         gl.glGetProgramInfoLog(program.name, len(log), None, log)
         gl.check("compiling a shader")
         message = b"".join([*messages, log.value]).decode(errors="replace").strip()
-        return program, "" if linked.value else message or "(no message)"
+        if linked.value:
+            return program, ""
+        return program, message or "(no message)"
 
     def _check(self, code: UserCode) -> None:
         _, log = self._compile(code.source, code.vertex_source)

@@ -44,17 +44,8 @@ class TextureMemory(Memory):
         gl = self._gl
         texture = Texture(gl.generate(gl.glGenTextures), width, height, self._garbage)
         self._state.edit(texture)
-        gl.glTexImage2D(
-            gl.GL_TEXTURE_2D,
-            0,
-            gl.GL_RGBA32UI,
-            width,
-            height,
-            0,
-            gl.GL_RGBA_INTEGER,
-            gl.GL_UNSIGNED_INT,
-            None,
-        )
+        layout = gl.GL_RGBA_INTEGER, gl.GL_UNSIGNED_INT
+        gl.glTexImage2D(gl.GL_TEXTURE_2D, 0, gl.GL_RGBA32UI, width, height, 0, *layout, None)
         for name in (gl.GL_TEXTURE_MIN_FILTER, gl.GL_TEXTURE_MAG_FILTER):  # or every fetch gives 0
             gl.glTexParameteri(gl.GL_TEXTURE_2D, name, gl.GL_NEAREST)
         gl.check(f"allocating {texture.capacity:,} bytes")

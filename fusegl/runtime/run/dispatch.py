@@ -57,9 +57,8 @@ class Dispatcher:
         if self._program.saved_bytes:
             leases[SAVED] = memory.allocate(self._program.saved_bytes)
         is_bounded = self._program.live or self._program.lengths
-        for launch, groups, work, blocks, textures, copies in (
-            self._live(call) if is_bounded else self._dispatches
-        ):
+        dispatches = self._live(call) if is_bounded else self._dispatches
+        for launch, groups, work, blocks, textures, copies in dispatches:
             if copies:
                 self._pack(leases, copies)
             for binding, (buffer, offset, size, slide) in enumerate(blocks, start=1):

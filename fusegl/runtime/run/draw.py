@@ -24,11 +24,10 @@ class Drawer:
     def run(self, call: Call) -> None:
         driver, step, program, leases = self._driver, self._step, self._program, call.leases
         for tensor in step.allocates:
-            leases[tensor.buffer] = (
-                call.changeable(step.bases[tensor.buffer])
-                if step.bases
-                else driver.memory.allocate(tensor.nbytes)
-            )
+            if step.bases:
+                leases[tensor.buffer] = call.changeable(step.bases[tensor.buffer])
+            else:
+                leases[tensor.buffer] = driver.memory.allocate(tensor.nbytes)
         for position, depth in program.iterations.items():
             self._launch[position] = call.iterations[depth]
         if program.shader is program.full_shader:

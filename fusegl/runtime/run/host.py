@@ -21,12 +21,8 @@ class HostCaller:
         sources = [memory.on_host(leases[each.buffer], each.nbytes) for each in step.reads]
         lease = leases[step.write.buffer] = memory.allocate(step.write.nbytes)
         with memory.filling(lease, step.write.nbytes) as target, np.errstate(all="ignore"):
-            *operands, out = (
-                _view(data, tensor.dtype, layout, call.numbers)
-                for data, tensor, layout in zip(
-                    (*sources, target), (*step.reads, step.write), step.layouts, strict=True
-                )
-            )
+            arrays = zip((*sources, target), (*step.reads, step.write), step.layouts, strict=True)
+            *operands, out = (_view(data, each.dtype, layout, call.numbers) for data, each, layout in arrays)
             self._routine(out, *operands, *step.routine.options)
         for buffer in step.frees:
             del leases[buffer]

@@ -19,11 +19,8 @@ def matmul(out: np.ndarray, a: np.ndarray, b: np.ndarray, batch: int, rows: int,
             matmul(out[part], _taken(a, part), _taken(b, part), batch, rows, inner)
         return
     last = batch + rows + inner
-    m, k, n = (
-        math.prod(a.shape[batch : batch + rows]),
-        math.prod(b.shape[batch:last]),
-        math.prod(b.shape[last:]),
-    )
+    m = math.prod(a.shape[batch : batch + rows])
+    k, n = math.prod(b.shape[batch:last]), math.prod(b.shape[last:])
     np.matmul(
         _for_blas(a.reshape(*a.shape[:batch], m, k)),
         _for_blas(b.reshape(*b.shape[:batch], k, n)),

@@ -104,10 +104,8 @@ class Fourier(Composite):
 
     def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
         """The inverse transform, with this one's scale."""
-        transpose, (arg,) = (
-            replace(self, function=_INVERSES[self.function], norm=_SWAPPED[self.norm]),
-            node.args,
-        )
+        (arg,) = node.args
+        transpose = replace(self, function=_INVERSES[self.function], norm=_SWAPPED[self.norm])
         if self.function == "rfftn":
             cotangent = b.apply("divide", cotangent, self._counts(b, node))
         result = b.add(transpose, (cotangent,), arg.shape, arg.dtype)

@@ -11,9 +11,7 @@ from fusegl.passes.complex.formulas.algebraic import absolute, divide, reciproca
 from fusegl.passes.complex.formulas.exponential import cos, cosh, exp, exp2, expm1, sin, sinh, tan, tanh
 from fusegl.passes.complex.formulas.inverse import arccos, arccosh, arcsin, arcsinh, arctan, arctanh
 from fusegl.passes.complex.formulas.logarithm import log, log1p, log2, log10
-from fusegl.passes.complex.formulas.powers import power, whole_power
-
-__all__ = ["FORMULAS", "whole_power"]
+from fusegl.passes.complex.formulas.powers import power
 
 _ALL: tuple[Callable[..., Any], ...] = (
     *(divide, reciprocal, absolute, sign, sqrt, power),

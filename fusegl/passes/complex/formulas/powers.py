@@ -7,7 +7,7 @@ from fusegl.passes.complex.formulas.exponential import exp
 from fusegl.passes.complex.formulas.logarithm import log
 from fusegl.passes.complex.formulas.parts import Mask, Pair, Real, choose, either, is_zero
 
-_MULTIPLIED = 100
+MULTIPLIED = 100  # NumPy multiplies out a whole exponent below this
 
 
 def whole_power(x: Real, y: Real, n: int) -> Pair:
@@ -31,7 +31,7 @@ def whole_power(x: Real, y: Real, n: int) -> Pair:
 
 def power(a: Real, b: Real, c: Real, d: Real) -> Pair:
     is_real = is_zero(d)
-    is_whole = is_real & (abs(c) < _MULTIPLIED) & is_zero(c - np.rint(c))
+    is_whole = is_real & (abs(c) < MULTIPLIED) & is_zero(c - np.rint(c))
     general = exp(*_product_of_infinities((c, d), log(a, b)))
     result = choose(is_whole, _multiplied((a, b), np.where(is_whole, c, 0)), general)
     of_zero = either(np.signbit(c) | is_zero(c) | np.isnan(c), np.nan, 0, a)
@@ -45,7 +45,7 @@ def _multiplied(z: Pair, n: Real) -> Pair:
     one = _one(z[0])
     result, square = one, z
     # Steps that don't count are taken with 1, lest their underflows send the call to the host.
-    for bit in range(_MULTIPLIED.bit_length()):
+    for bit in range(MULTIPLIED.bit_length()):
         square = choose(bits >= 2**bit, square, one)
         result = choose((bits & 2**bit) != 0, _product(result, square), result)
         square = _product(square, square)
