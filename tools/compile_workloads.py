@@ -59,7 +59,7 @@ def main() -> None:
     for name, function, args in workloads(doubles):
         jitted, start = fusegl.jit(function, device=device), time.perf_counter()
         assert not jitted.lower(*args).kernels[0].on_host
-        assert jitted._whole.variants.variants()[0].compiled._executable
+        assert jitted._whole.variants.entries()[0].compiled._executable
         seconds[name] = round(time.perf_counter() - start, 2)
     print(json.dumps({"version": 1, "renderer": device.renderer, "float64": doubles, "seconds": seconds}))
 

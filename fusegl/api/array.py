@@ -196,6 +196,16 @@ def _upload(array: np.ndarray, device: str | Device | None) -> Array:
     return Array(target, driver.use(driver.memory.upload, array), array.shape, array.dtype)
 
 
+def sole_device(devices: set[Device], name: str) -> Device:
+    """The one that all of a call's arrays are on. `name` says what was called."""
+    if len(devices) > 1:
+        for device in devices:
+            driver_of(device).require_open()  # or the other may be its successor
+        names = " and ".join(sorted(map(str, devices)))
+        raise DeviceError(f"{name} would have to run on both {names}. Move its arguments with to_device.")
+    return devices.pop()
+
+
 def addresses(array: Array) -> np.ndarray:
     """A model of its elements, and of one more, on which to try views. It is never filled."""
     return np.empty(array.size + 1, np.complex64 if array.dtype.kind == "c" else np.uint8)

@@ -2,26 +2,24 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from fusegl.api.array import Array, check_fits, to_device
-from fusegl.api.cache import Cache
+from fusegl.api.array import Array, check_fits, sole_device, to_device
+from fusegl.api.cache import Cache, Refused
 from fusegl.api.compiled import compiled_for
 from fusegl.api.options import Options
 from fusegl.api.variant import Variant
-from fusegl.errors import DeviceError, LimitError, TraceError
+from fusegl.errors import LimitError, TraceError
 from fusegl.ir import dtypes
 from fusegl.ir.spec import loses_meaning
 from fusegl.live.floating_point import errstate_raises
-from fusegl.live.whole.call import trace
-from fusegl.live.whole.guards import Guard
+from fusegl.live.whole.call import refusal, trace
 from fusegl.live.whole.results import View
 from fusegl.runtime.closing import despite_closing
-from fusegl.runtime.device import Device, driver_of
+from fusegl.runtime.device import Device
 from fusegl.trace import trees
 from fusegl.trace.arguments import Arguments, Parameters
 
@@ -31,19 +29,6 @@ _OPTIONS = Options(fullgraph=True, host_calls=False)
 _PARAMETERS = Parameters(lambda *args, **kwargs: None, ())
 _MOST_LEAVES = 256
 _FOR_NUMPY = object()  # there is no plan, or it has failed and changed nothing
-
-
-@dataclass(eq=False)
-class _NoPlan:
-    """A kind of call that the host makes, as the cache holds it."""
-
-    device: Device
-    guards: list[Guard] = field(default_factory=list)
-    last_used: int = 0
-    owner: object = None
-
-    def numbers(self, floats: list[float]) -> list[Any]:
-        return []
 
 
 def call(function: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -86,19 +71,19 @@ def _as_input(value: Any) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _plans(function: Function) -> Cache[Variant | _NoPlan]:
+def _plans(function: Function) -> Cache[Variant | Refused]:
     return Cache()
 
 
-def _planned(function: Function, arguments: Arguments) -> tuple[Variant | _NoPlan, list[Any]]:
+def _planned(function: Function, arguments: Arguments) -> tuple[Variant | Refused, list[Any]]:
     device, plans = _device_of(arguments.arrays), _plans(function)
     if found := plans.find((device, arguments.key), arguments.floats):
         return found
     try:
-        variant: Variant | _NoPlan = _compiled(function, arguments, device)
+        variant: Variant | Refused = _compiled(function, arguments, device)
     except TraceError as error:
         logging.getLogger("fusegl").info("%s of an Array goes through the host: %s", function.__name__, error)
-        variant = _NoPlan(device)
+        variant = Refused(refusal(error, []), device)
     plans.add((device, arguments.key), variant)
     return variant, variant.trace.tape.values if type(variant) is Variant else []
 
@@ -121,13 +106,7 @@ def _compiled(function: Function, arguments: Arguments, device: Device) -> Varia
 
 
 def _device_of(values: list[Any]) -> Device:
-    devices = {value.device for value in values if type(value) is Array}
-    if len(devices) > 1:
-        for device in devices:
-            driver_of(device).require_open()  # or the other may be its successor
-        names = " and ".join(sorted(map(str, devices)))
-        raise DeviceError(f"these Arrays are on both {names}. Move one with to_device.")
-    return devices.pop()
+    return sole_device({value.device for value in values if type(value) is Array}, "the operation")
 
 
 def _on_host(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -20,19 +20,8 @@ _ARITHMETIC = (
 _COMPUTING = (
     *("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "trace", "var"),
     *("argpartition", "argsort", "partition", "searchsorted", "sort", "cumprod", "cumsum", "dot"),
-    *(
-        "astype",
-        "choose",
-        "clip",
-        "compress",
-        "conj",
-        "conjugate",
-        "copy",
-        "fill",
-        "nonzero",
-        "repeat",
-        "round",
-    ),
+    *("astype", "choose", "clip", "compress", "conj", "conjugate", "copy", "fill", "nonzero", "repeat"),
+    "round",
 )
 _INDEXING = ("put", "take")  # their first argument is an index
 _VIEWING = ("diagonal", "reshape", "squeeze", "swapaxes", "transpose")

@@ -25,6 +25,6 @@ def portable(where: Where) -> Where:
 
 
 def opened(where: Where) -> Device:
-    return (
-        get_device(where.name, shaders=where.shaders) if isinstance(where, DeviceName) else get_device(where)
-    )
+    if isinstance(where, DeviceName):
+        return get_device(where.name, shaders=where.shaders)
+    return get_device(where)

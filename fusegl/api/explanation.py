@@ -1,14 +1,21 @@
 """What one call ran where, and why."""
 
+import copy
 import json
 import os
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+
+from fusegl.api.array import Array
 from fusegl.api.plan import Plan
 from fusegl.fusion.estimate import LARGE
 from fusegl.live.queued.breaks import Break
+from fusegl.live.whole.call import Refusal
 from fusegl.report import dot, explanation, files, html
 from fusegl.report.model import Data, line_data
+from fusegl.trace import trees
 
 _NO_SHADER = (
     f"No shader ran: NumPy did all the work. It does where arrays are small (under {LARGE:,} elements), "
@@ -58,3 +65,21 @@ class Explanation:
             ".html": html.explanation_page,
         }
         return str(self) if suffix == ".txt" else writers[suffix](self._data())
+
+
+def with_refusal(breaks: list[Break], refusal: Refusal) -> list[Break]:
+    """Why there is no whole plan comes first, unless a break at that line says it."""
+    if not refusal.hooking and any(each.line == refusal.line for each in breaks):
+        return breaks
+    reason, _, remedy = refusal.message.partition(". ")
+    return [Break(refusal.line, reason.removesuffix(".") + ".", remedy), *breaks]
+
+
+def with_copied_arrays(value: Any, memo: dict[int, Any]) -> Any:
+    """An argument without arrays stays the same object, so that the call's changes to it show."""
+
+    def copied(leaf: Any) -> Any:
+        return copy.deepcopy(leaf, memo) if isinstance(leaf, np.ndarray | Array) else leaf
+
+    has_arrays = any(isinstance(leaf, np.ndarray | Array) for leaf in trees.leaves(value))
+    return trees.rebuild(value, copied) if has_arrays else value

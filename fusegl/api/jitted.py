@@ -1,15 +1,13 @@
-"""The decorator."""
+"""The decorator. A call replays a whole plan if it can; else it is plain NumPy, or live."""
 
 import copy
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
-import numpy as np
-
-from fusegl.api.array import Array
+from fusegl.api.array import Array, sole_device
 from fusegl.api.device_name import Where, opened
-from fusegl.api.explanation import Explanation
+from fusegl.api.explanation import Explanation, with_copied_arrays, with_refusal
 from fusegl.api.options import Options, chosen
 from fusegl.api.pickling import Picklable
 from fusegl.api.plan import Plan
@@ -17,7 +15,7 @@ from fusegl.api.shortcuts import arrays_of
 from fusegl.api.stretches import Compiles, Stretches
 from fusegl.api.variant import Variant
 from fusegl.api.whole_plans import Found, WholePlans
-from fusegl.errors import DeviceError, TraceError
+from fusegl.errors import TraceError
 from fusegl.fusion.estimate import LARGE
 from fusegl.ir.spec import Spec
 from fusegl.live.backoff import Backoff
@@ -30,7 +28,7 @@ from fusegl.live.whole import call as whole
 from fusegl.live.whole.call import Refusal
 from fusegl.runtime.closing import DeviceClosed, despite_closing
 from fusegl.runtime.device import Device, driver_of
-from fusegl.trace import recording, trees
+from fusegl.trace import recording
 from fusegl.trace.arguments import Arguments, Parameters
 
 _MOST_LEAVES = 4096  # of the arguments of a call that can be live instead
@@ -71,83 +69,20 @@ class Jitted(Picklable, Inlined):
         self._compiles, self._hooking = Compiles(), Backoff(_PATIENCE)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if recording.thread.recording:
-            return whole.inline(self, args, kwargs)
-        result = self._replay_quickly(args, kwargs)
+        if current := recording.thread.recording:  # so this call is a part of its caller's plan
+            return current.hooks.call(self, *args, **kwargs)()
+        result = self._replay_by_shortcut(args, kwargs)
         if result is _UNKNOWN:
             result = despite_closing(self._replay, args, kwargs)
         if result is _PLAIN:
             return self.__wrapped__(*args, **kwargs)
-        return self._live(result, args, kwargs) if type(result) is Refusal else result
+        if type(result) is Refusal:
+            return self._live(result, args, kwargs)
+        return result
 
-    def _live(
-        self,
-        refusal: Refusal,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        plans: dict[Plan, None] | None = None,
-        breaks: dict[Any, Break] | None = None,
-    ) -> Any:
-        """For an explanation, it fills `plans` and `breaks`."""
-        hooking = self._hooking if plans is not None else refusal.hooking or self._hooking
-        if (
-            plans is None
-            and self._options.host_calls
-            and not self._is_promising(refusal, (*args, *kwargs.values()))
-            and not hooking.allows()
-        ):
-            return self.__wrapped__(*args, **kwargs)
-        stretches = Stretches(
-            self._name, self._own_device, self._options, self._compiles, self._whole.warn_of_lack
-        )
-        stretches.plans, stretches.breaks = plans, breaks
-        with Session(stretches, self._package, hooking):
-            return HOOKS.call(self.__wrapped__, *args, **kwargs)()
-
-    def _is_promising(self, refusal: Refusal, args: tuple[Any, ...]) -> bool:
-        """Whether a live call is likely to queue some of its work."""
-        if refusal.hooking or not has_large_array(args, LARGE):
-            return False
-        return has_large_array(args, least_size(self._compiles.queueing))
-
-    def lower(self, /, *args: Any, **kwargs: Any) -> Plan:
-        """The whole plan for these arguments, which is not run. A `Spec` may stand for an array."""
-        return despite_closing(self._lower, args, kwargs)
-
-    def _lower(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
-        arguments = Arguments(self._parameters, args, kwargs)
-        variant, _ = self._whole.required(arguments, self._device_for(arguments))
-        self._check_precision(variant, arguments)
-        return variant.plan(arguments)
-
-    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
-        """Calls the function once, on copies of its array arguments, and says what ran where and why."""
-        copy_arrays = functools.partial(_with_copied_arrays, memo={})
-        args = tuple(
-            each if name == "self" else copy_arrays(each)
-            for name, each in zip(self._parameters.names(len(args)), args, strict=True)
-        )
-        return self._explained(args, {name: copy_arrays(each) for name, each in kwargs.items()})[1]
-
-    def _explained(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Explanation]:
-        """A call's result, with its explanation."""
-        plans: dict[Plan, None] = {}
-        refusal = result = despite_closing(self._replay, args, kwargs, plans)
-        if result is _PLAIN:
-            result = self.__wrapped__(*args, **kwargs)
-        if type(refusal) is not Refusal:
-            return result, Explanation(self._name, list(plans), [])
-        found: dict[Any, Break] = {}
-        result = self._live(refusal, args, kwargs, plans, found)
-        breaks = list(found.values())
-        if refusal.hooking or all(each.line != refusal.line for each in breaks):
-            reason, _, remedy = refusal.message.partition(". ")
-            breaks.insert(0, Break(refusal.line, reason.removesuffix(".") + ".", remedy))
-        return result, Explanation(self._name, list(plans), breaks)
-
-    def _replay_quickly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _replay_by_shortcut(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """As `_replay`, for a usual call of a kind that has been made before; else `_UNKNOWN`."""
-        found = self._whole.quickly(args, kwargs)
+        found = self._whole.by_shortcut(args, kwargs)
         if found is None:
             return _UNKNOWN
         if isinstance(found, Refusal):
@@ -158,12 +93,9 @@ class Jitted(Picklable, Inlined):
         if variant.why_plain:
             return _PLAIN
         arrays = arrays_of(args)
-        if (
-            arrays is None
-            or variant.trace.doubt
-            or faults_raise()
-            or variant.device is not self._own_device()
-        ):
+        if arrays is None or variant.trace.doubt or faults_raise():
+            return _UNKNOWN
+        if variant.device is not self._own_device():
             return _UNKNOWN
         try:
             return variant.run(arrays, numbers, resident=False)
@@ -218,6 +150,66 @@ class Jitted(Picklable, Inlined):
             plans[variant.plan(arguments)] = None
         return result
 
+    def _live(
+        self,
+        refusal: Refusal,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        plans: dict[Plan, None] | None = None,
+        breaks: dict[Any, Break] | None = None,
+    ) -> Any:
+        """For an explanation, it fills `plans` and `breaks`."""
+        hooking = self._hooking
+        if plans is None:
+            hooking = refusal.hooking or hooking
+            if not self._wants_hooks(refusal, (*args, *kwargs.values())) and not hooking.allows():
+                return self.__wrapped__(*args, **kwargs)
+        stretches = Stretches(
+            self._name, self._own_device, self._options, self._compiles, self._whole.warn_of_lack
+        )
+        stretches.plans, stretches.breaks = plans, breaks
+        with Session(stretches, self._package, hooking):
+            return HOOKS.call(self.__wrapped__, *args, **kwargs)()
+
+    def _wants_hooks(self, refusal: Refusal, args: tuple[Any, ...]) -> bool:
+        """Whether a live call has to queue its work, or is likely to queue some."""
+        if not self._options.host_calls:
+            return True
+        if refusal.hooking or not has_large_array(args, LARGE):
+            return False
+        return has_large_array(args, least_size(self._compiles.queueing))
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Plan:
+        """The whole plan for these arguments, which is not run. A `Spec` may stand for an array."""
+        return despite_closing(self._lower, args, kwargs)
+
+    def _lower(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
+        arguments = Arguments(self._parameters, args, kwargs)
+        variant, _ = self._whole.required(arguments, self._device_for(arguments))
+        self._check_precision(variant, arguments)
+        return variant.plan(arguments)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """Calls the function once, on copies of its array arguments, and says what ran where and why."""
+        copy_arrays = functools.partial(with_copied_arrays, memo={})
+        args = tuple(
+            each if name == "self" else copy_arrays(each)
+            for name, each in zip(self._parameters.names(len(args)), args, strict=True)
+        )
+        return self._explained(args, {name: copy_arrays(each) for name, each in kwargs.items()})[1]
+
+    def _explained(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Explanation]:
+        """A call's result, with its explanation."""
+        plans: dict[Plan, None] = {}
+        breaks: dict[Any, Break] = {}
+        result = despite_closing(self._replay, args, kwargs, plans)
+        if type(result) is Refusal:
+            refusal, result = result, self._live(result, args, kwargs, plans, breaks)
+            return result, Explanation(self._name, list(plans), with_refusal(list(breaks.values()), refusal))
+        if result is _PLAIN:
+            result = self.__wrapped__(*args, **kwargs)
+        return result, Explanation(self._name, list(plans), [])
+
     def _check_precision(self, variant: Variant, arguments: Arguments) -> None:
         if variant.compiled.lack and not self._is_resident(arguments):
             self._whole.warn_of_lack(variant.compiled.lack)
@@ -263,24 +255,7 @@ class Jitted(Picklable, Inlined):
         devices = {array.device for array in arguments.arrays if type(array) is Array}
         if self._spec is not None:
             devices.add(self._own_device())
-        if len(devices) > 1:
-            for device in devices:
-                driver_of(device).require_open()
-            names = " and ".join(sorted(map(str, devices)))
-            raise DeviceError(
-                f"{self._name} would have to run on both {names}. Move its arguments with to_device."
-            )
-        return devices.pop()
-
-
-def _with_copied_arrays(value: Any, memo: dict[int, Any]) -> Any:
-    """An argument without arrays stays the same object, so that the call's changes to it show."""
-
-    def copied(leaf: Any) -> Any:
-        return copy.deepcopy(leaf, memo) if isinstance(leaf, np.ndarray | Array) else leaf
-
-    has_arrays = any(isinstance(leaf, np.ndarray | Array) for leaf in trees.leaves(value))
-    return trees.rebuild(value, copied) if has_arrays else value
+        return sole_device(devices, self._name)
 
 
 def _with_values(arguments: Arguments) -> Arguments:

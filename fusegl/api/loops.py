@@ -132,7 +132,8 @@ def _stacked(rows: list[Any]) -> np.ndarray:
 
 
 def _converted(number: Any, kind: Kind) -> Any:
-    return (type(kind.sample) if kind.weak else kind.dtype.type)(number)
+    convert = type(kind.sample) if kind.weak else kind.dtype.type
+    return convert(number)
 
 
 def _copy(leaf: Any) -> Any:

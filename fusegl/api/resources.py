@@ -31,7 +31,7 @@ def cache_info() -> CacheInfo:
 
 
 def _cached_plans() -> list[object]:
-    return [each.compiled for cache in caches.members() for each in cache.variants() if type(each) is Variant]
+    return [each.compiled for cache in caches.members() for each in cache.entries() if type(each) is Variant]
 
 
 def clear_caches() -> None:

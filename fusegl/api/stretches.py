@@ -10,7 +10,7 @@ import numpy as np
 
 from fusegl import progress
 from fusegl.api.cache import Cache
-from fusegl.api.general import Member, prepared
+from fusegl.api.families import Member, prepared
 from fusegl.api.options import Options
 from fusegl.api.plan import Plan
 from fusegl.api.variant import Variant, may_be_plain
@@ -114,7 +114,7 @@ class Stretches:
                 self._name,
                 device,
                 self._options,
-                (each.compiled for each in _plans.variants() if not each.why_plain),
+                (each.compiled for each in _plans.entries() if not each.why_plain),
                 keeps=False,
                 may_be_plain=is_optional,
             )

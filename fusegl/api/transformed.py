@@ -9,7 +9,7 @@ import numpy as np
 from fusegl import progress
 from fusegl.api.array import Array, to_device
 from fusegl.api.compiled import Compiled
-from fusegl.api.general import Member, prepared
+from fusegl.api.families import Member, prepared
 from fusegl.api.jitted import Jitted
 from fusegl.api.lone_snippets import Snippets
 from fusegl.api.plan import Plan
@@ -65,7 +65,7 @@ class TransformedJitted(Jitted):
                 self._whole.warn_of_lack(compiled.lack)
             elif plans is not None:
                 arguments = Arguments(PARAMETERS, (arrays, []), {})
-                trace = Trace(graph, Tape([]), [], [], [], None, "", [], [], False, True)
+                trace = Trace(graph, Tape([]), has_transformed=True)
                 plans[Variant(trace, compiled, arguments, 0).plan(arguments)] = None
             return compiled.run(arrays, [], resident=False)
 

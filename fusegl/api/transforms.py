@@ -61,7 +61,8 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
 
 def _pulled(forward: Jitted, has_aux: bool, /, *primals: Any) -> Any:
     value, aux, backward, saved = forward(*primals)
-    return (value, partial(backward, saved), aux)[: 2 + has_aux]
+    pullback = partial(backward, saved)
+    return (value, pullback, aux) if has_aux else (value, pullback)
 
 
 def _as_result(device: Any, options: Options, pullback: Pullback) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fusegl.api.array import Array, overlap
 from fusegl.api.compiled import Compiled
-from fusegl.api.general import Member
+from fusegl.api.families import Member
 from fusegl.api.options import Options
 from fusegl.api.plan import Plan
 from fusegl.errors import DeviceError
@@ -88,8 +88,10 @@ class Variant:
                 result.dtype, result._is_scalar = output.dtype, output.scalar
             elif output.weak:
                 results[output.position] = result.item()
-            elif output.scalar or not output.dtype.isnative:
-                results[output.position] = result[()] if output.scalar else result.astype(output.dtype)
+            elif output.scalar:
+                results[output.position] = result[()]
+            elif not output.dtype.isnative:
+                results[output.position] = result.astype(output.dtype)
         return filled(trace.result, results, numbers, arrays, arguments)
 
     def _require_writable(self, target: Any, arrays: list[Any]) -> None:

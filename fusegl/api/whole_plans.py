@@ -6,26 +6,21 @@ import time
 import warnings
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from fusegl import progress
+from fusegl.api import shortcuts
 from fusegl.api.array import Array
-from fusegl.api.cache import Cache
+from fusegl.api.cache import Cache, Refused
 from fusegl.api.compiled import Compiled
-from fusegl.api.general import Member, prepared
+from fusegl.api.families import Member, prepared
 from fusegl.api.options import Options
 from fusegl.api.retraces import Retraces
-from fusegl.api.shortcuts import arrays_of, floats_of, is_flat, key_of
+from fusegl.api.rolled_loops import may_do_without_float64, rolled_loops
 from fusegl.api.variant import Variant, may_be_plain
 from fusegl.errors import DeviceError, LimitError, PrecisionWarning, TraceError
-from fusegl.fusion.loops import repeats
-from fusegl.ir.dtypes import FLOAT64, real_of
-from fusegl.ir.graph import Graph
-from fusegl.ir.primitives import Loop, LoopIndex, depth
+from fusegl.ir.primitives import depth
 from fusegl.live.backoff import Backoff
 from fusegl.live.whole import call as whole
 from fusegl.live.whole.call import Refusal, Trace
@@ -40,25 +35,7 @@ _PATIENCE = 8  # traces that no call has used again, after which most new kinds 
 _NODES_A_TRY = 100  # a larger graph counts as several
 _RETRACED = Refusal(None, "Each call has needed a new trace. Pass what changes as an array or a float.", [])
 _NO_FLOAT64 = "A rolled loop would need float64, which the device lacks. Use float32, or pass precision=32."
-_MOST_UNROLLED = 1000
-_MOST_SHORTCUTS = 1024
 _log = logging.getLogger("fusegl")
-
-
-@dataclass(eq=False)
-class _Refused:
-    """A refusal, as a cache holds it."""
-
-    refusal: Refusal
-    device: Device
-    last_used: int = 0
-    owner: object = None
-
-    def __post_init__(self) -> None:
-        self.guards = self.refusal.guards
-
-    def numbers(self, floats: list[float]) -> list[Any]:
-        return []
 
 
 class WholePlans:
@@ -69,7 +46,7 @@ class WholePlans:
         self._runs_plain = runs_plain
         self._function, self._name, self._options, self._is_copy = function, name, options, is_copy
         self.variants: Cache[Variant] = Cache()
-        self._refusals: Cache[_Refused] = Cache()
+        self._refusals: Cache[Refused] = Cache()
         self._retraces, self._tracing = Retraces(name), Backoff(_PATIENCE)
         self._last_key: Hashable = None  # of the last call that found nothing
         self._failed_key: Hashable = None  # of the last trace that raised, which no cache holds
@@ -78,13 +55,14 @@ class WholePlans:
         self._said: set[str] = set()  # in the log
 
     def required(self, arguments: Arguments, device: Device) -> Found:
+        """For a call that can't be live, and so raises what stops its trace."""
         if found := self.variants.find((device, arguments.key), arguments.floats):
-            self._remember(self.variants, found[0], arguments)
+            shortcuts.remember(self.variants, found[0], arguments)
             return found
         with progress.shown(is_new=True):
-            return self._insisted(arguments, device)
+            return self._new_required(arguments, device)
 
-    def _insisted(self, arguments: Arguments, device: Device) -> Found:
+    def _new_required(self, arguments: Arguments, device: Device) -> Found:
         start = self._before_tracing(arguments, device)
         trace = partial(whole.trace, self._function, arguments, captures_vary=self._captures_vary)
         traced = trace()
@@ -118,54 +96,41 @@ class WholePlans:
             return None
         return self._added(traced, self._compiled(traced, arguments, failed.device), arguments, start)
 
-    def quickly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Found | Refusal | None:
+    def by_shortcut(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Found | Refusal | None:
         """What an earlier call of this kind has found, if that still holds."""
-        key = key_of(args, kwargs)
+        key = shortcuts.key_of(args, kwargs)
         shortcut = self.variants.shortcuts.get(key) or self._refusals.shortcuts.get(key)
         if not shortcut:
             return None
         entry, guards, needs_floats = shortcut
         if guards and broken(guards):
             return None
-        if type(entry) is _Refused:
+        if type(entry) is Refused:
             self._refusals.touch(entry)
             return entry.refusal
         self.variants.touch(entry)
         if not needs_floats:
             return entry, []
-        if (numbers := entry.numbers(floats_of(args))) is not None:
+        if (numbers := entry.numbers(shortcuts.floats_of(args))) is not None:
             self._tracing.reward()
             return entry, numbers
         # NumPy needs no trace that holds, and new floats have kept needing new traces.
         return (entry, []) if entry.why_plain and self._tracing.refuses() else None
-
-    def _remember(self, cache: Cache[Any], entry: Variant | _Refused, arguments: Arguments) -> None:
-        args, kwargs = arguments.args, arguments.kwargs
-        if arguments.objects or arguments.parameters.static or (key := key_of(args, kwargs)) is None:
-            return
-        guards, needs_floats = entry.guards, True
-        if isinstance(entry, _Refused) or entry.why_plain:
-            guards = [each for each in guards if not _is_numpys(each.seen)]
-            needs_floats = isinstance(entry, Variant) and bool(entry.trace.tape.pinned)
-        if not needs_floats or (is_flat(args, kwargs) and arrays_of(args) is not None):
-            if len(cache.shortcuts) >= _MOST_SHORTCUTS:  # one plan may serve any number of strides
-                cache.shortcuts.clear()
-            cache.shortcuts[key] = entry, guards, needs_floats
 
     def attempted(self, arguments: Arguments, device: Device) -> Found | Refusal:
         """For a call that can be live instead."""
         key = device, arguments.key
         if found := self.variants.find(key, arguments.floats):
             self._tracing.reward()
-            self._remember(self.variants, found[0], arguments)
+            shortcuts.remember(self.variants, found[0], arguments)
             return found
         if refused := self._refusals.find(key, []):
-            self._remember(self._refusals, refused[0], arguments)
+            shortcuts.remember(self._refusals, refused[0], arguments)
             return refused[0].refusal
         if not self._is_worth_tracing(key):
             return _RETRACED
         with progress.shown(is_new=True):
-            return self._new(arguments, device)
+            return self._new_attempted(arguments, device)
 
     def _is_worth_tracing(self, key: Hashable) -> bool:
         """Not if that has kept happening, unless a new kind of call comes twice in a row."""
@@ -173,7 +138,7 @@ class WholePlans:
         is_new = not (self.variants.known(key) or self._refusals.known(key) or key == self._failed_key)
         return self._tracing.allows() or (has_come_again and is_new)
 
-    def _new(self, arguments: Arguments, device: Device) -> Found | Refusal:
+    def _new_attempted(self, arguments: Arguments, device: Device) -> Found | Refusal:
         start = self._before_tracing(arguments, device)
         try:
             traced = whole.attempt(self._function, arguments, captures_vary=self._captures_vary)
@@ -182,20 +147,23 @@ class WholePlans:
         except Exception as error:  # live, the function raises it in its turn, unless a stand-in caused it
             self._failed_key = device, arguments.key
             return whole.refusal(error, [])
-        if isinstance(traced, Trace):
-            self._tracing.charge(len(traced.graph.nodes) / _NODES_A_TRY)
-            try:
-                compiled = self._compiled(traced, arguments, device)
-                traced = self._lacking_float64(traced, compiled, arguments) or traced
-            except LimitError as error:
-                traced = whole.refusal(error, traced.guards)
-        if isinstance(traced, Trace):
-            if isinstance(compiled, Member) and compiled.repays_its_trace:
-                self._tracing.reward(_PATIENCE)
-            return self._added(traced, compiled, arguments, start)
-        self._say(f"runs live: {traced.message}\n  at {traced.line}")
-        self._refusals.add((device, arguments.key), _Refused(traced, device), arguments.instance)
-        return traced
+        if isinstance(traced, Refusal):
+            return self._refused(traced, arguments, device)
+        self._tracing.charge(len(traced.graph.nodes) / _NODES_A_TRY)
+        try:
+            compiled = self._compiled(traced, arguments, device)
+        except LimitError as error:
+            return self._refused(whole.refusal(error, traced.guards), arguments, device)
+        if refusal := self._lacking_float64(traced, compiled, arguments):
+            return self._refused(refusal, arguments, device)
+        if isinstance(compiled, Member) and compiled.repays_its_trace:
+            self._tracing.reward(_PATIENCE)
+        return self._added(traced, compiled, arguments, start)
+
+    def _refused(self, refusal: Refusal, arguments: Arguments, device: Device) -> Refusal:
+        self._say(f"runs live: {refusal.message}\n  at {refusal.line}")
+        self._refusals.add((device, arguments.key), Refused(refusal, device), arguments.instance)
+        return refusal
 
     def _say(self, text: str) -> None:
         if text not in self._said:
@@ -224,7 +192,7 @@ class WholePlans:
         # In a worker, `self` and static arguments are copies too, even if the function was imported.
         is_fleeting = self._is_copy or bool(arguments.objects and multiprocessing.parent_process())
         is_on_host = self._runs_plain and Array not in map(type, arguments.arrays)
-        earlier = (each.compiled for each in self.variants.variants() if not (is_on_host and each.why_plain))
+        earlier = (each.compiled for each in self.variants.entries() if not (is_on_host and each.why_plain))
         return prepared(
             traced.graph,
             self._name,
@@ -242,7 +210,7 @@ class WholePlans:
         why_plain = compiled.why_plain if function and may_be_plain(traced, self._options) else ""
         variant = Variant(traced, compiled, arguments, seconds, function, why_plain)
         known = self.variants.known(key)
-        is_first = all(each.device.closed for each in self.variants.variants())
+        is_first = all(each.device.closed for each in self.variants.entries())
         is_duplicate = bool(self.variants.find(key, arguments.floats))  # as when threads trace at once
         is_costly = bool(known) or (
             isinstance(compiled, Compiled) and not variant.why_plain and compiled.needs_new_shaders()
@@ -250,7 +218,7 @@ class WholePlans:
         if variant.why_plain and not compiled.lack:
             self._say("runs as plain NumPy on some host arrays, as shaders would be no faster.")
         self.variants.add(key, variant, arguments.instance)
-        self._remember(self.variants, variant, arguments)
+        shortcuts.remember(self.variants, variant, arguments)
         if not is_duplicate:
             warns = self._options.fullgraph and is_costly
             self._retraces.note(known, arguments, is_first=is_first, warns=warns)
@@ -260,23 +228,3 @@ class WholePlans:
         if not self._has_warned:
             self._has_warned = True
             as_user(warnings.warn, f"NumPy does the work on the host: {lack}", PrecisionWarning)
-
-
-def _is_numpys(value: Any) -> bool:
-    """A plain or live call is right whatever has changed, so it checks only what is likely to."""
-    if value is np or type(value) is np.ufunc:
-        return True
-    return callable(value) and str(getattr(value, "__module__", "")).partition(".")[0] in (
-        "numpy",
-        "builtins",
-    )
-
-
-def rolled_loops(graph: Graph) -> list[Loop]:
-    return [node.op.loop for node in graph.nodes if isinstance(node.op, LoopIndex) and node.op.loop.is_rolled]
-
-
-def may_do_without_float64(graph: Graph) -> bool:
-    """Python's floats are float64 in a rolled loop. In an unrolled one, the host computes them."""
-    is_short = all(repeats(loop, 0) <= _MOST_UNROLLED for loop in rolled_loops(graph))
-    return is_short and not any(real_of(node.dtype) == FLOAT64 and node.size > 1 for node in graph.nodes)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.api.options import Options
-from fusegl.api.whole_plans import may_do_without_float64, rolled_loops
+from fusegl.api.rolled_loops import may_do_without_float64, rolled_loops
 from fusegl.codegen.compilation import Compilation
 from fusegl.compile import compile_kernels, into_kernels, optimize
 from fusegl.errors import LimitError, TraceError

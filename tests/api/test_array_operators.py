@@ -229,7 +229,7 @@ def test_many_shapes_give_no_warning_and_a_bounded_cache(monkeypatch, shaders):
     monkeypatch.setattr("fusegl.api.cache._KEYS", 4)
     for length in range(1, 70):
         assert_holds(-to_device(np.ones(length, np.int32)), np.full(length, -1, np.int32))
-    assert len(array_calls._plans(operator.neg).variants()) == 4
+    assert len(array_calls._plans(operator.neg).entries()) == 4
 
 
 def test_threads_write_their_own_rows(shaders):

@@ -8,7 +8,7 @@ import pytest
 
 import fusegl
 from fusegl import nn
-from fusegl.api.general import Member
+from fusegl.api.families import Member
 from fusegl.passes import host_calls
 from fusegl.runtime.run.routines import ROUTINES
 from tests.helpers import has_doubles, normal
@@ -136,7 +136,7 @@ def test_new_lengths_keep_their_host_calls():
     for rows in 600, 700, 650, 513:
         x = normal(rows, 256)
         assert_alike(np.asarray(jitted(fusegl.to_device(x), w)), classify(x, w))
-    shared = jitted._whole.variants.variants()[-1].compiled
+    shared = jitted._whole.variants.entries()[-1].compiled
     if fusegl.get_device().shaders == "compute":
         assert isinstance(shared, Member)
         assert routines(shared.family.compiled.compilation) == ["np.matmul"] * 3

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fusegl
-from fusegl.api.general import Member
+from fusegl.api.families import Member
 from fusegl.runtime.device import driver_of
 from tests.compiling import GPU_LIKE
 from tests.helpers import device_with, has_doubles
@@ -149,7 +149,7 @@ def test_a_length_that_stays_gets_its_own_shaders():
     x = random(1000, 300)
     first = function(x)
     (member,) = (
-        each.compiled for each in function._whole.variants.variants() if type(each.compiled) is Member
+        each.compiled for each in function._whole.variants.entries() if type(each.compiled) is Member
     )
     for _ in range(120):
         last = function(x)

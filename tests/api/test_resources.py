@@ -55,7 +55,7 @@ def test_the_plan_that_was_used_longest_ago_is_dropped(monkeypatch):
     for length in range(1, 10):
         function(normal(length))
         assert function.lower(normal(100)) is popular
-    assert len(function._whole.variants.variants()) == 4
+    assert len(function._whole.variants.entries()) == 4
 
 
 def test_a_methods_dropped_plans_leave_nothing_behind(monkeypatch):
@@ -72,7 +72,7 @@ def test_a_methods_dropped_plans_leave_nothing_behind(monkeypatch):
     assert len(weakref.getweakrefs(layer)) <= 3
     del layer
     gc.collect()
-    assert len(Layer.forward._whole.variants.variants()) == 0
+    assert len(Layer.forward._whole.variants.entries()) == 0
 
 
 def test_plans_hold_no_copy_of_a_large_captured_array():
@@ -183,5 +183,5 @@ def test_5000_shapes_dont_grow_memory_without_end():
                 gc.collect()
                 sizes.append(psutil.Process().memory_info().rss)
     print(sizes)
-    assert len(elementwise._whole.variants.variants()) == len(rows._whole.variants.variants()) == 256
+    assert len(elementwise._whole.variants.entries()) == len(rows._whole.variants.entries()) == 256
     assert sizes[-1] - sizes[3] < 50 << 20, sizes

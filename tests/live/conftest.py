@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from fusegl.api import compiled, general, stretches
+from fusegl.api import compiled, families, stretches
 from fusegl.api.compiled import Compiled
 from fusegl.live.whole import call
 
@@ -39,5 +39,5 @@ def plans_run(monkeypatch):
 def shaders_pay(monkeypatch):
     """Whatever an ordinary call queues gets a plan. The cost model's own answer depends on the CPU."""
     monkeypatch.setattr(stretches, "stretch_may_pay", lambda *_: True)
-    for module in compiled, general:
+    for module in compiled, families:
         monkeypatch.setattr(module, "plain_call_reason", lambda *_: "")

@@ -56,7 +56,7 @@ def test_a_small_call_compiles_nothing_and_says_why(fullgraph, plans_run):
     jitted, x = jit_ordinarily(wave, fullgraph=fullgraph), grid(50)
     for _ in range(3):
         assert_alike(jitted(x), wave(x), 0)
-    (variant,) = jitted._whole.variants.variants()
+    (variant,) = jitted._whole.variants.entries()
     assert not plans_run
     assert "compilation" not in vars(variant.compiled)
     explanation = jitted.explain(x)

@@ -246,7 +246,7 @@ def test_ctrl_c_ends_a_rolled_loop(monkeypatch, loop, is_warm):
         add(work)
 
     function.lower(x)
-    (variant,) = function._whole.variants.variants()
+    (variant,) = function._whole.variants.entries()
     variant.compiled._executable._has_run = is_warm
     with monkeypatch.context() as patch:
         patch.setattr(pacer, "add", interrupting)

@@ -5,7 +5,7 @@ import pytest
 
 import fusegl
 from fusegl import Spec, TraceError
-from fusegl.api.general import Member
+from fusegl.api.families import Member
 from fusegl.compile import optimize
 from tests.compiling import labels
 from tests.helpers import assert_same, check, fuses_fully, has_doubles, normal, ran_as_shaders
@@ -310,7 +310,7 @@ def test_new_lengths_and_constants_share_shaders():
     for rows, c in (5, 2j), (9, 1 + 3j), (12, 4 - 1j), (7, 5j):
         z = numbers(rows, rows + 2)
         assert_same(jitted(z, c), jitted.__wrapped__(z, c), 1e-5, 1e-5)
-    newest = [*jitted._whole.variants.variants()][-1].compiled
+    newest = [*jitted._whole.variants.entries()][-1].compiled
     assert isinstance(newest, Member) or fusegl.get_device()._driver.limits.fragment
 
 

@@ -119,7 +119,7 @@ def test_an_ordinary_softmax_runs_once(device):
     for function in (nn.softmax, lambda x: nn.softmax(x).argmax(-1), nn.log_softmax, nn.sigmoid):
         jitted = fusegl.jit(function, device=device)
         assert_same(jitted(x), function(x), rtol=1e-4, atol=1e-6)
-        (variant,) = jitted._whole.variants.variants()
+        (variant,) = jitted._whole.variants.entries()
         assert variant.compiled._executable._zeros.name == "SUSPECT"  # it never had to look closer
 
 

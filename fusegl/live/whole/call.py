@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,15 +38,15 @@ _ROLLING = "Write it as a `for` loop over a range or an array, with no `break`."
 class Trace:
     graph: Graph
     tape: Tape
-    guards: list[Guard]
-    snapshots: list[Guard]  # those of the guards that compare an array's contents
-    outputs: list[Output]
-    result: Any  # what the function returned, with the classes of `results.py` for its leaves
-    doubt: str  # as in `Recording`
-    captured_inputs: list[Any]  # the arrays that the graph takes after the arguments
-    captured_arrays: list[np.ndarray]  # all that it reads
-    has_rolled: bool
-    has_transformed: bool
+    guards: list[Guard] = field(default_factory=list)
+    snapshots: list[Guard] = field(default_factory=list)  # the guards that compare an array's contents
+    outputs: list[Output] = field(default_factory=list)
+    result: Any = None  # what the function returned, with the classes of `results.py` for its leaves
+    doubt: str = ""  # as in `Recording`
+    captured_inputs: list[Any] = field(default_factory=list)  # the graph takes them after the arguments
+    captured_arrays: list[np.ndarray] = field(default_factory=list)  # all that it reads
+    has_rolled: bool = False
+    has_transformed: bool = False
 
 
 class Refusal(NamedTuple):
@@ -134,11 +134,6 @@ class _Tracing:
             except Exception as error:
                 if not choices.learn(error, current.is_too_long, insists):
                     raise
-
-
-def inline(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    """A call from our own code, as a part of the trace in progress."""
-    return recording.active().hooks.call(function, *args, **kwargs)()
 
 
 def _trace(function: Callable[..., Any], arguments: Arguments, current: Recording) -> Trace:
