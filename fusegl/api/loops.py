@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.graph import Node
-from fusegl.live.whole.effects import once
+from fusegl.live.whole.effects import without_effects
 from fusegl.trace import carries, loops, recording, tracer, trees, weak
 from fusegl.trace.carries import Kind
 from fusegl.trace.loops import MOST_ITERATIONS
@@ -39,7 +39,7 @@ def scan(
         def body(number: Node, carry: Any) -> tuple[Any, Any]:
             i = weak.between(number, 0, count - 1)
             row = [as_node(each[i]) if count else _zeros(each) for each in arrays]
-            return call(once(step), carry, (Tracer(node, scalar=True) for node in row))
+            return call(without_effects(step), carry, (Tracer(node, scalar=True) for node in row))
 
         return loops.record(body, init, loops.most_iterations(count) or 0)
     state, outputs, columns = _State(init), [], [np.asarray(leaf) for leaf in rows.values()]
@@ -72,7 +72,7 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
         i = lo + weak.between(number, 0, min(known.high if known else MOST_ITERATIONS, MOST_ITERATIONS) - 1)
         if start and stop and known and known.terms:
             i = weak.between(as_node(i), start.low, stop.high - 1)
-        return once(body)(i, carry), None
+        return without_effects(body)(i, carry), None
 
     if known and not known.terms:
         return loops.record(step, init, loops.most_iterations(known.constant) or 0)[0]
@@ -82,7 +82,9 @@ def fori_loop(lo: Any, hi: Any, body: Callable[[Any, Any], Any], init: Any) -> A
 def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
     """Runs `carry = body(carry)` while `cond(carry)` is true, and returns the last carry."""
     if recording.thread.recording:
-        return loops.record(lambda _, carry: (once(body)(carry), None), init, once(cond))[0]
+        return loops.record(
+            lambda _, carry: (without_effects(body)(carry), None), init, without_effects(cond)
+        )[0]
     state = _State(init)
     while cond(state.carry):
         state.carry = body(state.given)

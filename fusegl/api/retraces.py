@@ -8,7 +8,7 @@ from typing import Any
 from fusegl.api.variant import Variant
 from fusegl.live.whole.guards import broken
 from fusegl.trace.arguments import Arguments
-from fusegl.trace.release import as_user
+from fusegl.trace.lines import as_user
 
 # Retraces before the warning. New shapes are often meant, and seldom need a new shader.
 _PATIENCE = {"values": 8, "shapes": 64}

@@ -27,7 +27,7 @@ from fusegl.live.whole.call import Refusal, Trace
 from fusegl.live.whole.guards import broken
 from fusegl.runtime.device import Device
 from fusegl.trace.arguments import Arguments
-from fusegl.trace.release import as_user
+from fusegl.trace.lines import as_user
 
 Found = tuple[Variant, list[Any]]  # with the values of its tape
 

@@ -11,8 +11,8 @@ from fusegl.ir.evaluate import evaluate
 from fusegl.ir.graph import Node
 from fusegl.ir.primitives import CallArray, CallNumber, UserGLSL
 from fusegl.trace import floats, recording, tracer, trees
+from fusegl.trace.lines import as_user
 from fusegl.trace.registry import HOST
-from fusegl.trace.release import as_user
 from fusegl.trace.tape import Slot
 
 

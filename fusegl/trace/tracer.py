@@ -17,8 +17,8 @@ from fusegl.ir.shape import broadcast_shape
 from fusegl.ir.spec import Shaped
 from fusegl.trace import patterns, recording, reinterpret, storage, trees
 from fusegl.trace.arguments import is_contiguous
+from fusegl.trace.call_times import SEVERAL_PASSES, as_one_call, is_native
 from fusegl.trace.layout import Layout
-from fusegl.trace.native import SEVERAL_PASSES, as_one_call, is_native
 from fusegl.trace.recording import refuse, shaped_by_data, unsupported
 from fusegl.trace.registry import FUNCTIONS, HOST, METHODS, OWN_LAYOUT, UFUNC_METHODS, definition
 from fusegl.trace.storage import Storage
@@ -59,13 +59,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) 
         return call_function(ufunc, args, kwargs)
     if ufunc not in FUNCTIONS or method not in UFUNC_METHODS:
         return on_host(f"np.{ufunc.__name__}.{method}", getattr(ufunc, method), args, kwargs)
-    return as_one_call(
-        _run,
-        UFUNC_METHODS[method],
-        (ufunc, *args),
-        kwargs,
-        all(map(keeps_c_order, trees.leaves((args, kwargs)))),
-    )
+    in_c_order = all(map(keeps_c_order, trees.leaves((args, kwargs))))
+    return as_one_call(_run, UFUNC_METHODS[method], (ufunc, *args), kwargs, in_c_order)
 
 
 def _are_plain(args: Any) -> bool:
@@ -123,7 +118,9 @@ def known_value(tracer: "Tracer") -> Any:
 def _glimpsed(tracer: "Tracer") -> Any:
     """The same for a use that has no derivative, such as a test, a rounding or a text."""
     demand = tracer._recording.demand
-    return demand.values([node])[0] if demand and demand.has(node := read(tracer)) else known_value(tracer)
+    if demand and demand.has(node := read(tracer)):
+        return demand.values([node])[0]
+    return known_value(tracer)
 
 
 def _run(implementation: Callable[..., Any], args: Any, kwargs: dict[str, Any], in_c_order: bool) -> Any:
@@ -132,16 +129,19 @@ def _run(implementation: Callable[..., Any], args: Any, kwargs: dict[str, Any], 
     result = implementation(*args, **kwargs)
     if implementation in OWN_LAYOUT:
         return result
-    for leaf in [result] if type(result) is Tracer or not isinstance(result, tuple | list) else result:
+    is_several = type(result) is not Tracer and isinstance(result, tuple | list)
+    for leaf in result if is_several else [result]:
         if type(leaf) is Tracer and leaf._storage.made > start and not leaf._storage.is_captured:
             contiguous = in_c_order or not _has_order(leaf)
             if leaf is not result or not _is_plain(leaf, contiguous):
                 leaf._hold(Storage(read(leaf), contiguous))
-            if len(leaf.shape) > 1 and "F" in [
-                each for each in (*args, kwargs.get("order")) if type(each) is str
-            ]:
+            if len(leaf.shape) > 1 and _asks_for_fortran(args, kwargs):
                 _lay_out_as_fortran(leaf)
     return result
+
+
+def _asks_for_fortran(args: Any, kwargs: dict[str, Any]) -> bool:
+    return "F" in [each for each in (*args, kwargs.get("order")) if type(each) is str]
 
 
 def _has_order(array: "Tracer") -> bool:
@@ -235,11 +235,9 @@ class Tracer(Shaped, NDArrayOperatorsMixin):
             raise unsupported(f"Setting ndarray.{name}")
 
     def __pow__(self, exponent: Any) -> Any:
-        return (
-            call_function(np.power, (self, exponent), {})
-            if isinstance(exponent, Lazy)
-            else call_method("__pow__", self, exponent)
-        )
+        if isinstance(exponent, Lazy):
+            return call_function(np.power, (self, exponent), {})
+        return call_method("__pow__", self, exponent)
 
     def __ipow__(self, exponent: Any) -> Any:
         return call_method("__pow__", self, exponent, out=(self,))
@@ -388,35 +386,6 @@ def view_or_copy(tracer: Tracer, node: Node) -> Tracer:
     return _over(
         _storage(tracer).view_or_copy(node), tracer.dtype, Layout.whole(node.shape), tracer._writable
     )
-
-
-def is_same_view(a: Tracer, b: Any) -> bool:
-    is_same_memory = type(b) is Tracer and a._storage is b._storage and a.dtype == b.dtype
-    return is_same_memory and a._writable and layout(a) == layout(b)
-
-
-def overlap(a: Tracer, b: Any) -> bool:
-    """Whether they have an element in common, taking each traced index as 0."""
-    if type(b) is not Tracer or a._storage is not b._storage or not a.size or not b.size:
-        return False
-    memory = np.empty(2 * a._storage.node.size, np.uint8)  # never touched
-    layouts = (
-        reinterpret.in_reals(layout(each)) if each.dtype.kind == "c" else layout(each) for each in (a, b)
-    )
-    first, second = (np.ndarray(each.shape, np.uint8, memory, each.offset, each.strides) for each in layouts)
-    return np.shares_memory(first, second)
-
-
-def before_assignment(target: Any, source: Any) -> None:
-    """NumPy assigns to a vector with no buffer. So in `a[1] = a[:, 2]` it reads what it has just written."""
-    if type(target) is not Tracer or type(source) is not Tracer or target.ndim != 1 or source.size < 2:
-        return
-    ours, theirs = layout(target), layout(source)
-    may_overlap = target._storage is source._storage and (
-        ours.shifts or theirs.shifts or overlap(target, source)
-    )
-    if may_overlap and (ours.strides[0] != theirs.strides[-1] or target.dtype != source.dtype):
-        recording.active().doubt = "A vector is assigned from one that crosses it. Assign a copy."
 
 
 def _storage(tracer: Tracer) -> Storage:

@@ -1,16 +1,14 @@
 """Makes one live call of a transformed function."""
 
-import inspect
 from typing import Any
 
 import numpy as np
 
 from fusegl.errors import DeviceError, TraceError
-from fusegl.ir.line import Line
 from fusegl.live.once.escaped import Escaped
 from fusegl.live.once.hooks import HOOKS
 from fusegl.live.once.outside import ChangingOutside
-from fusegl.live.whole.call import SMALL, package_of
+from fusegl.live.whole.call import SMALL, first_line, package_of
 from fusegl.live.whole.rolling.choices import Choices
 from fusegl.trace import recording, tracer, trees
 from fusegl.trace.demand import Demand, Run
@@ -20,8 +18,7 @@ from fusegl.trace.tracer import Tracer
 
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], run: Run) -> Any:
     """Until it has had a side effect it may start again, and so may roll its loops."""
-    code, choices = getattr(inspect.unwrap(function), "__code__", None), Choices(rolls=True)
-    start = Line(code.co_filename, code.co_firstlineno) if code else recording.user_line()
+    start, choices = first_line(function), Choices(rolls=True)
     while True:
         choices.start()
         current = Recording([], start, package_of(function), _call.__code__)

@@ -19,7 +19,7 @@ from fusegl.live.whole.hooks import TracingHooks
 from fusegl.live.whole.outside import CONTAINERS
 from fusegl.live.whole.values import is_stand_in
 from fusegl.trace import recording, trees
-from fusegl.trace.release import is_in_users_name
+from fusegl.trace.lines import is_in_users_name
 from fusegl.trace.transforms.calls import Transformed
 
 _STORES = (setattr, delattr, object.__setattr__)

@@ -15,9 +15,9 @@ from fusegl.live.members import is_users, name_of
 from fusegl.live.once.outside import ChangingOutside
 from fusegl.live.whole.values import is_immutable, is_stand_in
 from fusegl.trace import known, recording, tracer, trees, weak
+from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import builder, refuse
-from fusegl.trace.release import as_user
 from fusegl.trace.tracer import Tracer
 from fusegl.trace.transforms.calls import like
 

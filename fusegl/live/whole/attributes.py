@@ -20,7 +20,7 @@ from fusegl.live.members import (
     name_of,
     on_class,
 )
-from fusegl.live.whole.outside import Outside, is_real_array, weak
+from fusegl.live.whole.outside import Outside, is_real_array, weakly_held
 from fusegl.live.whole.values import is_immutable, is_stand_in, operand
 from fusegl.trace.recording import refuse, unsupported
 from fusegl.trace.tracer import Tracer
@@ -46,12 +46,11 @@ def class_member(outside: Outside, kind: type, name: str) -> Any:
 
 def special_method(outside: Outside, value: Any, name: str) -> Any:
     """The method if it is written in Python, and isn't ours; else None."""
-    if is_ours(value) or is_immutable(value) or isinstance(value, enum.Enum | enum.EnumType):
-        member = on_class(type(value), name)
-        if is_ours(value) or (getattr(member, "__module__", None) or "enum").partition(".")[0] in (
-            "enum",
-            "numpy",
-        ):
+    if is_ours(value):
+        return None
+    if is_immutable(value) or isinstance(value, enum.Enum | enum.EnumType):
+        module = getattr(on_class(type(value), name), "__module__", None) or "enum"
+        if module.partition(".")[0] in ("enum", "numpy"):
             return None
     member = class_member(outside, type(value), name)
     return member if isinstance(member, FunctionType | Inlined) else None
@@ -123,9 +122,7 @@ def _found(hooks: Hooks, outside: Outside, holder: Any, name: str) -> Any:
     is_shadowed = name in getattr(holder, "__dict__", ())
     if isinstance(member, (*METHODS, Inlined)) and not is_shadowed:
         if outside.holds(holder) and hasattr(holder, "__dict__"):  # the bound method would keep it alive
-            outside.read(
-                holder, name, partial(_has_own, weak(holder), name), f"{outside.label(holder)}.{name}"
-            )
+            _guard_absence(outside, holder, name)
         return getattr(holder, name)
     if not isinstance(member, _DATA) and (getter := special_method(outside, member, "__get__")):
         if not is_shadowed or hasattr(type(member), "__set__"):
@@ -134,9 +131,7 @@ def _found(hooks: Hooks, outside: Outside, holder: Any, name: str) -> Any:
         _require_plain(member, name)
     if member is MISSING and not is_shadowed and special_method(outside, holder, "__getattr__"):
         if outside.holds(holder):
-            outside.read(
-                holder, name, partial(_has_own, weak(holder), name), f"{outside.label(holder)}.{name}"
-            )
+            _guard_absence(outside, holder, name)
         raise AttributeError(name)
     is_outside = outside.holds(holder) or isinstance(holder, type | ModuleType)
     value = outside.attribute(holder, name) if is_outside else MISSING
@@ -154,6 +149,12 @@ def _require_plain(member: Any, name: str) -> None:
     )
     if is_descriptor(member) and not is_method and not isinstance(member, _DATA):
         raise unsupported(f"The attribute {name}, a {name_of(type(member))},")
+
+
+def _guard_absence(outside: Outside, holder: Any, name: str) -> None:
+    """An attribute of its own would hide what its class gives."""
+    reader = partial(_has_own, weakly_held(holder), name)
+    outside.read(holder, name, reader, f"{outside.label(holder)}.{name}")
 
 
 def _has_own(holder: Any, name: str) -> bool:

@@ -13,10 +13,11 @@ from fusegl.ir.graph import Graph
 from fusegl.ir.line import Line
 from fusegl.ir.primitives import Input
 from fusegl.live.backoff import Backoff
+from fusegl.live.whole.collecting import Results
 from fusegl.live.whole.guards import Guard
 from fusegl.live.whole.hooks import HOOKS
 from fusegl.live.whole.outside import Outside
-from fusegl.live.whole.results import Output, Results
+from fusegl.live.whole.results import Output
 from fusegl.live.whole.rolling.choices import Choices
 from fusegl.passes.markers import without_markers
 from fusegl.passes.prune import prune
@@ -82,13 +83,10 @@ def attempt(function: Callable[..., Any], arguments: Arguments, *, captures_vary
         found = refusal(error.with_traceback(None), tracing.outside.guards)
     if found.message != recording.TOO_LONG:
         return found
-    line, message = found.line, f"{recording.TOO_LONG} {_ROLLING}"
-    for failure in list(tracing.choices.failures.values())[-1:]:
-        line, message = (
-            failure.line or line,
-            f"{recording.TOO_LONG} Avoid this in the loop: {failure.reason}.",
-        )
-    return Refusal(line, message, found.guards, hooking=Backoff(1))
+    line, remedy = found.line, _ROLLING
+    if failures := list(tracing.choices.failures.values()):
+        line, remedy = failures[-1].line or line, f"Avoid this in the loop: {failures[-1].reason}."
+    return Refusal(line, f"{recording.TOO_LONG} {remedy}", found.guards, hooking=Backoff(1))
 
 
 def unrolled(
@@ -120,8 +118,7 @@ class _Tracing:
 
     def run(self, *, insists: bool) -> Trace:
         function, arguments, choices = self._function, self._arguments, self.choices
-        code = getattr(inspect.unwrap(function), "__code__", None)
-        start = Line(code.co_filename, code.co_firstlineno) if code else recording.user_line() or Line("", 0)
+        start = first_line(function) or Line("", 0)
         while True:
             choices.start()
             current = Recording(arguments.floats, start, package_of(function), _trace.__code__)
@@ -161,15 +158,8 @@ def _trace(function: Callable[..., Any], arguments: Arguments, current: Recordin
             raise refuse(CHANGES_CONTAINER)
         results = Results(current.graph, inputs, outside, returned, given)
     arrays = [array for array, _ in outside.lifted.values() if isinstance(array, np.ndarray)]
-    graph = current.graph
-    if current.choices.rolled or current.has_transformed:  # it is full of nodes that nothing needs
-        graph, calls = (without_markers if current.has_transformed else prune)(graph), graph.call_of
-        graph.call_times = current.graph.call_times
-        if graph.origins:
-            graph.call_of = {graph.origins[old.id]: calls[old] for old in calls if old.id in graph.origins}
-        graph.origins = {}
     return Trace(
-        graph,
+        _pruned(current),
         current.tape,
         outside.guards,
         outside.snapshots,
@@ -181,6 +171,25 @@ def _trace(function: Callable[..., Any], arguments: Arguments, current: Recordin
         current.choices.has_rolled,
         current.has_transformed,
     )
+
+
+def _pruned(current: Recording) -> Graph:
+    """Rolling and transforming leave many nodes that nothing needs."""
+    full = current.graph
+    if not current.choices.rolled and not current.has_transformed:
+        return full
+    graph = without_markers(full) if current.has_transformed else prune(full)
+    graph.call_times = full.call_times
+    if origins := graph.origins:
+        graph.call_of = {origins[old.id]: call for old, call in full.call_of.items() if old.id in origins}
+    graph.origins = {}
+    return graph
+
+
+def first_line(function: Callable[..., Any]) -> Line | None:
+    """For a function without code, the user's line that calls it."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return Line(code.co_filename, code.co_firstlineno) if code else recording.user_line()
 
 
 def package_of(function: Callable[..., Any]) -> str:

@@ -15,7 +15,7 @@ from fusegl.trace.recording import refuse
 from fusegl.trace.tracer import Tracer
 
 
-def once(function: Callable[..., Any]) -> Callable[..., Any]:
+def without_effects(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, watched for changes to what the jitted function has made and it can reach."""
 
     def call(*args: Any) -> Any:

@@ -12,7 +12,7 @@ from fusegl.ir import dtypes
 from fusegl.trace import known, registry, tracer, trees
 from fusegl.trace.functions import creation, ranges
 from fusegl.trace.functions.creation import holds_stand_in
-from fusegl.trace.release import as_user
+from fusegl.trace.lines import as_user
 from fusegl.trace.tracer import Tracer
 
 _SUBMODULES = ("linalg", "fft", "lib", "lib.stride_tricks", "polynomial", "polynomial.polynomial")

@@ -73,7 +73,7 @@ class Outside:
         return self.mark(self._guards[id(holder), key].seen, label)
 
     def attribute(self, holder: Any, name: str) -> Any:
-        reader = partial(getattr, weak(holder), name, MISSING)
+        reader = partial(getattr, weakly_held(holder), name, MISSING)
         return self.read(holder, name, reader, f"{self.label(holder)}.{name}")
 
     def item(self, holder: Any, key: Any) -> Any:
@@ -167,7 +167,7 @@ def is_real_array(value: Any) -> bool:
     return type(value) is not Tracer and issubclass(type(value), np.ndarray | Shaped)
 
 
-def weak(value: Any) -> Any:
+def weakly_held(value: Any) -> Any:
     """A guard must not keep a method's instance alive."""
     return weakref.proxy(value) if type(value).__weakrefoffset__ else value
 

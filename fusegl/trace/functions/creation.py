@@ -12,10 +12,10 @@ from fusegl.ir.shape import Shape
 from fusegl.ir.spec import as_shape
 from fusegl.trace import floats, known, tracer
 from fusegl.trace.floats import HostNumber
+from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_node, built_on_host, join
 from fusegl.trace.recording import builder
 from fusegl.trace.registry import implements
-from fusegl.trace.release import as_user
 from fusegl.trace.tracer import Tracer
 
 

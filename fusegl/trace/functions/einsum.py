@@ -14,10 +14,10 @@ from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import tracer
 from fusegl.trace.functions.parts import folds
 from fusegl.trace.functions.parts.samples import fill, tiny, traced
+from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_array, as_node
 from fusegl.trace.recording import builder, cast, constant, supported
 from fusegl.trace.registry import implements
-from fusegl.trace.release import as_user
 from fusegl.trace.tracer import Tracer
 
 

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.dtypes import BOOL
-from fusegl.trace import recording, tracer, trees
+from fusegl.trace import overlaps, recording, tracer, trees
+from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_node, deliver, operand, sample, wrapped
 from fusegl.trace.recording import apply, cast
 from fusegl.trace.registry import implements
-from fusegl.trace.release import NUMPY, as_user
+from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
 from fusegl.trace.transforms.calls import differentiated_as
 
@@ -114,7 +115,7 @@ def copy(a: Tracer, order: str = "K", subok: bool = False) -> Tracer:
 @implements(np.copyto)
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     np.copyto(sample(dst), sample(operand(src)), casting)
-    tracer.before_assignment(dst, src)
+    overlaps.before_assignment(dst, src)
     deliver(as_node(src, dst.dtype), dst, where)
 
 

@@ -8,14 +8,14 @@ import numpy as np
 from fusegl.fusion.numpy_times import np_fft_time
 from fusegl.ir.dtypes import FLOAT16, FLOAT32, native, real_of
 from fusegl.ir.spec import Spec
+from fusegl.trace.call_times import host_takes
 from fusegl.trace.functions.parts.library import host_call
 from fusegl.trace.functions.parts.samples import tiny
 from fusegl.trace.functions.parts.transforms import STEMS, Extents, primitive, short, transform
-from fusegl.trace.native import host_takes
+from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_array, as_node, deliver
 from fusegl.trace.recording import unsupported
 from fusegl.trace.registry import FUNCTIONS, implements
-from fusegl.trace.release import as_user
 from fusegl.trace.transforms.calls import differentiated_as
 
 _HALF_PRECISION = "NumPy rounds the norm of a float16 transform to float16."

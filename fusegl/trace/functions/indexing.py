@@ -6,7 +6,7 @@ import numpy as np
 
 from fusegl.ir.graph import Node
 from fusegl.ir.shape import Shape
-from fusegl.trace import recording, tracer
+from fusegl.trace import overlaps, recording, tracer
 from fusegl.trace.functions import masks, scatter
 from fusegl.trace.functions.parts import keys, spans
 from fusegl.trace.operands import assigned, fitted, hollow
@@ -55,8 +55,8 @@ def setitem(a: Tracer, key: Any, value: Any) -> None:
     items = keys.parse(a.shape, key)
     if keys.is_basic(items):
         part = tracer.view(a, keys.sliced(tracer.layout(a), items))
-        if not tracer.is_same_view(part, value):  # as after `a[key] += 1`, which has been written already
-            tracer.before_assignment(part, value)
+        if not overlaps.is_same_view(part, value):  # as after `a[key] += 1`, which has been written already
+            overlaps.before_assignment(part, value)
             node = assigned(value, a.dtype)
             if node.shape and _is_element(part.shape, items):
                 np.empty(1, a.dtype)[0] = hollow(node)

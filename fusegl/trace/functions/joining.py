@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from fusegl.trace import recording, tracer
+from fusegl.trace.lines import as_user
 from fusegl.trace.operands import (
     as_array,
     as_node,
@@ -19,7 +20,7 @@ from fusegl.trace.operands import (
     wrapped,
 )
 from fusegl.trace.registry import implements
-from fusegl.trace.release import NUMPY, as_user
+from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
 
 

@@ -12,10 +12,10 @@ from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import recording
 from fusegl.trace.functions.parts import folds
 from fusegl.trace.functions.parts.samples import fill, flat, only, tiny, traced
+from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import builder, supported
 from fusegl.trace.registry import FUNCTIONS, implements
-from fusegl.trace.release import as_user
 from fusegl.trace.tracer import Tracer
 
 

@@ -15,10 +15,11 @@ from fusegl.trace import known, recording
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.functions.parts import order
 from fusegl.trace.functions.parts.samples import UNSET
+from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_node, deliver, operand, sample
 from fusegl.trace.recording import apply, builder, cast, compare, require_none
 from fusegl.trace.registry import FUNCTIONS
-from fusegl.trace.release import NUMPY, as_user
+from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
 
 # The position, among n sorted values, of the one that a method picks.

@@ -10,10 +10,10 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from fusegl.ir.shape import Shape, broadcast_shape
 from fusegl.trace import recording, tracer
 from fusegl.trace.functions.complex import reinterpreted
+from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_array, hollow
 from fusegl.trace.recording import builder
 from fusegl.trace.registry import implements
-from fusegl.trace.release import as_user
 from fusegl.trace.tracer import Tracer, layout, read, view
 
 

@@ -10,6 +10,7 @@ from fusegl.ir.dtypes import BOOL, INT32, INT64
 from fusegl.ir.index import axes
 from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import recording, tracer
+from fusegl.trace.lines import as_user
 from fusegl.trace.operands import (
     as_array,
     as_node,
@@ -22,7 +23,7 @@ from fusegl.trace.operands import (
 )
 from fusegl.trace.recording import apply, builder
 from fusegl.trace.registry import implements
-from fusegl.trace.release import NUMPY, as_user
+from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
 
 

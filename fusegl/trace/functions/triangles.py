@@ -11,10 +11,10 @@ from fusegl.ir.index import axes
 from fusegl.ir.shape import Shape
 from fusegl.trace import floats, tracer
 from fusegl.trace.functions.shapes import diagonal, diagonal_view
+from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_array, as_node, assigned, hollow
 from fusegl.trace.recording import apply, builder, constant
 from fusegl.trace.registry import implements
-from fusegl.trace.release import as_user
 from fusegl.trace.tracer import Tracer
 
 

@@ -14,6 +14,7 @@ from fusegl.fusion.numpy_times import pocketfft_time
 from fusegl.ir.composites.fourier.pair import resized, roots
 from fusegl.ir.dtypes import complex_of, real_of
 from fusegl.ir.spec import Spec
+from fusegl.trace.call_times import host_takes
 from fusegl.trace.functions.fourier import fftshift, ifftshift
 from fusegl.trace.functions.parts.library import host_call
 from fusegl.trace.functions.parts.samples import tiny
@@ -25,7 +26,6 @@ from fusegl.trace.functions.parts.transforms import (
     short,
     transform,
 )
-from fusegl.trace.native import host_takes
 from fusegl.trace.operands import as_array, as_node
 from fusegl.trace.recording import builder, unsupported
 from fusegl.trace.registry import implements_scipy

@@ -12,15 +12,15 @@ import numpy as np
 from fusegl.ir.dtypes import FLOAT16, FLOAT32, FLOAT64
 from fusegl.ir.spec import Spec
 from fusegl.trace import floats
+from fusegl.trace.call_times import host_takes
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.functions.parts.library import host_call
 from fusegl.trace.functions.parts.samples import tiny, traced
 from fusegl.trace.functions.parts.transforms import Extents, transform
-from fusegl.trace.native import host_takes
+from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_array, hollow
 from fusegl.trace.recording import unsupported
 from fusegl.trace.registry import implements_scipy
-from fusegl.trace.release import as_user
 from fusegl.trace.scipy.ndimage.calls import is_constant, known, leave_to_scipy
 from fusegl.trace.scipy.ndimage.sums import FEW_TRACED, MOST_TAPS
 from fusegl.trace.scipy.ndimage.windows import UNROLLED, Windows

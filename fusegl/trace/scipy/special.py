@@ -11,10 +11,10 @@ from fusegl.ir.graph import Node
 from fusegl.ir.shape import broadcast_shape
 from fusegl.ir.spec import Spec
 from fusegl.trace import recording
+from fusegl.trace.call_times import host_takes
 from fusegl.trace.functions import ufuncs
 from fusegl.trace.functions.parts.library import host_call
 from fusegl.trace.functions.parts.samples import tiny, traced
-from fusegl.trace.native import host_takes
 from fusegl.trace.operands import as_node, hollow
 from fusegl.trace.registry import implements_scipy
 from fusegl.trace.tracer import Tracer

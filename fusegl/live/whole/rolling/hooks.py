@@ -12,7 +12,7 @@ from fusegl.live import operators
 from fusegl.live.hooks import Hooks, Inlined, Nesting, Thunk, given
 from fusegl.live.members import Origin, origin
 from fusegl.live.whole.outside import is_real_array
-from fusegl.live.whole.rolling import branches, lists, loops, scalars, sources  # noqa: F401
+from fusegl.live.whole.rolling import along_axis, branches, lists, scalars, sources  # noqa: F401
 from fusegl.live.whole.rolling.iterations import Iterations
 from fusegl.live.whole.rolling.sources import Source
 from fusegl.trace import either, recording

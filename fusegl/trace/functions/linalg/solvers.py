@@ -11,9 +11,9 @@ from fusegl.ir.composites.linalg import LARGEST, LinearAlgebra, Status
 from fusegl.ir.dtypes import real_of
 from fusegl.ir.linalg.problem import DOUBTFUL, FAILED, Problem
 from fusegl.ir.spec import Spec
+from fusegl.trace.call_times import host_takes
 from fusegl.trace.functions.linalg.matrices import NO_EIGENVALUES, implements_linalg, lapack, square_sample
 from fusegl.trace.functions.parts.samples import tiny, traced
-from fusegl.trace.native import host_takes
 from fusegl.trace.operands import as_node, hollow
 from fusegl.trace.recording import builder, compare, constant, require_none, unsupported
 from fusegl.trace.tracer import Tracer

@@ -5,8 +5,8 @@ from typing import Any
 from fusegl.ir.graph import Node
 from fusegl.ir.ops import identity
 from fusegl.trace import loops, weak
+from fusegl.trace.call_times import host_takes
 from fusegl.trace.functions.parts import folds
-from fusegl.trace.native import host_takes
 from fusegl.trace.operands import as_node, join
 from fusegl.trace.recording import apply, builder, cast
 from fusegl.trace.tracer import Tracer

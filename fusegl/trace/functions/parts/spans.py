@@ -7,7 +7,7 @@ import numpy as np
 
 from fusegl.ir.dtypes import BOOL, INT32
 from fusegl.ir.graph import Node
-from fusegl.trace import recording, tracer, weak
+from fusegl.trace import overlaps, recording, tracer, weak
 from fusegl.trace.functions.parts import keys
 from fusegl.trace.functions.parts.selection import Selection, all_values, refuse_use
 from fusegl.trace.layout import Layout, Shift
@@ -49,11 +49,11 @@ class Span(Selection):
 
     def assign(self, value: Any) -> None:
         target = self._longest
-        if type(value) is Span and tracer.is_same_view(target, value._longest) and self._lines_up(value):
+        if type(value) is Span and overlaps.is_same_view(target, value._longest) and self._lines_up(value):
             return  # as after `a[:i] += 1`
         if not self._lines_up(value):
             refuse_use()
-        tracer.before_assignment(target, all_values(value))
+        overlaps.before_assignment(target, all_values(value))
         new = fitted(assigned(all_values(value), self.dtype), target.shape)
         if self._stays_inside:
             tracer.write(target, apply("where", as_node(self._kept), new, read(target)))

@@ -13,13 +13,13 @@ from fusegl.ir.dtypes import native, real_of
 from fusegl.ir.primitives import CallArray, CallNumber
 from fusegl.ir.shape import Shape
 from fusegl.ir.spec import Spec
-from fusegl.trace import floats, recording, tracer, trees
+from fusegl.trace import floats, overlaps, recording, tracer, trees
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.functions.parts.library import host_call
 from fusegl.trace.functions.parts.samples import tiny
+from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_array, as_node, deliver
 from fusegl.trace.registry import OWN_LAYOUT, implements_scipy
-from fusegl.trace.release import as_user
 from fusegl.trace.tracer import Tracer
 from fusegl.trace.transforms.calls import differentiated_as
 
@@ -106,9 +106,9 @@ def _require_usable(output: Any, shape: Shape, arguments: Arguments, in_place: b
     if type(output) is not Tracer:
         return
     for name, value in arguments.items():
-        is_in_place = name == "input" and in_place and tracer.is_same_view(output, value)
-        overlaps = name != "output" and any(tracer.overlap(output, leaf) for leaf in trees.leaves(value))
-        if overlaps and not is_in_place:
+        if name == "output" or (name == "input" and in_place and overlaps.is_same_view(output, value)):
+            continue
+        if any(overlaps.overlap(output, leaf) for leaf in trees.leaves(value)):
             raise recording.refuse(
                 f"SciPy would read its {name} while it overwrites that as its output. Pass a copy."
             )

@@ -7,7 +7,7 @@ import numpy as np
 
 from fusegl.ir.dtypes import FLOAT64
 from fusegl.ir.ops import identity
-from fusegl.trace.native import host_takes
+from fusegl.trace.call_times import host_takes
 from fusegl.trace.scipy.ndimage.calls import NoShader, implements_ndimage, is_differentiable, leave_to_scipy
 from fusegl.trace.scipy.ndimage.options import Pass, chosen_axes, passes, spread, spread_origins
 from fusegl.trace.scipy.ndimage.windows import UNROLLED, Windows, finished, holds_fill

@@ -12,8 +12,8 @@ from fusegl.ir.dtypes import FLOAT32, FLOAT64
 from fusegl.ir.primitives import CallArray
 from fusegl.ir.shape import Shape
 from fusegl.trace import floats, recording
+from fusegl.trace.call_times import host_takes
 from fusegl.trace.floats import HostNumber
-from fusegl.trace.native import host_takes
 from fusegl.trace.operands import as_array, as_node
 from fusegl.trace.scipy.ndimage import sampling, splines
 from fusegl.trace.scipy.ndimage.calls import (

@@ -10,8 +10,8 @@ import numpy as np
 
 from fusegl.ir.dtypes import FLOAT32, FLOAT64
 from fusegl.trace import floats
+from fusegl.trace.call_times import host_takes
 from fusegl.trace.floats import HostNumber
-from fusegl.trace.native import host_takes
 from fusegl.trace.operands import as_array, as_node
 from fusegl.trace.recording import require_none
 from fusegl.trace.scipy.ndimage import sums

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.dtypes import BOOL
-from fusegl.trace.native import host_takes
+from fusegl.trace.call_times import host_takes
 from fusegl.trace.scipy.ndimage.calls import NoShader, implements_ndimage
 from fusegl.trace.scipy.ndimage.extremes import extremes, over_footprint
 from fusegl.trace.scipy.ndimage.options import (

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.dtypes import FLOAT32, FLOAT64
-from fusegl.trace.native import host_takes
+from fusegl.trace.call_times import host_takes
 from fusegl.trace.operands import as_array, as_node
 from fusegl.trace.recording import apply
 from fusegl.trace.scipy.ndimage.calls import NoShader, is_differentiable
