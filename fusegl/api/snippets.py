@@ -204,7 +204,9 @@ def _snippet(name: str, parameters: list[str], body: str) -> Snippet:
 
 def _op(snippet: Snippet) -> Op:
     """A loop, or reads from anywhere, may cost any amount: such a value is stored rather than recomputed."""
-    cost = len(re.findall(r"[-+*/(]", snippet.body)) + 1 + 150 * bool(snippet.tables or snippet.has_loop)
+    cost = len(re.findall(r"[-+*/(]", snippet.body)) + 1
+    if snippet.tables or snippet.has_loop:
+        cost += 150
     return Op(snippet.name, None, {}, cost=cost, snippet=snippet)
 
 

@@ -185,12 +185,8 @@ def _change(now: Any, before: Any) -> str:
         if now[0] != before[0]:
             return "is, or no longer is, the same array as another argument"
         return "is now a scalar, or no longer one" if now[3] != before[3] else "has another memory layout"
-    if (
-        type(now) is tuple
-        and type(before) is tuple
-        and len(now) == len(before)
-        and not isinstance(now[-1], bool)
-    ):
+    are_tuples = type(now) is tuple and type(before) is tuple
+    if are_tuples and len(now) == len(before) and not isinstance(now[-1], bool):
         return next(_change(*pair) for pair in zip(now, before, strict=True) if pair[0] != pair[1])
     if type(now) in (int, str) and type(before) in (int, str):
         return f"has a new value: it was {reprlib.repr(before)}, and is {reprlib.repr(now)}"
@@ -207,6 +203,6 @@ def is_array(value: Any) -> bool:
 
 def is_contiguous(array: Any) -> bool:
     """It decides whether a reshape is a view."""
-    return (
-        array.flags.c_contiguous if isinstance(array, np.ndarray) else getattr(array, "_is_contiguous", True)
-    )
+    if isinstance(array, np.ndarray):
+        return array.flags.c_contiguous
+    return getattr(array, "_is_contiguous", True)

@@ -69,9 +69,8 @@ def _common(name: str, old: Kind, new: Kind) -> Kind:
         common = Kind(old.shape, np.result_type(old.sample, new.sample), old.weak and new.weak)
         if common in (old, new):
             return common
-    what, cure = (
-        ("shape", "Give it its final shape before the loop")
-        if old.shape != new.shape
-        else ("dtype", "Cast it with astype, before the loop or in the body")
-    )
+    if old.shape != new.shape:
+        what, cure = "shape", "Give it its final shape before the loop"
+    else:
+        what, cure = "dtype", "Cast it with astype, before the loop or in the body"
     raise refuse(f"The loop's {name} changes its {what}: it starts as {old}, and becomes {new}. {cure}.")

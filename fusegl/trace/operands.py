@@ -84,8 +84,9 @@ def join(nodes: list[Node], axis: int) -> Node:
     result, box = builder().full(tuple(shape), 0, nodes[0].dtype), [range(extent) for extent in shape]
     start = 0
     for node in nodes:
-        box[axis] = range(start, start := start + node.shape[axis])
+        box[axis] = range(start, start + node.shape[axis])
         result = builder().update(result, box, node)
+        start += node.shape[axis]
     return result
 
 

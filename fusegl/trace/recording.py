@@ -131,9 +131,7 @@ class Recording:
         self.has_transformed = False  # by `grad`, `vmap` or their kin
         self.is_differentiated = False  # what is being traced now
         self.mapped_since = 0  # on the storages' clock, while the function of a `vmap` is traced
-        self.checks: list[PendingCheck] | None = (
-            None  # those outside loops, while a transformation holds them
-        )
+        self.checks: list[PendingCheck] | None = None  # those outside loops, held by a transformation
         self.insists = True  # on one plan, however long that takes
         self.is_too_long = False  # it has given up
         self._steps = self._undone_nodes = 0
@@ -248,7 +246,8 @@ def require_none(bad: Node, error: type[Exception], message: str, line: Line | N
     current, line = active(), line or user_line()
     for condition in current.conditions:
         bad = apply("bitwise_and", bad, condition.holds)
-    if (pending := current.loops[-1].checks if current.loops else current.checks) is not None:
+    pending = current.loops[-1].checks if current.loops else current.checks
+    if pending is not None:
         pending.append(PendingCheck(bad, error, message, line))
     else:
         current.graph.add(Check(error, message), (bad,), bad.shape, dtypes.BOOL, line)

@@ -60,9 +60,9 @@ def scipy_definition(function: Any) -> Callable[..., Any] | None:
 
 
 def _is_patched(function: Any) -> bool:
-    return type(function) is FunctionType and not str(function.__globals__.get("__name__")).startswith(
-        "scipy."
-    )
+    if type(function) is not FunctionType:
+        return False
+    return not str(function.__globals__.get("__name__")).startswith("scipy.")
 
 
 def definition(function: Any) -> Callable[..., Any] | None:

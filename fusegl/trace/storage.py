@@ -77,9 +77,8 @@ class Storage:
         return self._contents
 
     def replace(self, node: Node) -> None:
-        if self.made < recording.active().mapped_since or (
-            self.is_captured and recording.active().mapped_since
-        ):
+        current = recording.active()
+        if current.mapped_since and (self.is_captured or self.made < current.mapped_since):
             raise refuse(
                 "Under vmap, a function can't write to an array that all rows share. Return the values."
             )
@@ -88,10 +87,10 @@ class Storage:
                 "The function writes to a captured array, which a plan can't do. "
                 "Pass the array as an argument, or copy it."
             )
-        if self.made < recording.active().read_only_before:
+        if self.made < current.read_only_before:
             raise refuse("A loop's condition can't write to an array. Do that in the body.")
-        if (loops := recording.active().loops) and self.made < loops[-1].began:
-            loops[-1].written.setdefault(self, self.node)
+        if current.loops and self.made < current.loops[-1].began:
+            current.loops[-1].written.setdefault(self, self.node)
         self._contents = node
         if self._doubt:
             self._doubt.line = recording.user_line()

@@ -39,9 +39,10 @@ class _Batching:
         """If the rows have counts of their own, it goes on for the last. The others keep their carries."""
         b, is_ragged = self._b, nest.control in self._batched
         has_flag = is_ragged and not nest.is_counted  # one more carry, for whether any row goes on
+        first_own = 1 if has_flag else 0
 
         def body(index: Node, own: list[Node]) -> tuple[list[Node], list[Node]]:
-            inner = nest.entered(values, index, own[has_flag:])
+            inner = nest.entered(values, index, own[first_own:])
             self.run(nest.steps, inner)
             nexts = [self._as(carry, inner[value]) for carry, value in nest.nexts.items()]
             if is_ragged:
@@ -64,7 +65,7 @@ class _Batching:
         for position, node in enumerate(nest.stacked):
             if node in self._batched:
                 stacks[position] = b.transpose(stacks[position], [1, 0, *range(2, len(node.shape) + 2)])
-        values |= nest.ended(zipped(nest.nexts, finals[has_flag:]), zipped(nest.stacked, stacks))
+        values |= nest.ended(zipped(nest.nexts, finals[first_own:]), zipped(nest.stacked, stacks))
 
     def _chosen(self, going: Node, new: Node, old: Node) -> Node:
         return self._b.apply(

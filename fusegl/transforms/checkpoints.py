@@ -46,10 +46,8 @@ def forward(b: Calculus, nest: Nest, values: Values, kept: list[Node]) -> WayBac
     """It puts the loop's ends in `values`."""
     b.line, most = nest.loop.line, nest.loop.trips
     count = values[nest.control] if nest.is_counted else _counted(b, nest, values)
-    span, runner = (
-        _Span(b.value(b.integer(0)), count, most, nest.firsts(values)),
-        _Runner(b, nest, values, kept),
-    )
+    span = _Span(b.value(b.integer(0)), count, most, nest.firsts(values))
+    runner = _Runner(b, nest, values, kept)
     row = sum(node.nbytes for node in kept)
     state = sum(node.nbytes for node in _carries_behind(nest, kept))
     may_be_loose = not (isinstance(count.op, Parameter) or nest.stacked)
@@ -116,11 +114,10 @@ class _Runner:
     ) -> list[Node]:
         b = self._b
         b.line = self._nest.loop.line
-        last = (
-            b.integer(int(count.op.value) - 1)
-            if isinstance(count.op, Parameter)
-            else (b.value(count) - 1).node
-        )
+        if isinstance(count.op, Parameter):
+            last = b.integer(int(count.op.value) - 1)
+        else:
+            last = (b.value(count) - 1).node
         return b.repeat(count, most, state, lambda i, own: (step(b.value(last) - b.value(i), own), []))[0]
 
     def stacking(self, span: _Span) -> _Run:

@@ -39,9 +39,8 @@ def _loop(b: Calculus, nest: Nest, values: Values, tangents: Values, active: set
 
     def body(index: Node, own: list[Node]) -> tuple[list[Node], list[Node]]:
         inner = nest.entered(values, index, own)
-        changes = {node: tangents[node] for node in nest.outer if node in active} | zipped(
-            carries, own[count:]
-        )
+        changes = {node: tangents[node] for node in nest.outer if node in active}
+        changes |= zipped(carries, own[count:])
         _run(b, nest.steps, inner, changes, active)
         nexts = [inner[node] for node in nest.nexts.values()]
         nexts += [tangent(nest.nexts[carry], changes) for carry in carries]

@@ -66,9 +66,8 @@ class Program:
         needed = reached(results, lambda node: node.args if node in own else ())
         self._nodes = [node for node in nodes if node in needed and node in own]
         self._nexts = nexts_of(self._nodes)
-        self.free = sorted(
-            needed - own - set(variables), key=lambda node: node.id
-        )  # from the trace around it
+        free = needed - own - set(variables)  # from the trace around it
+        self.free = sorted(free, key=lambda node: node.id)
         self.steps = _nested(self._nodes)
 
     def active(self, results: Sequence[Node]) -> set[Node]:

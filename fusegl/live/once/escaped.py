@@ -60,11 +60,9 @@ def _entries(holder: Any) -> list[tuple[Any, Any]]:
         return list(holder.items())
     if isinstance(holder, list | deque):
         return list(enumerate(holder))
-    return (
-        [("cell_contents", content(holder))]
-        if type(holder) is CellType
-        else list(trees.attributes(holder).items())
-    )
+    if type(holder) is CellType:
+        return [("cell_contents", content(holder))]
+    return list(trees.attributes(holder).items())
 
 
 def _in_tuples(value: Any) -> list[Any]:

@@ -97,10 +97,8 @@ def call(outside: ChangingOutside, function: Any, args: Any, kwargs: dict[str, A
             raise refuse(f"{name} may read {outside.label(array)}, whose derivative can't be followed there.")
     if type(function) is partial and function.func is tracer.call_method:
         function, args = _method, (*function.args, *args)
-    args, kwargs = (
-        [_with(behind, arg) for arg in args],
-        {key: _with(behind, each) for key, each in kwargs.items()},
-    )
+    args = [_with(behind, arg) for arg in args]
+    kwargs = {key: _with(behind, each) for key, each in kwargs.items()}
     given = trees.leaves((getattr(function, "__self__", None), args, kwargs))
     reals = [leaf for leaf in given if issubclass(type(leaf), np.ndarray)]
     before = [each.tobytes() for each in reals] if _has_derivative((args, kwargs)) else None

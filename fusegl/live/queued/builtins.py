@@ -42,14 +42,16 @@ def _contains(hooks: Hooks, session: Session, function: Any, args: Any, kwargs: 
 
 def _len(hooks: Hooks, session: Session, function: Any, args: Any, kwargs: Any) -> Thunk:
     is_plain = len(args) == 1 and type(args[0]) in (np.ndarray, list, tuple, dict)
-    return (harmless if is_plain else reading)(hooks, session, function, args, kwargs)
+    handler = harmless if is_plain else reading
+    return handler(hooks, session, function, args, kwargs)
 
 
 def _making_iterator(hooks: Hooks, session: Session, function: Any, args: Any, kwargs: Any) -> Thunk:
     """Nothing is read until a loop asks for an item, and that has its own hook."""
     is_plain = all(type(each) in (np.ndarray, list, tuple, dict, zip, types.GeneratorType) for each in args)
     hooks.seen(kwargs)
-    return (harmless if is_plain else reading)(hooks, session, function, args, kwargs)
+    handler = harmless if is_plain else reading
+    return handler(hooks, session, function, args, kwargs)
 
 
 def _collecting(hooks: Hooks, session: Session, function: Any, args: Any, kwargs: Any) -> Thunk:

@@ -70,7 +70,9 @@ _UNKNOWN = Rule(Effect.UNKNOWN)
 
 
 def traced_call(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    return (namespace.callee(function) if namespace.is_callable(function) else function)(*args, **kwargs)
+    if namespace.is_callable(function):
+        function = namespace.callee(function)
+    return function(*args, **kwargs)
 
 
 def traced_number(kind: type, number: HostNumber) -> HostNumber:

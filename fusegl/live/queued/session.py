@@ -218,8 +218,10 @@ def has_large_array(args: Any, least_size: int) -> bool:
             each = each[0]
         if type(each) is np.ndarray:
             largest, product = max(largest, each.size), product * each.size
-    if largest >= least_size or product < least_size or largest == 0:
-        return largest >= least_size
+    if largest >= least_size:
+        return True
+    if product < least_size or largest == 0:
+        return False
     try:
         shape = np.broadcast_shapes(*[each.shape for each in args if type(each) is np.ndarray])
     except ValueError:

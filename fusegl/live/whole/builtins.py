@@ -46,41 +46,10 @@ HOLDERS = (
     super,
 )
 _PURE = (
-    *(
-        bool,
-        int,
-        float,
-        complex,
-        str,
-        bytes,
-        range,
-        set,
-        frozenset,
-        object,
-        datetime.timedelta,
-        fractions.Fraction,
-        json.dumps,
-    ),
-    *(
-        all,
-        any,
-        bin,
-        chr,
-        format,
-        hex,
-        ord,
-        repr,
-        bisect.bisect_left,
-        bisect.bisect_right,
-        operator.index,
-        operator.truth,
-        operator.not_,
-    ),
-    *(np.dtype, np.finfo, np.iinfo),
-    *(
-        dataclasses.fields,
-        dataclasses.is_dataclass,
-    ),
+    *(bool, int, float, complex, str, bytes, range, set, frozenset, object),
+    *(all, any, bin, chr, format, hex, ord, repr, operator.index, operator.truth, operator.not_),
+    *(datetime.timedelta, fractions.Fraction, json.dumps, bisect.bisect_left, bisect.bisect_right),
+    *(np.dtype, np.finfo, np.iinfo, dataclasses.fields, dataclasses.is_dataclass),
 )
 _PURE_IDS = set(map(id, _PURE))
 _SMOOTH = "exp exp2 expm1 log log2 log10 log1p sqrt cbrt pow hypot fabs radians degrees atan2"

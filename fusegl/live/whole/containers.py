@@ -20,25 +20,12 @@ from fusegl.trace.recording import refuse
 
 _READING = {"get", "keys", "values", "items", "copy", "__len__", "__iter__", "__getitem__", "__reversed__"}
 _COMPARING = {
-    "index",
-    "count",
-    "__contains__",
-    "union",
-    "intersection",
-    "difference",
-    "issubset",
-    "issuperset",
+    *("index", "count", "__contains__"),
+    *("union", "intersection", "difference", "issubset", "issuperset"),
 }
 _HOLDING = {
-    "append",
-    "appendleft",
-    "insert",
-    "pop",
-    "popleft",
-    "setdefault",
-    "clear",
-    "reverse",
-    "__setitem__",
+    *("append", "appendleft", "insert", "setdefault", "__setitem__"),
+    *("pop", "popleft", "clear", "reverse"),
 }
 _EXTENDING = {"extend", "update", "__init__"}
 _JOINING = (operator.add, operator.iadd, operator.mul, operator.imul, operator.or_, operator.ior)

@@ -75,11 +75,9 @@ class TracingHooks(RollingHooks):
             return [outside.mark(member, str(member)) for member in value]  # type: ignore[var-annotated]
         if method := special_method(outside, value, "__iter__"):
             iterator = self.call(method, value)()
-            return (
-                self._steps(iterator)
-                if special_method(outside, iterator, "__next__")
-                else self.iterated(iterator)
-            )
+            if special_method(outside, iterator, "__next__"):
+                return self._steps(iterator)
+            return self.iterated(iterator)
         if isinstance(value, CONTAINERS):
             return outside.open(value)
         if isinstance(value, Iterator | MappingView) and not outside.holds(value):

@@ -31,15 +31,8 @@ _ARRAYS = {"a", "b", "x", "y", "m", "v", "A", "x1", "x2", "arr", "ary", "array",
 IMPURE = {
     *("load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "frombuffer", "from_dlpack", "info"),
     *("save", "savez", "savez_compressed", "savetxt", "tofile", "dump", "setflags"),
-    *(
-        "seterr",
-        "seterrcall",
-        "setbufsize",
-        "set_printoptions",
-        "printoptions",
-        "show_config",
-        "show_runtime",
-    ),
+    *("seterr", "seterrcall", "setbufsize", "set_printoptions", "printoptions"),
+    *("show_config", "show_runtime"),
     *("geterr", "geterrcall", "getbufsize", "get_printoptions", "array2string", "array_repr", "array_str"),
     *("shares_memory", "may_share_memory"),
 }
@@ -94,7 +87,7 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             as_user(np.add, 0, 0, where=np.True_)  # for NumPy's warning, which comes after its dispatch
     elif registry.definition(function):
         names = _parameters(function)
-        args = (*(_from_list(arg) if names.get(i) in _ARRAYS else arg for i, arg in enumerate(args)),)
+        args = tuple(_from_list(arg) if names.get(i) in _ARRAYS else arg for i, arg in enumerate(args))
         if any(type(leaf) is Tracer for leaf in trees.leaves((args, kwargs))):
             # NumPy dispatches on only some arguments: not on the indices of np.take, for one.
             if args and names.get(0) in _ARRAYS and type(args[0]) in (list, tuple):
@@ -133,8 +126,6 @@ def _writable(result: Any, given: list[np.ndarray]) -> Any:
         return result
     owner = result if result.base is None else result.base
     is_new = type(owner) is np.ndarray and owner.flags.owndata
-    return (
-        known.wrap(result)
-        if is_new and not any(np.may_share_memory(owner, each) for each in given)
-        else result
-    )
+    if not is_new or any(np.may_share_memory(owner, each) for each in given):
+        return result
+    return known.wrap(result)

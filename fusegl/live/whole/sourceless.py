@@ -182,19 +182,8 @@ def _forward(name: str, function: Any, position: int = 0) -> None:
         setattr(_Proxy, name, method)
 
 
-for _function in (
-    setattr,
-    delattr,
-    len,
-    next,
-    str,
-    repr,
-    format,
-    operator.index,
-    operator.getitem,
-    operator.setitem,
-    operator.delitem,
-):
+_ITEM_FUNCTIONS = operator.getitem, operator.setitem, operator.delitem
+for _function in (setattr, delattr, len, next, str, repr, format, operator.index, *_ITEM_FUNCTIONS):
     _forward(f"__{_function.__name__}__", _function)
 for _position in (0, 1):
     for _function, _methods in operators.METHODS.items():

@@ -32,28 +32,11 @@ IMMUTABLE = (
 _ATOMS = frozenset([type(None), type(...), bool, int, float])
 _CODE = (type, FunctionType, BuiltinFunctionType, MethodType, ModuleType, partial, type(np.sum))
 # Special methods that C code calls.
-_PROTOCOLS = [
-    f"__{name}__"
-    for name in [
-        "eq",
-        "lt",
-        "gt",
-        "hash",
-        "iter",
-        "len",
-        "getitem",
-        "bool",
-        "index",
-        "float",
-        "add",
-        "radd",
-        "repr",
-        "str",
-        "format",
-        "getattr",
-        "array",
-    ]
-]
+_PROTOCOLS = (
+    *("__eq__", "__lt__", "__gt__", "__hash__", "__iter__", "__len__", "__getitem__", "__getattr__"),
+    *("__bool__", "__index__", "__float__", "__add__", "__radd__", "__array__"),
+    *("__repr__", "__str__", "__format__"),
+)
 
 
 def is_stand_in(value: Any) -> bool:
@@ -168,12 +151,8 @@ def argument(hooks: Hooks, outside: Outside, value: Any, calls_back: bool = True
         return outside.lift(value)
     if type(value) is Either:
         return settled(value)
-    if (
-        calls_back
-        and callable(value)
-        and not isinstance(value, type)
-        and not hasattr(type(value), "__array__")
-    ):
+    is_function = calls_back and callable(value) and not isinstance(value, type)
+    if is_function and not hasattr(type(value), "__array__"):
         return _callback(hooks, outside, value)
     branches = _opened_branches(outside, value)
     if branches and (calls_back or not any(map(trees.is_dataclass, branches))):

@@ -59,10 +59,9 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = UNSET, append: Any =
     a = traced(a)
     if prepend is not UNSET or append is not UNSET:
         a = np.concatenate([_slab(each, a, axis) for each in (prepend, a, append) if each is not UNSET], axis)
+    difference = np.not_equal if a.dtype == BOOL else np.subtract
     for _ in range(n):
-        a = (np.not_equal if a.dtype == BOOL else np.subtract)(
-            _cut(a, axis, 1, None), _cut(a, axis, None, -1)
-        )
+        a = difference(_cut(a, axis, 1, None), _cut(a, axis, None, -1))
     return a
 
 

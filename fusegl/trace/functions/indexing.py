@@ -73,7 +73,8 @@ def put(a: Tracer, targets: Node, values: Node) -> None:
     may_repeat = values.size == 1 and scatter.may_repeat(values)
     fixed = None if may_repeat else keys.fixed_values(targets)
     never_race = may_repeat or (fixed is not None and np.unique(fixed).size == fixed.size)
-    tracer.write(a, (builder().scatter if never_race else scatter.assign)(read(a), targets, values))
+    assign = builder().scatter if never_race else scatter.assign
+    tracer.write(a, assign(read(a), targets, values))
 
 
 def _require_fit(scalar: Any, dtype: np.dtype) -> None:

@@ -52,7 +52,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     x, ord = _floats(x), floats.pin(ord)
     np.linalg.norm(tiny(x), ord, axis)
     over = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-    return _shaped((_of_matrices if len(over) == 2 else _of_vectors)(x, ord, over), x, over, keepdims)
+    measure = _of_matrices if len(over) == 2 else _of_vectors
+    return _shaped(measure(x, ord, over), x, over, keepdims)
 
 
 @implements(np.linalg.vector_norm)

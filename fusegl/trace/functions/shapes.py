@@ -260,8 +260,8 @@ def _splitting(function: Any, usual_axis: int) -> None:
     def split(ary: Any, indices_or_sections: Any, *args: Any, **kwargs: Any) -> list[Tracer]:
         ary, cuts = as_array(ary), np.asarray(indices_or_sections)
         parts = function(hollow(ary), cuts.tolist(), *args, **kwargs)
-        axis = (*args, *kwargs.values(), min(usual_axis, ary.ndim - 1))[0]
-        axis = normalize_axis_index(axis, ary.ndim)
+        given = (*args, *kwargs.values())  # at most an axis
+        axis = normalize_axis_index(given[0] if given else min(usual_axis, ary.ndim - 1), ary.ndim)
         ends = cuts.tolist() if cuts.ndim else np.cumsum([part.shape[axis] for part in parts[:-1]]).tolist()
         before = (slice(None),) * axis
         return [ary[(*before, slice(*pair))] for pair in zip([0, *ends], [*ends, None], strict=True)]

@@ -139,11 +139,9 @@ def _root_or_power(base: Node, exponent: Node) -> Node:
     """NumPy takes a square root for a scalar exponent of 0.5, which differs at -0 and -inf."""
     shape = broadcast_shape(base.shape, exponent.shape)
     if isinstance(exponent.op, Full):
-        return (
-            cast(apply("sqrt", base), base.dtype, shape)
-            if exponent.op.value == 0.5
-            else apply("power", base, exponent)
-        )
+        if exponent.op.value == 0.5:
+            return cast(apply("sqrt", base), base.dtype, shape)
+        return apply("power", base, exponent)
     is_half = apply("equal", exponent, constant(0.5, exponent.dtype), dtype=BOOL)
     return _root_where(is_half, apply("sqrt", base), apply("power", base, exponent))
 

@@ -137,11 +137,10 @@ def as_traced(tree: Any) -> Any:
 
 def differentiated_as(value: Any, surrogate: Callable[[], Any]) -> Any:
     """For a definition whose own ops have wrong derivatives, or none. `surrogate` gives the same values."""
-    if (
-        not recording.active().is_differentiated
-        or not (node := as_node(value)).varies
-        or node.dtype.kind not in "fc"
-    ):
+    if not recording.active().is_differentiated:
+        return value
+    node = as_node(value)
+    if not node.varies or node.dtype.kind not in "fc":
         return value
     other = recording.cast(as_node(surrogate()), node.dtype, node.shape)
     return like(value, builder().add(Surrogate(), (node, other), node.shape, node.dtype))

@@ -117,7 +117,8 @@ class Jvp(_Derivative):
         values, results = call.values(), call.nodes(len(_present(result[0])))
         changes = push_forward(calculus(), call.program, values, seeds, results)
         value, aux = call.finish(result, values, like)
-        return (value, _filled(value, changes), aux)[: 2 + self._has_aux]
+        change = _filled(value, changes)
+        return (value, change, aux) if self._has_aux else (value, change)
 
 
 class Vjp(_Derivative):
@@ -189,8 +190,10 @@ def _described(value: Any) -> str:
 
 def _hollow(leaf: Any) -> Any:
     """Enough of it for `like`."""
-    if leaf is None or weak.is_number(leaf):
-        return None if leaf is None else 0.0
+    if leaf is None:
+        return None
+    if weak.is_number(leaf):
+        return 0.0
     return np.float32(0) if isinstance(leaf, np.generic) else np.empty(0)
 
 

@@ -93,11 +93,9 @@ def _rows(name: str, leaf: Any, axis: int) -> Node:
 
 def _first(rows: Node) -> Node:
     shape = rows.shape[1:]
-    return (
-        builder().view(rows, shape, (Index(), *axes(shape)))
-        if rows.size
-        else builder().full(shape, 0, rows.dtype)
-    )
+    if not rows.size:
+        return builder().full(shape, 0, rows.dtype)
+    return builder().view(rows, shape, (Index(), *axes(shape)))
 
 
 def _size(sizes: dict[str, int]) -> int:

@@ -27,9 +27,7 @@ class Choices:
         self._rolls, self._shortest = rolls, LONG
         self.is_committed = False
         self._appending: set[Hashable] = set()
-        self.peeled: set[Hashable] = (
-            set()
-        )  # the sites whose first and last iterations are traced by themselves
+        self.peeled: set[Hashable] = set()  # the sites whose first and last iterations are traced apart
         self.start()
 
     def start(self) -> None:

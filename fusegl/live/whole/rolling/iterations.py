@@ -52,8 +52,7 @@ class Iterations:
         """
         peeled, since = 0, None
         while length > 1 and self._choices.rolls((self._site, level), None if level or is_rest else length):
-            shifted: Body = lambda number, start=start: body(start + number)  # type: ignore[misc]  # noqa: E731
-            unsettled = yield from self._rolled(shifted, length, level, since)
+            unsettled = yield from self._rolled(_shifted(body, start), length, level, since)
             if not unsettled:
                 return
             if unsettled.tests:
@@ -114,3 +113,7 @@ class Iterations:
     def _refusal(self, unsettled: Unsettled, level: int) -> Exception:
         self._choices.open.append((self._site, level))  # so that it gets the blame
         return refuse(unsettled.reason)
+
+
+def _shifted(body: Body, start: Any) -> Body:
+    return lambda number: body(start + number)

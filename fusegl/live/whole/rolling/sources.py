@@ -60,7 +60,8 @@ def _zipped(parts: list[Any], is_strict: Any) -> Source | None:
 
 
 def _traced_range(*args: Any) -> Source | None:
-    start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
+    start, stop = (0, args[0]) if len(args) == 1 else args[:2]
+    step = args[2] if len(args) > 2 else 1
     is_traced = any(type(each) is Tracer and read(each).varies for each in (start, stop))
     if not is_traced or type(step) is not int or not step:
         return None

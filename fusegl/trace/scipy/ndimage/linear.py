@@ -98,10 +98,8 @@ def gaussian_filter1d(
     symmetry, is_usual = decided(_traits, sigma, order, radius)
     if type(sigma) is not HostNumber or not is_usual:
         return correlate1d(input, _gaussian(known(sigma), order, radius), axis, output, mode, cval, 0)
-    kernel, line = (
-        floats.compute(_gaussian, sigma, order, radius),
-        Pass(axis % input.ndim, 2 * radius + 1, 0, mode),
-    )
+    kernel = floats.compute(_gaussian, sigma, order, radius)
+    line = Pass(axis % input.ndim, 2 * radius + 1, 0, mode)
     weights = [floats.compute(operator.getitem, kernel, at) for at in range(line.size)]
     return sums.correlated_along(input, weights, line, output, cval, symmetry)
 

@@ -102,7 +102,8 @@ def rank_filter(
     if not fits_network and (footprint.size > min(MOST_PIXELS, 2 * count) or input.itemsize > 4):
         raise NoShader("The footprint is too large for a shader.", rate, surrogate)
     with host_takes(input.size * rate):
-        result = (_by_network if fits_network else _by_bisection)(windows.padded, footprint, rank)
+        select = _by_network if fits_network else _by_bisection
+        result = select(windows.padded, footprint, rank)
         result = differentiated_as(result, partial(surrogate, result))
         without_nan(input)
         if input.dtype.kind == "f" and PAD_MODES[mode] == "constant":
