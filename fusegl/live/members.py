@@ -111,3 +111,8 @@ def name_of(function: Any) -> str:
         return name
     public = [part for part in module.replace("numpy", "np").split(".") if not part.startswith("_")]
     return ".".join([*public, name])
+
+
+def runs_python(value: Any) -> bool:
+    """Whether it is a ufunc from `np.frompyfunc`."""
+    return type(value) is np.ufunc and value.__name__.endswith("(vectorized)")

@@ -34,8 +34,8 @@ def as_one_call(trace: Callable[..., Any], *args: Any) -> Any:
 @contextmanager
 def host_takes(nanoseconds: float) -> Iterator[None]:
     """What is traced inside stands for one call, which the undecorated function makes in about this time."""
-    graph, loops = recording.active().graph, recording.active().loops
-    start, repeats = len(graph.nodes), runs(loops[-1].loop if loops else None)
+    graph = recording.active().graph
+    start, repeats = len(graph.nodes), runs(recording.active().loop)
     yield
     if len(graph.nodes) > start:
         graph.call_of |= dict.fromkeys(graph.nodes[start:], start)

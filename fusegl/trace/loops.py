@@ -43,8 +43,7 @@ def record(body: Body, init: Any, control: int | Node | Callable[[Any], Any]) ->
             return carries.filled(init, map(_stand_in, nodes, kinds.values(), scalars))
 
         going = _truth(control, state(starts)) if callable(control) else None
-        parent = current.loops[-1].loop if current.loops else None
-        loop = Loop(parent, control if type(control) is int else None, recording.user_line())
+        loop = Loop(current.loop, control if type(control) is int else None, recording.user_line())
         wiring, opened = Wiring(loop), OpenLoop(loop, began)
         own = [wiring.carry(node) for node in starts]
         outside = {memory: wiring.carry(memory.node) for memory in shared}

@@ -136,6 +136,11 @@ class Recording:
         self.is_too_long = False  # it has given up
         self._steps = self._undone_nodes = 0
 
+    @property
+    def loop(self) -> Loop | None:
+        """The innermost one whose body is being traced."""
+        return self.loops[-1].loop if self.loops else None
+
     def spend(self, steps: int) -> None:
         """Counts the iterations of Python's loops."""
         self._steps += steps

@@ -53,11 +53,8 @@ class OnceHooks(TracingHooks):
     def _is_foreign(self, function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
         """Whether it is another package's, and is given nothing that is traced."""
         code = function.__func__ if type(function) is MethodType else function
-        if (
-            type(code) is not FunctionType
-            or origin(code) is not Origin.LIBRARY
-            or namespace.is_callable(code)
-        ):
+        is_librarys = type(code) is FunctionType and origin(code) is Origin.LIBRARY
+        if not is_librarys or namespace.is_callable(code):
             return False
         if code is not function and not self.outside.holds(function.__self__):  # it may hold stand-ins
             return False

@@ -79,9 +79,9 @@ def _opaque(name: str, node: Node, leaks: list[Node]) -> Node:
 def _name(function: Any) -> str:
     if type(function) is partial:
         return f"ndarray.{function.args[0]}" if function.func is tracer.call_method else _name(function.func)
-    return (
-        "a conversion to Python" if type(getattr(function, "__self__", None)) is Tracer else name_of(function)
-    )
+    if type(getattr(function, "__self__", None)) is Tracer:
+        return "a conversion to Python"
+    return name_of(function)
 
 
 def call(outside: ChangingOutside, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:

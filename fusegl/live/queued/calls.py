@@ -71,16 +71,10 @@ def _is_promising(session: Session, function: FunctionType, source: Origin, args
 def _of_other_numpy(hooks: Hooks, session: Session, function: Any, args: Any, kwargs: Any) -> Thunk:
     if not namespace.is_callable(function):  # a method, say, whose object may hold anything
         return opaque(hooks, session, function, args, kwargs)
-    if function.__name__ in namespace.IMPURE or "(vectorized)" in _ufunc_name(function):
+    if function.__name__ in namespace.IMPURE or members.runs_python(getattr(function, "__self__", function)):
         return opaque(hooks, session, function, args, kwargs)
     session.clear_the_way(function, args, kwargs)
     return partial(function, *args, **kwargs)
-
-
-def _ufunc_name(function: Any) -> str:
-    """`np.frompyfunc` marks the names of its ufuncs, which call Python."""
-    ufunc = getattr(function, "__self__", function)
-    return ufunc.__name__ if type(ufunc) is np.ufunc else ""
 
 
 def _of_method(session: Session, bound: Any, args: Any, kwargs: Any) -> Thunk:

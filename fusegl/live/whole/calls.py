@@ -22,10 +22,19 @@ import numpy as np
 from fusegl.errors import TraceError
 from fusegl.live.convert import converted
 from fusegl.live.hooks import Hooks, Inlined, Thunk, given
-from fusegl.live.members import Origin, is_named_tuple, is_ours, is_plain_class, is_users, name_of, origin
+from fusegl.live.members import (
+    Origin,
+    is_named_tuple,
+    is_ours,
+    is_plain_class,
+    is_users,
+    name_of,
+    origin,
+    runs_python,
+)
 from fusegl.live.whole import attributes, builtins, containers, namespace, sourceless
 from fusegl.live.whole.outside import CONTAINERS, Outside
-from fusegl.live.whole.values import argument, expose, is_immutable, is_stand_in, runs_python, stand_ins
+from fusegl.live.whole.values import argument, expose, is_immutable, is_stand_in, stand_ins
 from fusegl.trace import floats, recording, tracer, trees
 from fusegl.trace.functions import vectorized
 from fusegl.trace.recording import refuse

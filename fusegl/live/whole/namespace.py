@@ -11,7 +11,7 @@ import numpy as np
 from fusegl.ir import dtypes
 from fusegl.trace import known, registry, tracer, trees
 from fusegl.trace.functions import creation, ranges
-from fusegl.trace.functions.creation import holds_stand_in
+from fusegl.trace.functions.creation import holds_traced
 from fusegl.trace.lines import as_user
 from fusegl.trace.tracer import Tracer
 
@@ -109,7 +109,7 @@ def _leaves_gaps(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
 
 
 def _from_list(value: Any) -> Any:
-    return creation.array(value) if type(value) in (list, tuple) and holds_stand_in(value) else value
+    return creation.array(value) if type(value) in (list, tuple) and holds_traced(value) else value
 
 
 @cache

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.live.hooks import Hooks
-from fusegl.live.members import is_ours, name_of, on_class
+from fusegl.live.members import is_ours, name_of, on_class, runs_python
 from fusegl.live.whole.outside import CONTAINERS, Outside, is_real_array, items_of
 from fusegl.trace import rows, trees
 from fusegl.trace.either import Either, settled
@@ -41,11 +41,6 @@ _PROTOCOLS = (
 
 def is_stand_in(value: Any) -> bool:
     return issubclass(type(value), STAND_INS)
-
-
-def runs_python(value: Any) -> bool:
-    """Whether it is a ufunc from `np.frompyfunc`."""
-    return type(value) is np.ufunc and value.__name__.endswith("(vectorized)")
 
 
 def is_immutable(value: Any) -> bool:

@@ -19,11 +19,11 @@ from fusegl.trace.registry import implements
 from fusegl.trace.tracer import Tracer
 
 
-def holds_stand_in(value: Any) -> bool:
-    """Whether this is a traced value, or a nesting of lists with one in it."""
+def holds_traced(value: Any) -> bool:
+    """Whether it is a traced array or float, or a nesting of lists with one in it. A `Lazy` is neither."""
     if type(value) in (Tracer, HostNumber):
         return True
-    return isinstance(value, list | tuple) and any(map(holds_stand_in, value))
+    return isinstance(value, list | tuple) and any(map(holds_traced, value))
 
 
 def _filled(function: Any, number: int) -> None:
@@ -50,7 +50,7 @@ def _shape(shape: Any) -> Shape:
 @implements(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", **options: Any) -> Any:
     np.empty(0, order=order, **options)
-    if holds_stand_in(fill_value):
+    if holds_traced(fill_value):
         value = array(fill_value, dtype)
     elif _is_traceable(np.asarray(fill_value).dtype if dtype is None else dtype):
         value = np.full(np.shape(fill_value), fill_value, dtype)
@@ -93,7 +93,7 @@ def ndarray(shape: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
 def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0, **options: Any
 ) -> Any:
-    if not holds_stand_in(object) or not _is_traceable(dtype):
+    if not holds_traced(object) or not _is_traceable(dtype):
         result = np.array(object, dtype, copy=copy, order=order, ndmin=ndmin, **options)
         return known.wrap(result) if result is not object and result.flags.owndata else result
     np.array(0, order=order, **options)
@@ -117,7 +117,7 @@ def _dtypes(value: Any) -> set[np.dtype]:
     """Among an array's items a Python number is not weakly typed."""
     if type(value) is Tracer:
         return {value.dtype}
-    if type(value) is HostNumber or not holds_stand_in(value):
+    if type(value) is HostNumber or not holds_traced(value):
         return {np.asarray(floats.example(value) if type(value) is HostNumber else value).dtype}
     return set().union(*map(_dtypes, value))
 
@@ -125,7 +125,7 @@ def _dtypes(value: Any) -> set[np.dtype]:
 def _stacked(value: Any, dtype: np.dtype) -> Node:
     if type(value) in (Tracer, HostNumber):
         return as_node(value, dtype)
-    if not holds_stand_in(value):
+    if not holds_traced(value):
         return as_node(np.array(value, dtype))
     if (built := built_on_host(value, dtype)) is not None:
         return built
@@ -161,7 +161,7 @@ def convert(kind: Any, *args: Any) -> Any:
     """A call of a scalar type, such as `np.float32(x)`."""
     if len(args) == 1 and type(args[0]) is HostNumber:
         return floats.compute(kind, args[0]) if issubclass(kind, np.floating) else kind(floats.pin(args[0]))
-    if len(args) != 1 or not holds_stand_in(args[0]):
+    if len(args) != 1 or not holds_traced(args[0]):
         return known.wrap(kind(*args))
     result = asarray(args[0], kind)
     return result if result.shape else Tracer(as_node(result), scalar=True)

@@ -14,7 +14,7 @@ from fusegl.ir.shape import Shape
 from fusegl.ir.spec import as_shape
 from fusegl.trace import floats, known, recording, tracer
 from fusegl.trace.floats import HostNumber
-from fusegl.trace.functions.creation import array, asarray, holds_stand_in
+from fusegl.trace.functions.creation import array, asarray, holds_traced
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import builder
 from fusegl.trace.registry import implements
@@ -77,14 +77,14 @@ def _example(value: Any) -> Any:
     """A host value that NumPy promotes as it would this end point."""
     if type(value) is HostNumber:
         return type(floats.example(value))(1)
-    return np.ones((), array(value).dtype) if holds_stand_in(value) else value
+    return np.ones((), array(value).dtype) if holds_traced(value) else value
 
 
 def _in_dtype(value: Any, dtype: np.dtype) -> Any:
     """Numbers stay on the host, where their division is exact."""
     if type(value) is HostNumber:
         return floats.compute(dtype.type, value)
-    return asarray(value, dtype) if holds_stand_in(value) or np.ndim(value) else dtype.type(value)
+    return asarray(value, dtype) if holds_traced(value) or np.ndim(value) else dtype.type(value)
 
 
 @implements(np.linspace)
@@ -102,7 +102,7 @@ def linspace(
     inner = np.linspace(_example(start), _example(stop), min(num, 0), **options).dtype
     (num,) = as_shape(num)
     final = inner if dtype is None else np.dtype(dtype)
-    is_short = num <= _SHORT and not holds_stand_in((start, stop))
+    is_short = num <= _SHORT and not holds_traced((start, stop))
     if is_short or not (dtypes.is_supported(inner) and dtypes.is_supported(final)):
         result = known.call(_linspace_on_host, (start, stop, num, endpoint, retstep, dtype, axis), {})
         if result is NotImplemented:
@@ -145,7 +145,7 @@ def logspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
-    if not holds_stand_in((start, stop, base)) and (_number(num) <= _SHORT or np.ndim(base)):
+    if not holds_traced((start, stop, base)) and (_number(num) <= _SHORT or np.ndim(base)):
         return known.wrap(np.logspace(start, stop, _number(num), endpoint, base, dtype, axis))
     if np.ndim(base):
         raise recording.unsupported("np.logspace with an array for its base")
@@ -157,7 +157,7 @@ def logspace(
 def geomspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
 ) -> Any:
-    if not holds_stand_in((start, stop)):
+    if not holds_traced((start, stop)):
         return known.wrap(np.geomspace(start, stop, _number(num), endpoint, dtype, axis))
     start, stop = asarray(start), asarray(stop)
     inner = np.result_type(start.dtype, stop.dtype, 1.0, np.dtype(dtype))

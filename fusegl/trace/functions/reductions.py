@@ -59,7 +59,8 @@ def reduce(
     where: Any = True,
 ) -> Any:
     node, out = as_node(array), only(out)
-    keepdims, where = keepdims is not UNSET and bool(keepdims), True if where is UNSET else where
+    keepdims = keepdims is not UNSET and bool(keepdims)
+    where = True if where is UNSET else where
     ufunc.reduce(
         tiny(node), axis, dtype, tiny(out), keepdims=keepdims, initial=tiny(initial), where=tiny(where)
     )

@@ -136,9 +136,8 @@ class Closing:
             position = affine.of_indices(shift.pick, indices)
             if position and list(indices.values()) == [self._wiring.step]:
                 last = int(position.substitute(dict.fromkeys(indices, self._length - 1), min, max))
-                offset += shift.stride * min(
-                    max(last, 0), shift.extent - 1
-                )  # a check raises if it is outside
+                inside = min(max(last, 0), shift.extent - 1)  # a check raises if it is outside
+                offset += shift.stride * inside
             else:
                 shifts.append(shift._replace(pick=finals.get(shift.pick, shift.pick)))
         view._hold(view._storage, replace(layout, offset=offset, shifts=tuple(shifts)), view._writable)

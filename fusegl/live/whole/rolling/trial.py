@@ -48,7 +48,7 @@ class Trial:
         self._length, self._since, self._spent = length, since, current.spent()
         self._firsts = {place: self._first(place) for place in findings.forms}
         trips = loops.most_iterations(length)
-        loop = Loop(current.loops[-1].loop if current.loops else None, trips, recording.user_line(), True)
+        loop = Loop(current.loop, trips, recording.user_line(), True)
         self._wiring, self._opened = loops.Wiring(loop), OpenLoop(loop, next(storage.clock))
         self.index = weak.between(self._wiring.step, 0, (trips or loops.MOST_ITERATIONS) - 1)
         if type(length) is int:

@@ -169,12 +169,8 @@ def _distance(start: Any, stop: Any) -> int | None:
     if (first := weak.bounds(start)) and (last := weak.bounds(stop)):
         return last.constant - first.constant if first.terms == last.terms else None
     node, first_node = tracer.read(stop), tracer.read(start)
-    if (
-        node.applies("add")
-        and node.args[0] is first_node
-        and isinstance(node.args[1].op, Full)
-        and node.dtype.itemsize >= 4
-    ):
+    is_offset = node.applies("add") and node.args[0] is first_node
+    if is_offset and isinstance(node.args[1].op, Full) and node.dtype.itemsize >= 4:
         return int(node.args[1].op.value)
     return None
 
@@ -238,7 +234,8 @@ def coordinates(source: Shape, items: list[Any]) -> tuple[Shape, list[Node], boo
         if item is None:
             next(free)
         elif type(item) in (range, Window):
-            own, first = (len(item),) + (1,) * (len(shape) - 1 - next(free)), getattr(item, "first", item)
+            own = (len(item),) + (1,) * (len(shape) - 1 - next(free))
+            first = item.first if type(item) is Window else item
             fixed = builder().index(own, axes(own)[0] * first.step + first.start)
             coords.append(fixed if item is first else apply("add", fixed, item.shift))
         elif type(item) is int:

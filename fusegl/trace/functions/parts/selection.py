@@ -33,6 +33,7 @@ _TAKE_WHERE = {np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all}
 _TAKE_WHERE |= {np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd}
 _LEAST, _GREATEST = {np.min, np.amin, np.nanmin}, {np.max, np.amax, np.nanmax}
 _REDUCTIONS = {*_TAKE_WHERE, *_LEAST, *_GREATEST, np.count_nonzero}
+_ALSO_METHODS = {*_REDUCTIONS, np.dot, np.clip, np.round, np.argmin, np.argmax}
 
 
 def refuse_use(*args: Any, **kwargs: Any) -> NoReturn:
@@ -85,27 +86,27 @@ class Selection(Lazy, NDArrayOperatorsMixin):
             return self._reduced(function, *args[1:], **kwargs)
         if function is np.linalg.norm and len(args) <= 2 and kwargs.get("axis") is not None:
             return self._reduced(lambda x, **options: function(x, *args[1:], **options), **kwargs)
-        is_product = function in (np.matmul, np.dot) and len(args) == 2 and args[0] is self and not kwargs
-        if is_product and len(lazy) == 1 and self._after and np.ndim(operand(args[1])) <= 2:
-            return Selection(self._mask, function(self._values, args[1]), self._axis)
-        if function is np.linalg.norm and len(args) == 1 and not kwargs:
-            return function(self._or(0))
-        is_on_the_right = (
-            function in (np.matmul, np.dot) and len(args) == 2 and args[1] is self and not kwargs
-        )
-        if is_on_the_right and len(lazy) == 1 and (self.ndim, self._axis) == (2, 1):
-            product = function(args[0], self._values)
-            return Selection(self._mask, product, product.ndim - 1)
-        if (
-            function in (np.argmin, np.argmax)
-            and len(args) == self.ndim == 1
-            and not kwargs
-            and self._is_prefix
-        ):
-            recording.require_none(as_node(~self._kept[0]), ValueError, f"{function.__name__} of nothing")
-            return function(self._or(_never_chosen(np.min if function is np.argmin else np.max, self.dtype)))
-        if function in (np.matmul, np.dot, np.inner) and len(args) == len(lazy) == 2 and not kwargs:
+        if kwargs:
+            refuse_use()
+        if function in (np.matmul, np.dot, np.inner) and len(args) == len(lazy) == 2:
             return _product(lazy[0], lazy[1], function)
+        if function in (np.matmul, np.dot) and len(args) == 2 and len(lazy) == 1:
+            return self._with_plain_factor(function, *args)
+        if function is np.linalg.norm and len(args) == 1:
+            return function(self._or(0))
+        if function in (np.argmin, np.argmax) and len(args) == self.ndim == 1 and self._is_prefix:
+            recording.require_none(as_node(~self._kept[0]), ValueError, f"{function.__name__} of nothing")
+            extreme = np.min if function is np.argmin else np.max
+            return function(self._or(_never_chosen(extreme, self.dtype)))
+        return refuse_use()
+
+    def _with_plain_factor(self, function: Any, left: Any, right: Any) -> "Selection":
+        """A product that keeps the mask's axis."""
+        if left is self and self._after and np.ndim(operand(right)) <= 2:
+            return Selection(self._mask, function(self._values, right), self._axis)
+        if right is self and (self.ndim, self._axis) == (2, 1):
+            product = function(left, self._values)
+            return Selection(self._mask, product, product.ndim - 1)
         return refuse_use()
 
     def _elementwise(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -155,12 +156,7 @@ class Selection(Lazy, NDArrayOperatorsMixin):
             return lambda *args, **kwargs: Selection(
                 self._mask, getattr(self._values, name)(*args, **kwargs), self._axis
             )
-        if name == "dot" or getattr(np, name, None) in _REDUCTIONS | {
-            np.clip,
-            np.round,
-            np.argmin,
-            np.argmax,
-        }:
+        if getattr(np, name, None) in _ALSO_METHODS:
             return partial(getattr(np, name), self)
         return refuse_use()
 
@@ -186,12 +182,17 @@ class Selection(Lazy, NDArrayOperatorsMixin):
             if is_array and (len(picks) > 1 or item.ndim != 1 or item.dtype == BOOL):
                 refuse_use()
             if item is not None and item is not Ellipsis and first == self._axis:
-                lazy_axis = axis if type(item) is slice and item == slice(None) else refuse_use()
-            axis += item is None or type(item) is slice or is_array
+                if type(item) is not slice or item != slice(None):
+                    refuse_use()
+                lazy_axis = axis
+            if item is None or type(item) is slice or is_array:
+                axis += 1
         return Selection(self._mask, self._values[key], lazy_axis)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        new = all_values(value) if self[key]._lines_up(value) else refuse_use()
+        if not self[key]._lines_up(value):
+            refuse_use()
+        new = all_values(value)
         if self._is_finer_mask(key):
             deliver(assigned(new, self.dtype), self._values, where=key._values)
         else:
