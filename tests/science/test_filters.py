@@ -338,3 +338,14 @@ def blurs_and_warps(x, kernel):
 def test_a_flat_region_keeps_its_very_level():
     levels = np.float32([255, 1, 0.7, -1e20, 0, *np.random.default_rng(0).uniform(1, 2, 60)])
     check(blurs_and_warps, np.tile(levels[:, None, None], (1, 9, 20)), np.ones(5) / 5)
+
+
+def test_the_least_float_as_a_mark_for_missing_pixels_does_not_overflow():
+    def filters(x, weights):
+        sharpen = np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]])
+        sums = ndimage.convolve(x, sharpen), ndimage.convolve(x, weights), ndimage.correlate1d(x, [1, -2, 1])
+        return *sums, ndimage.zoom(x, 1.13, order=1)
+
+    picture = PICTURE.astype(np.float32)
+    picture[:10] = np.finfo(np.float32).min
+    check_shaders(filters, picture, np.float32([[-1, 3, -1]]))

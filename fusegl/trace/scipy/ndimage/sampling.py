@@ -115,7 +115,10 @@ def sampled(x: Any, places: Sequence[Place], order: int, dtype: np.dtype, mode: 
         are_level = (
             (corner == corners[0]) | (term == 0) for corner, term in zip(corners, terms, strict=True)
         )
-        total = levelled(total, corners[0], reduce(np.logical_and, are_level))
+        is_flat = reduce(np.logical_and, are_level)
+        if work == FLOAT32:  # at the largest float, rounding alone overflows
+            total = np.where(is_flat & np.isinf(total), corners[0], total)
+        total = levelled(total, corners[0], is_flat)
     if mode == "constant":
         total = np.where(reduce(np.logical_or, (each.pixel == OUTSIDE for each in places)), fill, total)
     return total if total.dtype == dtype else _rounded(total, dtype)

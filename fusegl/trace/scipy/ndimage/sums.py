@@ -27,6 +27,7 @@ _MOST_ORDERED, _MOST_IN_LINE = 256, 192  # taps in an unrolled sum, past which S
 FEW_TRACED = 9  # weights that a shader has to fetch, past which a loop is faster
 _NEGLIGIBLE = 2.0**-52  # SciPy takes such a weight for zero, and two that differ by it for equal
 _FRACTION = 1 << 8  # weights that are multiples of its inverse may give an exact sum
+_MOST_GAIN = 1 << 10  # the sum of the weights' sizes for which a float32 sum leaves room
 
 
 def correlated(x: Any, weights: Any, origins: Sequence[int], dtype: np.dtype, mode: str, cval: Any) -> Any:
@@ -43,9 +44,10 @@ def correlated(x: Any, weights: Any, origins: Sequence[int], dtype: np.dtype, mo
         raise NoShader("The kernel is too large for a shader.", rate)
     if not offsets:
         return np.zeros_like(x, dtype)
+    scale = _safe_scale(x, weights, work)
 
     def term(pixels: Any, weight: Any, is_counted: Any) -> Any:
-        pixels, weight = pixels.astype(work), Tracer(as_node(weight, work))
+        pixels, weight = pixels.astype(work), Tracer(as_node(weight, work)) * scale
         product = pixels * weight
         if not is_traced:
             return product if is_counted.all() else np.where(is_counted, product, 0)
@@ -60,7 +62,7 @@ def correlated(x: Any, weights: Any, origins: Sequence[int], dtype: np.dtype, mo
             total = reduce(operator.add, terms)
         else:
             total = windows.folded(np.add, term, weights, counts)
-        return _finished(windows, total, weights, dtype)
+        return _finished(windows, total, weights, scale, dtype)
 
 
 def correlated_along(
@@ -76,24 +78,39 @@ def correlated_along(
             symmetry = symmetry_of(weights)
             weights = _as_used(weights, symmetry)
         windows = Windows.of_pass(with_room(x, work, line.mode, cval), line, cval)
+        scale = _safe_scale(x, weights, work)
         if not is_ordered and line.size > (FEW_TRACED if type(weights) is Tracer else 2 * UNROLLED):
-            total = windows.folded(np.add, lambda a, b: a.astype(work) * b, as_array(weights).astype(work))
-            return _finished(windows, total, weights, dtype)
+            kernel = as_array(weights).astype(work) * scale
+            total = windows.folded(np.add, lambda a, b: a.astype(work) * b, kernel)
+            return _finished(windows, total, weights, scale, dtype)
         pixels = [each.astype(work) for each in windows.under(np.ones(windows.sizes))]
-        factors = [Tracer(as_node(weight, work)) for weight in weights]
+        factors = [Tracer(as_node(weight, work)) * scale for weight in weights]
         if type(symmetry) is not Tracer:
             # In float32 the sum of two pixels could overflow.
             total = _line_sum(pixels, factors, symmetry if work == FLOAT64 else 0)
-            return _finished(windows, total, weights, dtype)
+            return _finished(windows, total, weights, scale, dtype)
         total = _line_sum(pixels, factors, 0)
         for sign in (1, -1) if is_ordered else ():
             total = np.where(symmetry == sign, _line_sum(pixels, factors, sign), total)
-        return _finished(windows, total, weights, dtype)
+        return _finished(windows, total, weights, scale, dtype)
 
 
-def _finished(windows: Windows, total: Any, weights: Any, dtype: np.dtype) -> Any:
+def _safe_scale(x: Any, weights: Any, work: np.dtype) -> float:
+    """A power of two for the weights, so that no partial sum overflows where SciPy's float64 one doesn't.
+
+    Rasters often mark missing pixels with the least float32.
+    """
+    if x.dtype != FLOAT32 or work != FLOAT32:
+        return 1.0
+    gain = abs(weights).sum() if type(weights) is np.ndarray else _MOST_GAIN
+    return 0.5 ** math.frexp(np.clip(gain, 1, _MOST_GAIN))[1]
+
+
+def _finished(windows: Windows, total: Any, weights: Any, scale: float, dtype: np.dtype) -> Any:
     may_be_mean = type(weights) is not np.ndarray or abs(weights.sum() - 1) < 1e-6
-    return windows.finished(windows.levelled(total) if may_be_mean and dtype == FLOAT32 else total, dtype)
+    if may_be_mean and dtype == FLOAT32:
+        total = windows.levelled(total, scale)
+    return windows.finished(total * (1 / scale), dtype)
 
 
 def with_room(x: Any, work: np.dtype, mode: str, cval: Any) -> Any:

@@ -101,12 +101,12 @@ class Windows:
         total = self.folded(np.add, lambda a, b: np.where(is_chosen(a, b), a, 0), footprint)
         return total / self.folded(np.add, lambda a, b: is_chosen(a, b).astype(a.dtype), footprint)
 
-    def levelled(self, mean: Any) -> Any:
-        """`mean` is a weighted one of each."""
+    def levelled(self, mean: Any, scale: float = 1.0) -> Any:
+        """`mean` is a weighted one of each, times `scale`."""
         first, last = (
             self.at(offset) for offset in ([0] * len(self.sizes), np.subtract(self.sizes, 1).tolist())
         )
-        return levelled(mean, first, first == last)
+        return levelled(mean, first.astype(mean.dtype) * scale, first == last)
 
     def finished(self, result: Any, dtype: np.dtype) -> Any:
         """Of what is computed from `at` or `folded`."""
