@@ -174,6 +174,11 @@ def test_a_nan_that_is_used_shows():
     np.testing.assert_array_equal(got, [np.nan, 1])
 
 
+def test_the_square_of_a_norm_has_its_hessian_at_zero():
+    gradient = fusegl.grad(lambda w: np.linalg.norm(w) ** 2 + (np.sqrt(w * w) ** 2).sum())
+    np.testing.assert_array_equal(interpreted(fusegl.grad(lambda w: gradient(w) @ W))(np.zeros(4)), 4 * W)
+
+
 def test_mixed_dtypes_keep_their_own():
     def loss(half, single, double):
         return ((half * single) @ double).sum() + half[REPEATS].sum()

@@ -59,7 +59,7 @@ def call(
     results = rule(*nodes) if rule else apply(ufunc.__name__, *nodes, dtype=loop[-1])
     if isinstance(results, tuple):
         return tuple(deliver(node, target, where) for node, target in zip(results, outs, strict=True))
-    return deliver(results, outs[0], where)
+    return deliver(_smoothed(results), outs[0], where)
 
 
 def loop_dtypes(
@@ -146,6 +146,17 @@ def _root_or_power(base: Node, exponent: Node) -> Node:
     return _root_where(is_half, apply("sqrt", base), apply("power", base, exponent))
 
 
+def _smoothed(node: Node) -> Node:
+    """The square of a root, as in `norm(x) ** 2`, has derivatives at 0, though the root has none."""
+    if node.applies("power") and isinstance(node.args[1].op, Full):
+        is_square = node.args[1].op.value == 2
+    else:
+        is_square = node.applies("square", "multiply") and node.args[0] is node.args[-1]
+    if not is_square or not node.args[0].applies("sqrt"):
+        return node
+    return as_node(differentiated_as(Tracer(node), lambda: Tracer(node.args[0].args[0])))
+
+
 def _root_where(is_half: Node, root: Node, power: Node) -> Node:
     """The root has no derivative by the exponent."""
     return as_node(differentiated_as(Tracer(apply("where", is_half, root, power)), lambda: Tracer(power)))
@@ -164,7 +175,8 @@ def _power_operator(base: Tracer, exponent: Any, out: Any = None) -> Any:
         dtype = np.result_type(sample(base), sample(operand(exponent)))
         if dtype.kind == "f":
             nodes = as_node(base, dtype), as_node(exponent, dtype)
-            return deliver(apply("power", *nodes) if both_scalars else _root_or_power(*nodes), out and out[0])
+            power = apply("power", *nodes) if both_scalars else _root_or_power(*nodes)
+            return deliver(_smoothed(power), out and out[0])
     return call(np.power, base, exponent, out=out)
 
 
