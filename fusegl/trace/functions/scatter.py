@@ -130,7 +130,9 @@ def _combined(ufunc: np.ufunc, dtype: np.dtype, operands: list[Node]) -> _Combin
     name = _COMBINERS.get(ufunc, "")
     loop = ufunc.resolve_dtypes((dtype, *(each.dtype for each in operands), None))[-1]
     if name == "add" and dtype.kind == "u" and operands[0].dtype.kind == "i":
-        loop = dtype  # for uint64 NumPy goes through float64, which gives the same below 2**53
+        if loop.kind == "f":
+            recording.active().doubt = "NumPy adds signed integers to uint64 in float64. Add unsigned ones."
+        loop = dtype
     # NumPy casts to the array's dtype after each update, which is harmless only within a kind.
     if not name or not (loop == BOOL or dtype.kind in "fc" or {dtype.kind, loop.kind} <= set("iu")):
         return None

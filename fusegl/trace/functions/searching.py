@@ -8,7 +8,7 @@ from fusegl.ir.dtypes import FLOAT64, INT32, INT64
 from fusegl.ir.graph import Node
 from fusegl.trace.functions.parts import order
 from fusegl.trace.operands import as_node, deliver, hollow
-from fusegl.trace.recording import apply, builder, cast, compare, integer, require_none
+from fusegl.trace.recording import active, apply, builder, cast, compare, integer, require_none
 from fusegl.trace.registry import implements
 from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
@@ -69,6 +69,7 @@ def isin(
     if {values.dtype.kind, table.dtype.kind} == {"i", "u"} and np.result_type(
         values.dtype, table.dtype
     ) == FLOAT64:
+        active().doubt = "NumPy may compare int64 with uint64 in float64. Give both the same dtype."
         # As int64, what only one of the two dtypes holds is negative.
         values = cast(values, INT64)
         shared = compare("greater_equal", values, builder().full((), 0, INT64))
