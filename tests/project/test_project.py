@@ -63,7 +63,8 @@ def test_demo_on_a_users_files(tmp_path):
     [pytest.param(page, marks=[pytest.mark.system_driver] * (page.stem == "interop")) for page in PAGES],
     ids=lambda page: page.name,
 )
-def test_examples_in_the_docs_run(page):
+def test_examples_in_the_docs_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # some write files
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     assert "finished" in run_python("\n".join([*blocks, "print('finished')"]), FUSEGL_STRICT="0")
 
