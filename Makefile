@@ -27,7 +27,7 @@ test: driver .venv/dev .venv/node .venv/accelerate $(OTHERS)
 	$(PYTEST) -q -m "not slow" --validate --others=3 --whole=test_ops.py
 	$(ON_OTHERS) -m "not slow and not system_driver" --sample=37 --whole=test_ops.py --also=science || exit; done
 
-test-all: test shims wine newest
+test-all: test shims wine newest .venv/detr.onnx
 	$(PYTEST) -q -m "not slow" --validate
 	$(PYTEST) -q -m slow
 	$(ON_OTHERS) -m "not system_driver" || exit; done
@@ -94,3 +94,9 @@ tfjs: .venv/tfjs
 	mkdir -p $@.new && cd $@.new && for part in "" -core -backend-webgl; do \
 		tar xzf "$$(npm pack --silent @tensorflow/tfjs$$part@4.22.0)" --strip-components=2 package/dist/tf$$part.min.js || exit; done
 	rm $@.new/*.tgz && mv $@.new $@
+
+# A real detector, as PyTorch exports it. PyTorch is large, so it goes again afterwards.
+.venv/detr.onnx: tools/export_detr.py | .venv/dev
+	$(PIP) --target .venv/torch torch==2.13.0
+	PYTHONPATH=.venv/torch $(BIN)/python -m tools.export_detr $@
+	rm -r .venv/torch

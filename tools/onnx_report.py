@@ -17,9 +17,11 @@ from onnx.backend.test.loader import load_model_tests
 
 from fusegl import TraceError
 from fusegl.onnx import backend
+from fusegl.onnx._opsets import is_function
 from fusegl.onnx._registry import OPERATORS
 
 PAGE = Path(__file__).parent.parent / "docs/onnx.md"
+_NOISY = "test_dft_inverse", "test_dft_inverse_opset19"  # they expect 2e-7 where the answer is exactly 0
 _PLAIN = {
     TensorProto.FLOAT,
     TensorProto.BOOL,
@@ -29,7 +31,7 @@ _PLAIN = {
 
 class Outcome(NamedTuple):
     case: TestCase
-    verdict: str  # "passed", "refused" or "failed"
+    verdict: str  # "passed", "unrepeatable", "refused" or "failed"
     reason: str = ""
 
 
@@ -45,6 +47,11 @@ def is_plain(case: TestCase) -> bool:
     """Whether it has only float32, integer and boolean inputs and outputs."""
     graph = case.model.graph
     return all(each.type.tensor_type.elem_type in _PLAIN for each in (*graph.input, *graph.output))
+
+
+def is_random(case: TestCase) -> bool:
+    """Whether it expects one draw of its author's, which no runtime can repeat."""
+    return not operators(case).isdisjoint({"Bernoulli", "RandomUniformLike"})
 
 
 def operators(case: TestCase) -> set[str]:
@@ -69,15 +76,26 @@ def run(case: TestCase) -> Outcome:
         return Outcome(case, "refused" if _names_the_cause(str(error), case) else "failed", str(error))
     except Exception as error:
         return Outcome(case, "failed", f"{type(error).__name__}: {error}")
-    return Outcome(case, "passed")
+    return Outcome(case, "unrepeatable" if is_random(case) or case.name in _NOISY else "passed")
 
 
-def _array(value: Any) -> np.ndarray:
+def _array(value: Any) -> Any:
+    """Or a list of them, or None."""
+    if value is None or type(value) is list:
+        return value and list(map(_array, value))
     return onnx.numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
 
-def _compare(got: np.ndarray, want: np.ndarray, case: TestCase) -> None:
-    if want.dtype.kind == "f":
+def _compare(got: Any, want: Any, case: TestCase) -> None:
+    if want is None or type(want) is list:
+        assert type(got) is type(want)
+        for pair in zip(got or (), want or (), strict=True):
+            _compare(*pair, case)
+    elif is_random(case):
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    elif case.name in _NOISY:
+        np.testing.assert_allclose(got, np.where(abs(want) < 1e-6, 0, want), case.rtol, 1e-6, strict=True)
+    elif want.dtype.kind == "f":
         np.testing.assert_allclose(got, want, case.rtol, case.atol, strict=True)
     else:
         np.testing.assert_array_equal(got, want, strict=True)
@@ -96,16 +114,18 @@ def failures(outcomes: list[Outcome]) -> list[str]:
 def table(outcomes: list[Outcome]) -> str:
     def row(label: str, chosen: list[Outcome]) -> str:
         counts = Counter(each.verdict for each in chosen)
-        numbers = (len(chosen), counts["passed"], counts["refused"], counts["failed"])
+        numbers = len(chosen), *(counts[each] for each in ("passed", "unrepeatable", "refused", "failed"))
         return f"| {label} | {' | '.join(f'{n:,}' for n in numbers)} |"
 
     def listed(label: str, names: set[str]) -> str:
         return f"| {label} ({len(names)}) | {' '.join(f'`{name}`' for name in sorted(names))} |"
 
     standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
+    supported = {*OPERATORS, *(name for name in standard if is_function("", name))}
+    release = ".".join(onnx.__version__.split(".")[:2])
     lines = [
-        f"| Node tests of onnx {'.'.join(onnx.__version__.split('.')[:2])} | All | Pass | Refused | Fail |",
-        "|---|---:|---:|---:|---:|",
+        f"| Node tests of onnx {release} | All | Pass | Unrepeatable | Refused | Fail |",
+        "|---|---:|---:|---:|---:|---:|",
         row(
             "With only float32, integer and boolean inputs and outputs",
             [each for each in outcomes if is_plain(each.case)],
@@ -114,8 +134,8 @@ def table(outcomes: list[Outcome]) -> str:
         "",
         "| Operators | Names |",
         "|---|---|",
-        listed("Supported", set(OPERATORS)),
-        listed("Refused", standard - set(OPERATORS)),
+        listed("Supported", supported),
+        listed("Refused", standard - supported),
     ]
     return "\n".join(["<!-- table -->", *lines, "<!-- end -->"])
 

@@ -77,6 +77,9 @@ class Call:
 
     def whole_plan(self, function: Jitted) -> Plan | None:
         """The one that the call would replay. None if it would be live."""
+        if isinstance(function, ModelTarget):
+            first, is_whole = self.to(function.first_plan)
+            return first if is_whole else None
         if function._options.fullgraph:
             plan: Plan = self.to(function.lower)
             return plan

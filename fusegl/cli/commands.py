@@ -58,7 +58,11 @@ def run(options: Namespace) -> int:
             raise Mistake("a spec has no values: pass a file, or add --check to run on made-up ones")
         plan = given.whole_plan(function)
         call = given.with_values(plan._device if plan else function._own_device())
-        reruns = Reruns(function, call, is_live=not plan) if options.check else None
+        reruns = (
+            Reruns(function, call, is_live=not plan and not isinstance(function, ModelTarget))
+            if options.check
+            else None
+        )
         digests = call.digests(function)
         progress.stage("compiling and running the shaders" if plan else "running the function")
         returned, explanation = function._explained(call.args, call.kwargs)

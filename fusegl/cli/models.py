@@ -14,13 +14,14 @@ from fusegl.api.plan import Plan
 from fusegl.cli.mistakes import Mistake, failing_to
 from fusegl.ir import dtypes
 from fusegl.ir.spec import Spec
+from fusegl.runtime.device import Device
 from fusegl.trace.arguments import Parameters
 
 
 class ModelTarget:
     """Acts as a jitted function whose parameters are the model's inputs."""
 
-    _options = Options(fullgraph=True)
+    _options = Options()
 
     def __init__(self, path: str, device: str | None) -> None:
         try:
@@ -37,8 +38,10 @@ class ModelTarget:
         return self._model(**self._inputs(args, kwargs))
 
     def _explained(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Explanation]:
-        """A model is always one whole plan."""
-        return self(*args, **kwargs), Explanation(self._name, [self.lower(*args, **kwargs)], [])
+        return self._model._explained(self._inputs(args, kwargs))
+
+    def _own_device(self) -> Device:
+        return self._model._device_for({})
 
     def __wrapped__(self, /, *args: Any, **kwargs: Any) -> Any:
         """What `--check` compares with."""
@@ -75,17 +78,18 @@ class ModelTarget:
 
         return ReferenceEvaluator(with_its_data(Path(self._path)))
 
-    def lower(self, /, *args: Any, **kwargs: Any) -> Plan:
-        plan = self._model.lower(**self._inputs(args, kwargs))
+    def first_plan(self, /, *args: Any, **kwargs: Any) -> tuple[Plan, bool]:
+        """And whether it is the whole model."""
+        plan, breaks = self._model._first_plan(self._inputs(args, kwargs))
         plan._complete = lambda args, kwargs: self._model._arguments(**self._inputs(args, kwargs))
-        return plan
+        return plan, not breaks
 
     def declared(self) -> tuple[Spec, ...]:
         """Its inputs as the file gives them, with 1 for each dynamic axis."""
         kinds = (self._model._declared[name] for name in self._model.inputs)
         return tuple(
-            Spec([n if type(n) is int else 1 for n in shape or ()], dtype or "float32")
-            for dtype, shape in kinds
+            Spec([n if type(n) is int else 1 for n in each.shape or ()], each.dtype or "float32")
+            for each in kinds
         )
 
     def _inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

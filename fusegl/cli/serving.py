@@ -18,7 +18,7 @@ from fusegl.cli.models import ModelTarget
 from fusegl.cli.progress import Progress
 from fusegl.errors import DeviceError
 from fusegl.serve import signatures, store
-from fusegl.serve.models import Models, ServedFunction, ServedModel
+from fusegl.serve.models import Models, ServedFunction, ServedModel, ServedOnnx
 from fusegl.serve.originals import Changed, Originals
 from fusegl.serve.settings import Settings
 from fusegl.trace.arguments import Arguments
@@ -125,7 +125,9 @@ def _model(name: str, target: str, function: Any, require_gpu: bool, max_memory:
             else signatures.FunctionSignature(function)
         )
     named = partial(_named, function)
-    if isinstance(signature, signatures.FunctionSignature) and not function._options.fullgraph:
+    if isinstance(signature, signatures.OnnxSignature):
+        return ServedOnnx(signature, function, named, max_memory)
+    if not function._options.fullgraph:
         return ServedFunction(signature, function, named, max_memory)
     return ServedModel(signature, function, named, max_memory)
 

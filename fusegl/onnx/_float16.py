@@ -4,8 +4,7 @@ A result is rounded only where its bits are seen: as an output of the model, and
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,12 +25,14 @@ _ROUNDING = {
     "QuantizeLinear",
     "Range",
     "Scan",
+    *("Optional", "SequenceConstruct", "SequenceInsert", "SequenceMap", "SplitToSequence", "Unique"),
+    *("Bernoulli", "RandomNormalLike", "RandomUniformLike"),
 }
 # These compute nothing, so a weight or a cache passes through them in half the memory.
 _MOVING = {
-    "CenterCropPad", "Concat", "DepthToSpace", "Dropout", "Expand", "Flatten", "Gather", "GatherElements",
-    "GatherND", "Identity", "Pad", "Reshape", "ReverseSequence", "Shape", "Size", "Slice", "SpaceToDepth",
-    "Split", "Squeeze", "TensorScatter", "Tile", "Transpose", "Trilu", "Unsqueeze", "Where",
+    "CenterCropPad", "Compress", "Concat", "DepthToSpace", "Dropout", "Expand", "Flatten", "Gather",
+    "GatherElements", "GatherND", "Identity", "Pad", "Reshape", "ReverseSequence", "Shape", "Size", "Slice",
+    "SpaceToDepth", "Split", "Squeeze", "TensorScatter", "Tile", "Transpose", "Trilu", "Unsqueeze", "Where",
 }  # fmt: skip
 # For each output, the input whose type it has, where that isn't the first. None is for a type of its own.
 _TYPED_LIKE: dict[str, tuple[int | None, ...]] = {
@@ -45,8 +46,7 @@ _TYPED_LIKE: dict[str, tuple[int | None, ...]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Unrounded:
+class Unrounded(NamedTuple):
     """A float16 value, held as float32."""
 
     array: Any
@@ -64,8 +64,7 @@ def apply(op: str, function: Callable[..., Any], inputs: list[Any], attributes: 
 
     def results_of(*arrays: Any) -> list[Any]:
         results = function(*arrays, **attributes)
-        results = results if isinstance(results, tuple | list) else [results]
-        return [each if type(each) in (Tracer, Unrounded) else np.asarray(each) for each in results]
+        return list(map(_as_value, results if type(results) is tuple else [results]))
 
     if op in ("Cast", "CastLike"):
         (result,) = results_of(*map(_to_cast, inputs))
@@ -84,8 +83,14 @@ def apply(op: str, function: Callable[..., Any], inputs: list[Any], attributes: 
     ]
 
 
+def _as_value(result: Any) -> Any:
+    if type(result) is list:
+        return list(map(_as_value, result))
+    return result if result is None or type(result) in (Tracer, Unrounded) else np.asarray(result)
+
+
 def _is_half(value: Any) -> bool:
-    return type(value) is Unrounded or (value is not None and value.dtype.type is np.float16)
+    return type(value) is Unrounded or (hasattr(value, "dtype") and value.dtype.type is np.float16)
 
 
 def _gives_half(op: str, position: int, inputs: list[Any]) -> bool:

@@ -4,10 +4,10 @@ import copy
 import inspect
 import linecache
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from fusegl.errors import FuseGLError
 from fusegl.ir.line import Line
 from fusegl.onnx import _float16, _tensors
 from fusegl.onnx._opsets import DEFAULT_DOMAINS, OWN_OPSET, definition
-from fusegl.onnx._registry import OPERATORS, Unsupported, refusal
+from fusegl.onnx._registry import OPERATORS, NeedsValue, Unsupported, refusal
 from fusegl.trace import recording
 
 
@@ -30,6 +30,15 @@ class _Step:
     inputs: list[str]
     outputs: list[str]
     attributes: dict[str, Any]
+
+    @cached_property
+    def reads(self) -> set[str]:
+        """Its inputs, and what its subgraphs take from around them."""
+        graphs = (each for each in self.attributes.values() if isinstance(each, Graph))
+        return {
+            *self.inputs,
+            *(name for graph in graphs for name in graph.needs - {*graph.inputs, *graph.constants}),
+        } - {""}
 
 
 class Graph:
@@ -74,6 +83,9 @@ class Graph:
         if not is_known:
             return
         keywords = _keywords(definition(node.op_type, opset))
+        if "generator" in keywords:
+            seed = attributes.pop("seed", None)
+            attributes["generator"] = None if seed is None else np.random.RandomState(int(seed) % 2**32)
         if unknown := sorted(attributes.keys() - keywords):
             raise Unsupported(f"the attribute {', '.join(unknown)}")
         if node.op_type == "Constant":
@@ -99,6 +111,8 @@ class Graph:
             # Before IR 4, every initializer is listed as an input too.
             graph.inputs = [name for name in graph.inputs if name not in graph.constants]
             return graph
+        if isinstance(value, onnx.TypeProto):  # that of an empty optional, which nothing needs
+            return None
         if isinstance(value, onnx.TensorProto):
             return _tensors.read(value, path)
         if isinstance(value, list):
@@ -111,33 +125,58 @@ class Graph:
     def unrounded(self, given: Mapping[str, Any], outer: Mapping[str, Any] | None) -> list[Any]:
         values = {**self.constants, **given}
         scope: Mapping[str, Any] = ChainMap(values, outer or {})  # type: ignore[arg-type]
+        last_readers = {name: step for step in self._steps for name in step.reads}
         for step in self._steps:
-            recording.active().start = _line(step.op)
-            attributes = {
-                name: Subgraph(value, scope) if isinstance(value, Graph) else value
-                for name, value in step.attributes.items()
-            }
-            with _blaming(step), np.errstate(all="ignore"):
-                inputs = [_value(scope, name) for name in step.inputs]
-                results = _float16.apply(step.op, definition(step.op, step.opset), inputs, attributes)
-                if any(step.outputs[len(results) :]):
-                    raise Unsupported(f"{len(step.outputs)} outputs")
-            pairs = zip(step.outputs, results, strict=False)
-            values.update((name, each) for name, each in pairs if name)
+            values |= _results(step, scope)
+            for name in step.reads:  # a live call would compute and keep whatever is still held
+                if last_readers[name] is step and name not in self.outputs:
+                    values.pop(name, None)
         return [_value(scope, name) for name in self.outputs]
 
+    def begin(
+        self, given: Mapping[str, Any], before_waiting: Callable[[NeedsValue], None]
+    ) -> tuple[dict[str, Any], list[int]]:
+        """All the values that one plan can compute, and the positions of the steps that have to wait."""
+        values, waiting, missing = {**self.constants, **given}, [], set[str]()
+        for position, step in enumerate(self._steps):
+            if missing.isdisjoint(step.reads):
+                try:
+                    values |= _results(step, values)
+                    continue
+                except NeedsValue as error:
+                    before_waiting(error)
+            waiting.append(position)
+            missing.update(step.outputs)
+        return values, waiting
+
+    def blamed(self, waiting: Sequence[int]) -> list[tuple[str, Line]]:
+        """The operators that wait for a value of their own, rather than for each other."""
+        steps = [self._steps[position] for position in waiting]
+        missing = {name for step in steps for name in step.outputs}
+        return [(step.op, _line(step.op)) for step in steps if missing.isdisjoint(step.reads)]
+
+    @property
+    def needs(self) -> set[str]:
+        """The names that it reads or gives, and doesn't compute."""
+        wanted = {*self.outputs, *(name for step in self._steps for name in step.reads)}
+        return wanted - {name for step in self._steps for name in step.outputs}
+
+    def with_only(self, positions: Sequence[int]) -> "Graph":
+        part = copy.copy(self)
+        part._steps = [self._steps[position] for position in positions]
+        return part
+
     def pruned(self, wanted: set[int]) -> tuple["Graph", set[int]]:
-        """A graph whose other outputs are None, and the positions of the inputs that it may read."""
-        part, keeps_all = copy.copy(self), False
-        part.outputs = [name if position in wanted else "" for position, name in enumerate(self.outputs)]
-        part._steps, names = [], set(part.outputs)
-        for step in reversed(self._steps):
-            if keeps_all or any(name in names for name in step.outputs if name):
-                part._steps.insert(0, step)
-                names.update(step.inputs)
-                # A subgraph may read anything before it.
-                keeps_all |= any(isinstance(each, Graph) for each in step.attributes.values())
-        return part, {position for position, name in enumerate(self.inputs) if keeps_all or name in names}
+        """A graph whose other outputs are None, and the positions of the inputs that it reads."""
+        outputs = [name if position in wanted else "" for position, name in enumerate(self.outputs)]
+        kept, names = [], set(outputs) - {""}
+        for position, step in reversed(list(enumerate(self._steps))):
+            if not names.isdisjoint(step.outputs):
+                kept.append(position)
+                names |= step.reads
+        part = self.with_only(kept[::-1])
+        part.outputs = outputs
+        return part, {position for position, name in enumerate(self.inputs) if name in names}
 
     def forwards(self, source: int, result: int) -> bool:
         """Whether the output at one position is just the input at another."""
@@ -173,6 +212,20 @@ class Subgraph:
 
     def forwards(self, source: int, result: int) -> bool:
         return self._graph.forwards(source, result)
+
+
+def _results(step: _Step, scope: Mapping[str, Any]) -> dict[str, Any]:
+    recording.active().start = _line(step.op)
+    attributes = {
+        name: Subgraph(value, scope) if isinstance(value, Graph) else value
+        for name, value in step.attributes.items()
+    }
+    with _blaming(step), np.errstate(all="ignore"):
+        inputs = [_value(scope, name) for name in step.inputs]
+        results = _float16.apply(step.op, definition(step.op, step.opset), inputs, attributes)
+        if any(step.outputs[len(results) :]):
+            raise Unsupported(f"{len(step.outputs)} outputs")
+    return {name: each for name, each in zip(step.outputs, results, strict=False) if name}
 
 
 def _value(scope: Mapping[str, Any], name: str) -> Any:

@@ -13,26 +13,33 @@ from fusegl.onnx._registry import Unsupported, dtype_of
 class Declared(NamedTuple):
     dtype: np.dtype | None
     shape: tuple[int | str, ...] | None  # a dynamic axis has its name, or "?"
+    is_sequence: bool = False  # of such arrays
+    is_optional: bool = False
 
     def __str__(self) -> str:
-        return f"{self.dtype or 'any'}[{'...' if self.shape is None else ','.join(map(str, self.shape))}]"
+        array = f"{self.dtype or 'any'}[{'...' if self.shape is None else ','.join(map(str, self.shape))}]"
+        return "a list of " * self.is_sequence + array + " or None" * self.is_optional
 
 
-def declared(value: onnx.ValueInfoProto) -> Declared:
-    if (kind := value.type.WhichOneof("value")) not in (None, "tensor_type"):
-        raise Unsupported(f"a value of {kind.replace('_', ' ')}")
-    tensor = value.type.tensor_type
+def declared(kind: onnx.TypeProto) -> Declared:
+    if is_optional := kind.HasField("optional_type"):
+        kind = kind.optional_type.elem_type
+    if is_sequence := kind.HasField("sequence_type"):
+        kind = kind.sequence_type.elem_type
+    if (name := kind.WhichOneof("value")) not in (None, "tensor_type"):
+        raise Unsupported(f"a value of {name.replace('_', ' ')}")
+    tensor = kind.tensor_type
     shape = tuple(
         each.dim_value if each.HasField("dim_value") and each.dim_value >= 0 else each.dim_param or "?"
         for each in tensor.shape.dim
     )
-    return Declared(
-        dtype_of(tensor.elem_type) if tensor.elem_type else None, shape if tensor.HasField("shape") else None
-    )
+    dtype = dtype_of(tensor.elem_type) if tensor.elem_type else None
+    return Declared(dtype, shape if tensor.HasField("shape") else None, is_sequence, is_optional)
 
 
 def checked(given: dict[str, Any], inputs: dict[str, Declared], required: list[str]) -> dict[str, Any]:
-    """As arrays, in the model's order. An input that has an initializer may be left out."""
+    """As arrays, in the model's order. An input that is optional or has an initializer may be left out."""
+    given = {name: None for name in required if inputs[name].is_optional} | given
     wanted = ", ".join(f"{name}: {inputs[name]}" for name in required) or "none"
     if unknown := [name for name in given if name not in inputs]:
         raise TypeError(f"the model has no input {unknown[0]!r}. Its inputs are {wanted}")
@@ -40,7 +47,18 @@ def checked(given: dict[str, Any], inputs: dict[str, Declared], required: list[s
         raise TypeError(
             f"the input {', '.join(map(repr, missing))} is missing. The model's inputs are {wanted}"
         )
-    return {name: _array(name, given[name], inputs[name]) for name in inputs if name in given}
+    return {name: _value(name, given[name], inputs[name]) for name in inputs if name in given}
+
+
+def _value(name: str, value: Any, wanted: Declared) -> Any:
+    if value is None and wanted.is_optional:
+        return None
+    if not wanted.is_sequence:
+        return _array(name, value, wanted)
+    if not isinstance(value, list | tuple):
+        raise TypeError(f"the input {name!r} must be {wanted}, and is a {type(value).__name__}")
+    # ONNX's own tests declare the sequence's length where its arrays' shape belongs.
+    return [_array(name, item, wanted._replace(shape=None)) for item in value]
 
 
 def _array(name: str, value: Any, wanted: Declared) -> Any:

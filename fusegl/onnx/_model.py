@@ -4,7 +4,8 @@ import hashlib
 import os
 import pickle
 import threading
-from functools import cached_property
+from collections import Counter
+from functools import cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Never
@@ -15,25 +16,26 @@ from google.protobuf.message import DecodeError
 
 from fusegl.api import recent
 from fusegl.api.array import Array, to_device
+from fusegl.api.demanded import DemandedPlans
 from fusegl.api.device_name import Where, opened, portable
+from fusegl.api.explanation import Explanation
 from fusegl.api.jitted import Jitted
 from fusegl.api.options import chosen
 from fusegl.api.plan import Plan
 from fusegl.errors import TraceError
-from fusegl.ir.graph import Node
 from fusegl.ir.spec import Spec
-from fusegl.onnx import _ops  # noqa: F401
+from fusegl.live.queued.breaks import Break
+from fusegl.onnx import _fixing, _live, _ops  # noqa: F401
 from fusegl.onnx._graph import Graph
 from fusegl.onnx._inputs import Declared, checked, declared
 from fusegl.onnx._opsets import inlined, opset_of
 from fusegl.onnx._registry import NeedsValue, Unsupported, refusal, traced
 from fusegl.runtime.device import Device
-from fusegl.trace import recording
+from fusegl.trace import recording, trees
 from fusegl.trace.arguments import Arguments
-from fusegl.trace.tracer import Tracer, read
 
 _SMALL = 16  # elements in a constant that goes into the shaders; a larger one is a weight
-_LARGEST_FIXED = 4096  # elements in an input whose value joins the cache key
+_WAITS = "{} draws random numbers, or has a shape that depends on the data."
 
 
 def load(path: str | os.PathLike[str], *, device: str | Device | None = None) -> "Model":
@@ -56,7 +58,7 @@ class _WithWeights(Jitted):
 
     def _is_resident(self, arguments: Arguments) -> bool:
         """The weights always are, so only the inputs tell."""
-        return Array in map(type, arguments.kwargs.values())
+        return bool(_residence(arguments.kwargs))
 
 
 class Model:
@@ -71,7 +73,7 @@ class Model:
         self._declared: dict[str, Declared] = {}
         for value in (*proto.graph.input, *proto.graph.output):
             try:
-                self._declared.setdefault(value.name, declared(value))
+                self._declared.setdefault(value.name, declared(value.type))
             except Unsupported as error:
                 ops = sorted(
                     {node.op_type for node in proto.graph.node if value.name in (*node.input, *node.output)}
@@ -89,23 +91,21 @@ class Model:
     def _start(self) -> None:
         graph, weight_names = self._graph, self._weights
 
-        def run(weights: list[Any], _fixed: tuple[Any, ...], /, **inputs: Any) -> dict[str, Any]:
-            given = {name: each for name, each in zip(weight_names, weights, strict=True) if each is not None}
-            given |= inputs
-            sources = {read(each): name for name, each in given.items() if type(each) is Tracer}
-            given |= {name: np.frombuffer(data, dtype).reshape(shape) for name, dtype, shape, data in _fixed}
-            try:
-                # Copies, as an output may be a view of an input or of a weight.
-                return dict(
-                    zip(graph.outputs, (traced(each).copy() for each in graph.run(given)), strict=True)
-                )
-            except NeedsValue as error:
-                raise _Fix(_sources(error.node, sources)) from None
+        def run(weights: list[Any], _fixed: tuple[Any, ...], /, **inputs: Any) -> Any:
+            named = {name: each for name, each in zip(weight_names, weights, strict=True) if each is not None}
+            fixed = {name: np.frombuffer(data, dtype).reshape(shape) for name, dtype, shape, data in _fixed}
+            values, waiting = graph.begin(named | inputs | fixed, _fixing.Sources(named, inputs).fix)
+            rest = graph.with_only(waiting)
+            if not waiting:
+                return _outputs(graph, rest.run(values))
+            computed = sorted(rest.needs & values.keys() - {*graph.inputs, *graph.constants})
+            return _live.unfinished(waiting, {name: values[name] for name in computed})
 
         run.__name__ = run.__qualname__ = self._name
         self._jitted = _WithWeights(
             run, self._spec, "_fixed", chosen(None, fuse=True, fullgraph=True, host_calls=None)
         )
+        self._demanded = DemandedPlans(self._name, self._jitted._options, self._jitted._whole.warn_of_lack)
         self._fixed: frozenset[str] = frozenset()  # the inputs and weights whose values the trace needs
         self._uploaded: dict[Device, list[Array]] = {}
         self._lock = threading.Lock()
@@ -113,24 +113,52 @@ class Model:
     def __call__(self, /, *unnamed: Never, **inputs: Any) -> dict[str, Any]:
         if unnamed:
             raise TypeError(f"{self._name} takes its inputs by keyword: {', '.join(self.inputs) or 'none'}")
-        if recording.thread.recording:  # part of the caller's trace
-            try:
-                results = self._graph.run(self._checked(inputs))
-            except NeedsValue:
-                raise recording.refuse(
-                    f"{self._name} needs the value of an input, for a shape or an axis."
-                ) from None
-            return dict(zip(self.outputs, (traced(each).copy() for each in results), strict=True))
-        results = self._retried(self._jitted, inputs)
-        if any(type(value) is Array for value in inputs.values()):
-            return results
-        return {name: np.asarray(value) for name, value in results.items()}
+        if not recording.thread.recording:
+            return self._finished(self._retried(self._jitted, inputs), inputs)
+        try:  # as a part of the caller's trace
+            return _outputs(self._graph, self._graph.run(self._checked(inputs)))
+        except NeedsValue:
+            raise recording.refuse(
+                f"{self._name} draws random numbers, or needs the value of an input for a shape or an axis."
+            ) from None
+
+    def _finished(
+        self, results: Any, inputs: dict[str, Any], plans: dict[Plan, None] | None = None
+    ) -> dict[str, Any]:
+        """From what the plan has returned."""
+        inputs = self._checked(inputs)
+        device = self._device_for(inputs)
+        if type(results) is _live.Unfinished:
+            given = dict(zip(self._weights, self._on(device), strict=True)) | inputs
+            run = self._demanded.runner(lambda: self._device_for(inputs), plans)
+            results = dict(zip(self.outputs, _live.finish(self._graph, results, given, run), strict=True))
+        placed = partial(to_device, device=device) if _residence(inputs) else np.asarray
+        return dict(trees.rebuild(results, lambda leaf: None if leaf is None else placed(leaf)))
 
     def lower(self, /, **inputs: Any) -> Plan:
-        """The plan for these inputs, which is not run. A `Spec` may stand for one."""
+        """The whole plan for these inputs, which is not run. A `Spec` may stand for one."""
+        plan, breaks = self._first_plan(inputs)
+        if breaks:
+            raise TraceError(f"{self._name} has no whole plan. {breaks[0].reason} Use explain.")
+        return plan
+
+    def explain(self, /, **inputs: Any) -> Explanation:
+        """Calls the model once, and says what ran where and why."""
+        return self._explained(inputs)[1]
+
+    def _explained(self, inputs: dict[str, Any]) -> tuple[dict[str, Any], Explanation]:
+        first, breaks = self._first_plan(inputs)
+        plans = {first: None}
+        results = self._finished(self._retried(self._jitted, inputs), inputs, plans)
+        return results, Explanation(self._name, list(plans), breaks)
+
+    def _first_plan(self, inputs: dict[str, Any]) -> tuple[Plan, list[Break]]:
+        """With the operators that have to wait for it."""
         plan: Plan = self._retried(self._jitted.lower, inputs)
         plan._complete = lambda args, kwargs: self._arguments(*args, **kwargs)
-        return plan
+        waiting = plan._trace.result.waiting if type(plan._trace.result) is _live.Unfinished else ()
+        blamed = Counter(self._graph.blamed(waiting))
+        return plan, [Break(line, _WAITS.format(op), "", count) for (op, line), count in blamed.items()]
 
     def _checked(self, inputs: dict[str, Any]) -> dict[str, Any]:
         return checked(inputs, {name: self._declared[name] for name in self._graph.inputs}, self.inputs)
@@ -140,25 +168,27 @@ class Model:
             args, kwargs = self._arguments(**inputs)
             try:
                 return function(*args, **kwargs)
-            except _Fix as error:
+            except _fixing.Fix as error:
                 self._fixed |= error.names
 
     def _arguments(self, /, **inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         inputs, fixed = self._checked(inputs), []
-        resident = next((value.device for value in inputs.values() if type(value) is Array), None)
-        for name in [name for name in inputs if name in self._fixed]:
-            if type(value := inputs.pop(name)) is Spec or value.size > _LARGEST_FIXED:
-                raise TraceError(
-                    f"the input {name!r} decides a shape or an axis, so it must be an array of at most "
-                    f"{_LARGEST_FIXED} elements. A shape can't depend on larger data."
-                )
-            value = np.asarray(value)
+        uploaded = self._on(self._device_for(inputs))
+        for name in [name for name in inputs if name in self._fixed and inputs[name] is not None]:
+            if type(inputs[name]) is Spec:
+                raise TraceError(f"the input {name!r} decides a shape or an axis, so it must be an array")
+            if inputs[name].size > _fixing.LARGEST:
+                continue
+            value = np.asarray(inputs.pop(name))
             fixed.append((name, value.dtype.str, value.shape, value.tobytes()))
-        uploaded = self._on(resident if resident and self._spec is None else opened(self._spec))
         weights = [
             None if name in self._fixed else each for name, each in zip(self._weights, uploaded, strict=True)
         ]
         return (weights, tuple(fixed)), inputs
+
+    def _device_for(self, inputs: dict[str, Any]) -> Device:
+        resident = _residence(inputs)
+        return resident if resident and self._spec is None else opened(self._spec)
 
     def _on(self, device: Device) -> list[Array]:
         with self._lock:
@@ -210,17 +240,11 @@ def _revive(digest: str, state: dict[str, Any]) -> Model:
     return model
 
 
-class _Fix(Exception):
-    def __init__(self, names: frozenset[str]) -> None:
-        self.names = names
+def _residence(inputs: dict[str, Any]) -> Device | None:
+    return next((leaf.device for leaf in trees.leaves(inputs) if type(leaf) is Array), None)
 
 
-def _sources(node: Node, names: dict[Node, str]) -> frozenset[str]:
-    seen, pending = set(), [node]
-    while pending:
-        if (each := pending.pop()) not in seen:
-            if each.loop or each.ends_loop:
-                raise refusal(["a shape or an axis that a loop computes"])
-            seen.add(each)
-            pending += each.args
-    return frozenset(name for each, name in names.items() if each in seen)
+def _outputs(graph: Graph, results: list[Any]) -> dict[str, Any]:
+    """Copies, as an output may be a view of an input or of a weight."""
+    copies = trees.rebuild(results, lambda leaf: None if leaf is None else traced(leaf).copy())
+    return dict(zip(graph.outputs, copies, strict=True))

@@ -24,7 +24,29 @@ def opset_of(proto: onnx.ModelProto | onnx.FunctionProto) -> int:
 
 
 def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Without its functions. The inliner skips one of another opset, so the nodes carry that instead."""
+    return _without_standard_functions(_without_own_functions(model))
+
+
+def _without_standard_functions(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The standard defines some operators by others, which does for those that `_ops` lacks."""
+    lacking = {(node.domain, node.op_type) for node in model.graph.node if node.op_type not in OPERATORS}
+    defined = [(domain, op) for domain, op in lacking if is_function(domain, op)]
+    if not defined:
+        return model
+    typed = onnx.shape_inference.infer_shapes(model)  # a definition may depend on its inputs' types
+    try:
+        return onnx.inliner.inline_selected_functions(typed, defined, inline_schema_functions=True)
+    except RuntimeError:  # the operator is then refused by its name
+        return model
+
+
+def is_function(domain: str, op: str) -> bool:
+    schema = onnx.defs.get_schema(op, domain) if onnx.defs.has(op, domain) else None
+    return bool(schema and (schema.has_function or schema.has_context_dependent_function))  # type: ignore[attr-defined]
+
+
+def _without_own_functions(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The inliner skips one of another opset, so the nodes carry that instead."""
     if not model.functions:
         return model
     model = copy.deepcopy(model)

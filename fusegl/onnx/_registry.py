@@ -2,7 +2,8 @@
 
 An operator takes its inputs by position, with None for one that is left out, and its attributes by
 keyword: ints, floats, strs, lists of those, ndarrays, and `Subgraph`s. It gets the model's `opset`, and the
-number of its `outputs`, if it has keywords of those names. It returns an array, or a tuple of them.
+number of its `outputs`, if it has keywords of those names, and a `generator` in place of its seed. It returns
+a value, or a tuple of them. A sequence is a list of arrays, and an empty optional is None.
 
 An input is a traced array, or an ndarray if it is known while tracing, as all shape arithmetic is. An
 operator never writes to one. Few operators meet float16, as `_float16` gives the rest float32 for it.
@@ -31,9 +32,12 @@ class Unsupported(Exception):
 
 
 class NeedsValue(Exception):
-    """A traced array decides a shape or an axis, so the inputs that it comes from have to be constants."""
+    """A traced array decides a shape or an axis, so the inputs that it comes from have to be constants.
 
-    def __init__(self, node: Node) -> None:
+    If they can't be, or with no node, the operator has to wait for `_live`.
+    """
+
+    def __init__(self, node: Node | None) -> None:
         self.node = node
 
 
@@ -62,6 +66,17 @@ def static(value: Any) -> Any:
     if (found := known.value(value)) is None:
         raise NeedsValue(tracer.read(value))
     return found
+
+
+def values(value: Any) -> Any:
+    """As an ndarray, for an operator whose shape depends on all of it."""
+    demand = recording.active().demand
+    if demand and type(value) is tracer.Tracer and demand.has(node := tracer.read(value)):
+        return demand.values([node])[0]
+    try:
+        return static(value)
+    except NeedsValue:
+        raise NeedsValue(None) from None
 
 
 def ints(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Functions and ONNX models, as they are served. All this runs in the worker process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -71,6 +72,17 @@ class ServedModel:
                 f"these inputs need {needed:,} bytes, and --max-memory is {self._max_memory:,}", 413
             )
 
+    @contextmanager
+    def _under_the_ceiling(self) -> Iterator[None]:
+        with self.signature.blame.on_the_inputs():
+            try:
+                with ceiling.growing_by(self._max_memory):
+                    yield
+            except MemoryError:
+                raise Refusal(
+                    f"these inputs need more than --max-memory, which is {self._max_memory:,}", 413
+                ) from None
+
     def report(self) -> str:
         plan = self._reported or (self.signature.declared and self._plan(self.signature.declared))
         if not plan:
@@ -84,6 +96,32 @@ class ServedModel:
         return plan
 
 
+class ServedOnnx(ServedModel):
+    """If its shapes depend on its data, its first plan is judged, and it works under a ceiling."""
+
+    def infer(self, inputs: Tensors) -> Tensors:
+        call = self.signature.bind(inputs)
+        plan, is_whole = self._first_plan(call)
+        if is_whole:
+            return super().infer(inputs)
+        self._admit(plan)
+        with self._under_the_ceiling():
+            outputs = self._named(call, self._function(**call[1]), None)
+        self._require_room(sum(array.nbytes for array in outputs.values()))
+        if not self.signature.may_hold_values(call):
+            self._reported = plan
+        return outputs
+
+    def _plan(self, call: Call) -> Plan:
+        return self._first_plan(call)[0]
+
+    def _first_plan(self, call: Call) -> tuple[Plan, bool]:
+        args, kwargs = call
+        with self.signature.blame.on_the_inputs():
+            found: tuple[Plan, bool] = self._function.first_plan(*args, **kwargs)
+        return found
+
+
 class ServedFunction(ServedModel):
     """One that may be live. What it needs is then not known beforehand, so it works under a ceiling."""
 
@@ -95,16 +133,10 @@ class ServedFunction(ServedModel):
     def infer(self, inputs: Tensors) -> Tensors:
         call = self.signature.bind(inputs)
         self._function.has_run_a_plan = False
-        with self.signature.blame.on_the_inputs():
-            try:
-                with ceiling.growing_by(self._max_memory):
-                    returned, explanation = self._function._explained(*call)
-                    self._was_live = bool(explanation.breaks)
-                    outputs = self._named(call, returned, None if self._was_live else explanation.plans[0])
-            except MemoryError:
-                raise Refusal(
-                    f"these inputs need more than --max-memory, which is {self._max_memory:,}", 413
-                ) from None
+        with self._under_the_ceiling():
+            returned, explanation = self._function._explained(*call)
+            self._was_live = bool(explanation.breaks)
+            outputs = self._named(call, returned, None if self._was_live else explanation.plans[0])
         self._require_room(sum(array.nbytes for array in outputs.values()))
         if self._was_live and len(outputs) > protocol.MOST_TENSORS:
             raise Refusal(f"these inputs give more than {protocol.MOST_TENSORS:,} outputs", 413)

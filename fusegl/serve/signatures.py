@@ -98,7 +98,9 @@ class OnnxSignature:
         self.blame = Blame(None, inputs)
 
     def _port(self, name: str) -> Port:
-        dtype, shape = self._model._declared[name]
+        dtype, shape, is_sequence, is_optional = self._model._declared[name]
+        if is_sequence or is_optional:
+            raise ValueError(f"{name!r} is a sequence or an optional, and the protocol has only tensors")
         datatype = DATATYPES.get(dtype, Port().datatype)
         if shape is None:
             return Port(datatype)

@@ -34,7 +34,7 @@ def test_a_sample_of_the_node_tests():
 def test_all_the_node_tests():
     outcomes = [report.run(case) for case in report.cases()]
     assert_conforms(outcomes)
-    assert sum(each.verdict == "passed" and report.is_plain(each.case) for each in outcomes) >= 1400
+    assert sum(each.verdict == "passed" for each in outcomes) >= 1950
     assert report.table(outcomes) in report.PAGE.read_text(), "run `python -m tools.onnx_report`"
 
 
@@ -50,7 +50,7 @@ X = np.float32([[1, 2]])
         ("Transpose", X.T.astype(np.float64), "failed"),
         ("Shape", np.int32([1, 2]), "failed"),
         ("Reshape", X, "failed"),
-        ("NonZero", X, "refused"),
+        ("StringSplit", X, "refused"),
     ],
 )
 def test_the_runner_is_strict(op, want, verdict):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusegl import nn
-from fusegl.onnx._registry import Unsupported, dtype_of, operator, static
+from fusegl.onnx._registry import Unsupported, dtype_of, operator
 
 _UNARY: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
@@ -172,10 +172,3 @@ def bit_cast(x: Any, *, to: int) -> Any:
 @operator("Identity")
 def identity(x: Any) -> Any:
     return x
-
-
-@operator("Dropout")
-def dropout(x: Any, rate: Any = None, training: Any = None, *, ratio: float = 0.5, seed: int = 0) -> Any:
-    if training is not None and static(training) and (rate is None or static(rate)):
-        raise Unsupported("training_mode, which draws random numbers")
-    return x, np.broadcast_to(np.True_, x.shape)

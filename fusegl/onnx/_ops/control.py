@@ -8,6 +8,7 @@ import numpy as np
 
 from fusegl.api.loops import fori_loop, scan, while_loop
 from fusegl.onnx._registry import NeedsValue, Unsupported, operator, static, traced
+from fusegl.trace import recording, tracer
 
 _MOST_UNROLLED = 1000  # iterations
 _MOST_COUNTED = 100_000  # iterations whose condition is worked out while tracing
@@ -15,11 +16,17 @@ _ENDLESS = np.iinfo(np.int64).max
 
 
 class _Reshaped(Exception):
-    """An iteration changes the shape of a carried value."""
+    """An iteration changes the shape of a carried value, or that is a sequence or an optional."""
 
 
 def _is_known(value: Any) -> bool:
     return isinstance(value, np.ndarray)
+
+
+def _can_be_known(value: Any) -> bool:
+    """In a live call, which can ask the device."""
+    demand = recording.active().demand
+    return bool(demand and demand.may_give(tracer.read(value)))
 
 
 def _one(value: Any) -> Any:
@@ -28,18 +35,24 @@ def _one(value: Any) -> Any:
     return value.reshape(())
 
 
+def _arrays(values: list[Any]) -> list[Any]:
+    if not all(hasattr(each, "shape") for each in values):
+        raise _Reshaped
+    return values
+
+
 def _rows_of(branch: Any) -> list[Any]:
     """Empty stacks of the outputs. A loop of no iterations traces the branch, but not its checks."""
-    stacks: list[Any] = scan(lambda *_: (None, branch()), None, length=0)[1]
+    stacks: list[Any] = scan(lambda *_: (None, _arrays(branch())), None, length=0)[1]
     return stacks
 
 
 @operator("If")
 def if_(cond: Any, *, then_branch: Any, else_branch: Any) -> Any:
     cond = _one(cond)
-    if not _is_known(cond):
+    if not _is_known(cond) and not _can_be_known(cond):
         # A branch that can't be traced may be the one that isn't taken.
-        with suppress(ValueError, IndexError, NeedsValue):
+        with suppress(ValueError, IndexError, NeedsValue, _Reshaped):
             kinds, others = (
                 [(each.shape[1:], each.dtype) for each in _rows_of(branch)]
                 for branch in (then_branch, else_branch)
@@ -48,8 +61,8 @@ def if_(cond: Any, *, then_branch: Any, else_branch: Any) -> Any:
                 # As loops of one iteration or none, so that only the chosen branch can raise an error.
                 zeros = [np.broadcast_to(traced(np.zeros((), dtype)), shape) for shape, dtype in kinds]
                 results = fori_loop(0, cond.astype(np.int32), lambda *_: then_branch(), zeros)
-                return fori_loop(0, (~cond).astype(np.int32), lambda *_: else_branch(), results)
-    return (then_branch if static(cond) else else_branch).inlined()
+                return tuple(fori_loop(0, (~cond).astype(np.int32), lambda *_: else_branch(), results))
+    return tuple((then_branch if static(cond) else else_branch).inlined())
 
 
 class _Loop:
@@ -87,7 +100,7 @@ class _Loop:
 
     def _traced_pass(self, number: Any, carry: list[Any]) -> tuple[Any, list[Any], list[Any]]:
         cond, after, rows = self._pass(self._body, number, carry)
-        if [each.shape for each in after] != [each.shape for each in carry]:
+        if [each.shape for each in _arrays(after)] != [each.shape for each in carry]:
             raise _Reshaped
         return cond, after, rows
 
@@ -116,6 +129,11 @@ class _Loop:
                 f"scan outputs, and a condition that holds for over {_MOST_COUNTED:,} iterations"
             )
         return None
+
+    def rolled(self) -> list[Any]:
+        _arrays(self._start()[1])
+        count = self.count()
+        return self.conditional() if count is None else self.counted(count)
 
     def counted(self, count: int) -> list[Any]:
         def step(state: Any, _: None) -> tuple[Any, Any]:
@@ -152,10 +170,9 @@ def loop(limit: Any = None, cond: Any = None, *values: Any, body: Any) -> Any:
     if limit is None and cond is None:
         raise ValueError("it has neither a count nor a condition, so it would never end")
     node = _Loop(body, limit, cond, values)
-    count = node.count()
     with suppress(_Reshaped, NeedsValue):
-        return node.conditional() if count is None else node.counted(count)
-    return node.unrolled()
+        return tuple(node.rolled())
+    return tuple(node.unrolled())
 
 
 def _for_each(name: str, values: Sequence[int], count: int) -> Sequence[int]:
@@ -192,4 +209,4 @@ def scan_(
     axes = _for_each("scan_output_axes", scan_output_axes, len(ys))
     flips = _for_each("scan_output_directions", scan_output_directions, len(ys))
     stacks = zip(ys, axes, flips, strict=True)
-    return [*state, *(np.moveaxis(y[:: -1 if flip else 1], 0, axis) for y, axis, flip in stacks)]
+    return *state, *(np.moveaxis(y[:: -1 if flip else 1], 0, axis) for y, axis, flip in stacks)

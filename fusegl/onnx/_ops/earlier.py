@@ -97,4 +97,4 @@ def scan_8(lengths: Any, *inputs: Any, body: Any, num_scan_inputs: int, directio
     if not all(0 <= length <= steps for length in ints(lengths)):
         raise ValueError(f"sequence_lens must be between 0 and {steps}")
     samples = [sample(values, length) for length, *values in zip(ints(lengths), *inputs, strict=True)]
-    return [np.stack(each) for each in zip(*samples, strict=True)]
+    return tuple(np.stack(each) for each in zip(*samples, strict=True))

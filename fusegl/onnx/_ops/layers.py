@@ -38,7 +38,7 @@ def _given_padding(pads: Ints, auto_pad: str, rank: int) -> Padding:
     return list(zip(pads[:rank], pads[rank:], strict=True))
 
 
-def _sliding(
+def sliding(
     x: Any, kernel: Sequence[int], strides: Ints, pads: Ints, dilations: Ints, auto_pad: str
 ) -> tuple[Sequence[int], Sequence[int], Padding, Sequence[int]]:
     """The kernel, strides, padding and dilations, as `windows` takes them."""
@@ -79,7 +79,7 @@ def conv(
     dtype, (x, weight, bias) = floats(x, weight, bias)
     kernel = _kernel(x, weight, kernel_shape, group, "out, in / groups")
     require_channels(x, weight.shape[1] * group, weight, group)
-    _, strides, padding, dilations = _sliding(x, kernel, strides, pads, dilations, auto_pad)
+    _, strides, padding, dilations = sliding(x, kernel, strides, pads, dilations, auto_pad)
     return biased(convolve(x, weight, strides, padding, dilations, group), bias).astype(dtype, copy=False)
 
 
@@ -101,7 +101,7 @@ def conv_transpose(
     dtype, (x, weight, bias) = floats(x, weight, bias)
     kernel = _kernel(x, weight, kernel_shape, group, "in, out / groups")
     require_channels(x, len(weight), weight, group)
-    _, strides, given, dilations = _sliding(x, kernel, strides, pads, dilations, auto_pad)
+    _, strides, given, dilations = sliding(x, kernel, strides, pads, dilations, auto_pad)
     rank, reach = len(kernel), spans(kernel, dilations)
     extras = per_axis("output_padding", output_padding or 0, rank, least=0)
     if output_shape:
@@ -120,8 +120,8 @@ def conv_transpose(
 def _pooling(
     x: Any, kernel: Sequence[int], strides: Ints, pads: Ints, dilations: Ints, auto_pad: str, ceil_mode: int
 ) -> tuple[Sequence[int], Sequence[int], Padding, Sequence[int]]:
-    """`_sliding`, with more padding for the windows that `ceil_mode` adds."""
-    kernel, strides, padding, dilations = _sliding(x, kernel, strides, pads, dilations, auto_pad)
+    """`sliding`, with more padding for the windows that `ceil_mode` adds."""
+    kernel, strides, padding, dilations = sliding(x, kernel, strides, pads, dilations, auto_pad)
     if not ceil_mode or auto_pad.startswith("SAME"):
         return kernel, strides, padding, dilations
     rounded = _rounded_up(x.shape[2:], spans(kernel, dilations), strides, padding)
@@ -175,7 +175,7 @@ def average_pool(
     strides: Ints = None,
 ) -> Any:
     dtype, (x,) = floats(x)
-    options = _sliding(x, kernel_shape, strides, pads, dilations, auto_pad)
+    options = sliding(x, kernel_shape, strides, pads, dilations, auto_pad)
     overhangs = options != _pooling(x, kernel_shape, strides, pads, dilations, auto_pad, ceil_mode)
     if overhangs and count_include_pad and max(options[3]) > 1:
         # ONNX's own test counts the overhang, and onnxruntime doesn't.

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matrix products, and the determinant."""
 
 from typing import Any
 
@@ -42,3 +42,8 @@ def grouped_matmul(x: Any, weights: Any, groups: Any, bias: Any = None, *, trans
 @operator("Einsum")
 def einsum(*inputs: Any, equation: str) -> Any:
     return as_type(np.einsum(equation.replace(" ", ""), *inputs), inputs[0].dtype)
+
+
+@operator("Det")
+def determinant(x: Any) -> Any:
+    return np.linalg.det(x)

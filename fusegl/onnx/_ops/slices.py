@@ -37,7 +37,9 @@ def split_(
         sizes = [most] * (count - 1) + [most if num_outputs is None else length - most * (count - 1)]
     if len(sizes) != outputs or sum(sizes) != length or min(sizes) < 0:
         raise ValueError(f"an axis of length {length} can't be split into {outputs} parts of sizes {sizes}")
-    return [along(data, axis, slice(end - n, end)) for n, end in zip(sizes, accumulate(sizes), strict=True)]
+    return tuple(
+        along(data, axis, slice(end - n, end)) for n, end in zip(sizes, accumulate(sizes), strict=True)
+    )
 
 
 @operator("Slice")
