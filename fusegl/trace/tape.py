@@ -73,7 +73,11 @@ class Tape:
         for function, args, kind in self.steps:
             try:
                 values.append(_call(function, args, values))
-            except (ArithmeticError, ValueError):
+            except ArithmeticError:
+                return None
+            except ValueError:
+                if function.__module__ != "math":  # a check of our own, which another trace would only repeat
+                    raise
                 return None
             if type(values[-1]) is not kind:  # a negative number's root is complex
                 return None

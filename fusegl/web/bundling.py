@@ -5,9 +5,6 @@ import re
 from functools import cache
 from pathlib import Path
 
-from pygments.lexers.javascript import JavascriptLexer
-from pygments.token import Comment, Name, Punctuation, String, Whitespace
-
 from fusegl.web.data import Json
 
 SIGNATURE = "// Made by fusegl.\n"
@@ -33,6 +30,9 @@ def runner(*others: str) -> str:
 
 def _minified(source: str) -> str:
     """Each of its statements has to end in a semicolon."""
+    from pygments.lexers.javascript import JavascriptLexer
+    from pygments.token import Comment, Name, Punctuation, String, Whitespace
+
     names = [name for name in _PRIVATE.findall(source) if not re.search(rf"\w\??\.{name}\b", source)]
     short, kept = {name: f"${number:x}" for number, name in enumerate(names)}, [";"]
     for kind, text in JavascriptLexer().get_tokens(_NEEDLESS.sub("", source)):
