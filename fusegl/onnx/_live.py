@@ -53,7 +53,7 @@ def finish(graph: Graph, start: Unfinished, given: dict[str, Any], run: Run) -> 
             for leaf, known in zip(trees.leaves(start.values), start.known, strict=True)
         ]
         rest = graph.with_only(start.waiting)
-        inputs = {name: each for name, each in given.items() if name in rest.needs}
+        inputs = {name: given[name] for name in sorted(rest.needs & given.keys())}
         results = rest.run(trees.rebuild(inputs, stand_in) | trees.filled(start.values, leaves))
         nodes = [tracer.read(traced(leaf)) for leaf in trees.leaves(results) if leaf is not None]
         found = iter(demand.values(nodes, current.graph.checks))
