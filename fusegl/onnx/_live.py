@@ -10,6 +10,9 @@ import numpy as np
 
 from fusegl.ir.line import Line
 from fusegl.ir.primitives import Input
+from fusegl.live.whole.hooks import HOOKS
+from fusegl.live.whole.outside import Outside
+from fusegl.live.whole.rolling.choices import Choices
 from fusegl.onnx._graph import Graph
 from fusegl.onnx._registry import traced
 from fusegl.trace import recording, tracer, trees
@@ -38,7 +41,9 @@ def unfinished(waiting: list[int], values: dict[str, Any]) -> Unfinished:
 
 def finish(graph: Graph, start: Unfinished, given: dict[str, Any], run: Run) -> list[Any]:
     """The model's outputs. `given` are its inputs and its weights."""
-    current, arrays = Recording([], Line("<onnx>", 1), entry=finish.__code__), list[Any]()
+    current = Recording([], Line("<onnx>", 1), entry=finish.__code__)
+    current.outside, current.choices, current.hooks = Outside(0, 0), Choices(rolls=False), HOOKS
+    arrays = current.outside.inputs
     current.demand = demand = Demand(current.graph, arrays, run)
 
     def stand_in(array: Any) -> Any:

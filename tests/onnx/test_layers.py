@@ -6,7 +6,6 @@ import onnx.parser
 import onnxruntime
 import pytest
 
-from fusegl.errors import TraceError
 from fusegl.onnx import backend
 
 HEADER = '<ir_version: 10, opset_import: ["" : 22]>'
@@ -136,10 +135,9 @@ def test_loop_that_the_data_ends(step, has_rows):
     assert_agree(parsed(DOUBLING % (*rows, step)), *calls, calls[0] | {"go": has_rows})
 
 
-def test_rows_that_much_data_counts_are_refused():
+def test_rows_that_much_data_counts():
     model = parsed(DOUBLING % (", float[k] sizes", ", sizes", ", float size", "Add(v, v)"))
-    with pytest.raises(TraceError, match="'x' decides a shape"):
-        backend.run_model(model, {"x": normal(5000), "most": np.int64(9), "go": np.True_})
+    assert_agree(model, {"x": normal(5000) / 999, "most": np.int64(9), "go": True})
 
 
 def test_scan_along_other_axes_and_backwards():

@@ -106,9 +106,9 @@ def test_the_work_on_both_sides_of_a_break_runs_as_shaders(tmp_path, capsys):
     model, want = fusegl.onnx.load(path), np.tanh(X) * X[X > 0].sum()
     explanation = model.explain(x=X)
     assert ["NonZero" in each.reason for each in explanation.breaks] == [True]
-    assert [any(not kernel.on_host for kernel in plan.kernels) for plan in explanation.plans] == [True] * 2
+    assert [any(not kernel.on_host for kernel in plan.kernels) for plan in explanation.plans] == [True] * 3
     assert model.explain(x=-X).plans[0] is explanation.plans[0]
-    with pytest.raises(fusegl.TraceError, match="no whole plan. NonZero"):
+    with pytest.raises(fusegl.TraceError, match=r"no whole plan\. NonZero"):
         model.lower(x=X)
     resident = model(x=fusegl.to_device(X))["y"]
     assert type(resident) is fusegl.Array

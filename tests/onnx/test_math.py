@@ -120,7 +120,7 @@ def test_matches_onnxruntime(case: tuple[str, int, list[Any], dict[str, Any]]) -
 @pytest.mark.parametrize(
     ("case", "error", "message"),
     [
-        (("Dropout", 13, [X, np.float32(0.5), np.True_], {}), TraceError, "Dropout with training_mode"),
+        (("Dropout", 13, [X, np.float32(1.5), np.True_], {}), ValueError, "Dropout: the ratio"),
         (("Cast", 13, [X], {"to": onnx.TensorProto.BFLOAT16}), TraceError, "Cast with the type BFLOAT16"),
         (("LpNormalization", 11, [X], {"p": 3}), TraceError, "LpNormalization with p=3"),
         (("TopK", 11, [X, np.int64([4])], {}), ValueError, "k is 4, but the axis has 2"),

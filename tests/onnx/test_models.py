@@ -98,10 +98,10 @@ def test_all_that_is_unsupported_is_listed_at_load(tmp_path):
     graph = """odd (float[3] x, bool c) => (int64[] y, string[3] z) {
         a = mine.Magic(x)
         b = Relu<sparkle = 1>(a)
-        y = If(c) <then_branch = yes () => (int64[] n) { n = NonZero(b) }, else_branch = no () => (int64[] u) { u = Unique(b) }>
+        y = If(c) <then_branch = yes () => (int64[] n) { n = Other(b) }, else_branch = no () => (int64[] u) { u = Rare(b) }>
         z = Identity(x)
     }"""
-    with pytest.raises(fusegl.TraceError, match=r"mine\.Magic.*sparkle.*NonZero.*Unique.*STRING"):
+    with pytest.raises(fusegl.TraceError, match=r"mine\.Magic.*sparkle.*Other.*Rare.*STRING"):
         fusegl.onnx.load(save(tmp_path / "odd.onnx", graph))
     with pytest.raises(fusegl.TraceError, match="Clip with opset 5"):
         fusegl.onnx.load(save(tmp_path / "old.onnx", "old (float[3] x) => (float[3] y) { y = Clip(x) }", 5))

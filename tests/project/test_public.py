@@ -225,6 +225,7 @@ Spec
     shape
     size
 Model
+    explain(**inputs)
     inputs
     lower(**inputs)
     outputs

@@ -19,6 +19,12 @@ from tests.serve.serving import JSON_LENGTH, encoded, reply_on, serving
 ONES = np.ones(3, np.float32)
 ECHO = "/v2/models/echo/infer"
 MANUAL = Path(__file__).parents[2] / "docs/serve.md"
+CHOSEN = """chosen (float[n] x) => (float[m, m] y) {
+    at = NonZero(x)
+    row = Gather(x, at)
+    column = Transpose(row)
+    y = Mul(row, column)
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +32,7 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
     (folder / "gate.py").write_text(re.search(r"```py\n(# gate.py.*?)```", MANUAL.read_text(), re.S)[1])
     files = "gate.py:gate", save(folder / "dense.onnx"), save(folder / "<b>.onnx")
+    files += (save(folder / "chosen.onnx", CHOSEN),)
     functions = (f":{name}" for name in served.SERVED)
     flags = "--max-body", "1M", "--max-memory", "4M", "--report"
     with serving(folder, *files, *functions, *flags) as server:
@@ -125,6 +132,8 @@ def test_answers(server, binary):
     x = np.arange(6, dtype=np.float32)
     assert_same(answer("dense", x=X), dense(X), 1e-5, 1e-5)
     assert_same(answer("dense", x=X[:0]), dense(X[:0]))
+    for some in (x, x % 2, x * 0):
+        assert_same(answer("chosen", x=some), {"y": np.outer(some[some > 0], some[some > 0])})
     assert_same(answer("both", x=x), {"output0": x + 1, "output1": x > 0})
     assert_same(answer("doubled", x=x), {"x": 2 * x})
     assert_same(answer("folded", x=x, shape=[2, 3], axis=1), {"output0": x.reshape(2, 3).sum(1)})
@@ -232,6 +241,8 @@ def test_inputs_that_the_model_refuses(server):
         ("folded", {"x": ONES, "shape": X}, 400, "static"),
         ("outer", {"x": normal(800)}, 413, "--max-memory is 4,194,304"),
         ("outer", {"x": normal(200_000)}, 413, ""),
+        ("chosen", {"x": normal(1500)}, 413, "--max-memory"),
+        ("chosen", {"x": normal(20_000)}, 413, "memory"),
         ("folded", {"x": ONES[:0], "shape": [0, 10**12]}, 413, ""),
         ("broken", {"x": ONES, "fault": 4}, 400, "ValueError: x is too short for <path>"),
     ]:

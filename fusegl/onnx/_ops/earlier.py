@@ -93,7 +93,7 @@ def scan_8(lengths: Any, *inputs: Any, body: Any, num_scan_inputs: int, directio
     if any(x.shape[1] != steps for x in inputs[carried:]):
         raise ValueError("the scanned inputs differ in length")
     if lengths is None:
-        return scan(lambda _, values: (None, sample(values, steps)), None, list(inputs))[1]
+        return tuple(scan(lambda _, values: (None, sample(values, steps)), None, list(inputs))[1])
     if not all(0 <= length <= steps for length in ints(lengths)):
         raise ValueError(f"sequence_lens must be between 0 and {steps}")
     samples = [sample(values, length) for length, *values in zip(ints(lengths), *inputs, strict=True)]
