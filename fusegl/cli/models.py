@@ -15,6 +15,7 @@ from fusegl.cli.mistakes import Mistake, failing_to
 from fusegl.ir import dtypes
 from fusegl.ir.spec import Spec
 from fusegl.runtime.device import Device
+from fusegl.trace import trees
 from fusegl.trace.arguments import Parameters
 
 
@@ -38,7 +39,9 @@ class ModelTarget:
         return self._model(**self._inputs(args, kwargs))
 
     def _explained(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Explanation]:
-        return self._model._explained(self._inputs(args, kwargs))
+        found = self._model._explained(self._inputs(args, kwargs))
+        self.first_plan(*args, **kwargs)  # which makes that plan take the command's arguments again
+        return found
 
     def _own_device(self) -> Device:
         return self._model._device_for({})
@@ -46,7 +49,8 @@ class ModelTarget:
     def __wrapped__(self, /, *args: Any, **kwargs: Any) -> Any:
         """What `--check` compares with."""
         checked = self._model._checked(self._inputs(args, kwargs))
-        inputs = {name: np.asarray(each, dtypes.native(each.dtype)) for name, each in checked.items()}
+        given = {name: each for name, each in checked.items() if each is not None}
+        inputs = trees.rebuild(given, lambda each: np.asarray(each, dtypes.native(each.dtype)))
         results = (self._session or self._reference).run(None, inputs)
         return dict(zip(self._model.outputs, results, strict=True))
 
@@ -84,13 +88,13 @@ class ModelTarget:
         plan._complete = lambda args, kwargs: self._model._arguments(**self._inputs(args, kwargs))
         return plan, not breaks
 
-    def declared(self) -> tuple[Spec, ...]:
-        """Its inputs as the file gives them, with 1 for each dynamic axis."""
-        kinds = (self._model._declared[name] for name in self._model.inputs)
-        return tuple(
-            Spec([n if type(n) is int else 1 for n in each.shape or ()], each.dtype or "float32")
-            for each in kinds
-        )
+    def declared(self) -> tuple[Any, ...]:
+        """Its inputs as the file gives them, with 1 for each dynamic axis, and for a sequence's length."""
+        found: list[Any] = []
+        for kind in (self._model._declared[name] for name in self._model.inputs):
+            spec = Spec([n if type(n) is int else 1 for n in kind.shape or ()], kind.dtype or "float32")
+            found.append([spec] if kind.is_sequence else spec)
+        return tuple(found)
 
     def _inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         if len(args) == 1 and isinstance(args[0], dict):  # an .npz, which may hold text too

@@ -16,6 +16,7 @@ from fusegl.api.jitted import Jitted
 from fusegl.api.plan import Plan
 from fusegl.api.stretches import Compiles, Stretches
 from fusegl.cli.calls import Call
+from fusegl.cli.models import ModelTarget
 from fusegl.cli.replay import replay
 from fusegl.cli.reruns import Reruns
 from fusegl.ir.composites import Composite
@@ -48,6 +49,8 @@ def noisy_calls(function: Jitted, whole: Plan | None, reruns: Reruns) -> Iterato
             return _made(whole, reruns.untouched, noise)
         return reruns.made_with(partial(_live, function, noise))
 
+    if not whole and isinstance(function, ModelTarget):  # it has no Python to hook
+        return
     is_narrowed = function._options.precision == 32
     quiet = _Noise(0, 0, is_narrowed)
     yield made(quiet)

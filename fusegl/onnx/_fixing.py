@@ -9,6 +9,7 @@ from fusegl.trace.tracer import Tracer, read
 from fusegl.transforms.program import reached
 
 LARGEST = 4096  # elements in an input whose value joins the cache key, and in what is worked out from it
+_FEW_FLOATS = 16  # more than these are data, which each call brings anew
 
 
 class Fix(Exception):
@@ -30,6 +31,9 @@ class Sources:
         if not sources or any(node not in self._names for node in sources):
             return
         names = frozenset(self._names[node] for node in sources)
-        is_light = names.isdisjoint(self._inputs) or all(node.size <= LARGEST for node in nodes)
+        inputs = [node for node in sources if self._names[node] in self._inputs]
+        if any(node.dtype.kind == "f" and node.size > _FEW_FLOATS for node in inputs):
+            return
+        is_light = not inputs or all(node.size <= LARGEST for node in nodes)
         if is_light and not any(node.loop or node.ends_loop for node in nodes):
             raise Fix(names)

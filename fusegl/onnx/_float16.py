@@ -25,7 +25,7 @@ _ROUNDING = {
     "QuantizeLinear",
     "Range",
     "Scan",
-    *("Optional", "SequenceConstruct", "SequenceInsert", "SequenceMap", "SplitToSequence", "Unique"),
+    *("Optional", "SequenceConstruct", "SequenceInsert", "SequenceMap", "SplitToSequence"),
     *("Bernoulli", "RandomNormalLike", "RandomUniformLike"),
 }
 # These compute nothing, so a weight or a cache passes through them in half the memory.

@@ -5,7 +5,7 @@ import inspect
 import linecache
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ import onnx
 from fusegl.errors import FuseGLError
 from fusegl.ir.line import Line
 from fusegl.onnx import _float16, _tensors
+from fusegl.onnx._inputs import Declared, declared
 from fusegl.onnx._opsets import DEFAULT_DOMAINS, OWN_OPSET, definition
 from fusegl.onnx._registry import OPERATORS, NeedsValue, Unsupported, refusal
 from fusegl.trace import recording
@@ -30,6 +31,14 @@ class _Step:
     inputs: list[str]
     outputs: list[str]
     attributes: dict[str, Any]
+
+    @property
+    def reason_to_wait(self) -> str:
+        if "generator" in self.attributes:
+            return f"{self.op} draws random numbers."
+        if any(isinstance(each, Graph) for each in self.attributes.values()):
+            return f"{self.op} needs values or random draws on its way."
+        return f"{self.op} has a shape that depends on the data."
 
     @cached_property
     def reads(self) -> set[str]:
@@ -56,6 +65,9 @@ class Graph:
             problems["sparse initializers"] = None
         self.inputs = [each.name for each in proto.input]
         self.outputs = [each.name for each in proto.output]
+        self.declared: list[Declared] = []  # the outputs
+        with suppress(Unsupported):  # which the node that computes one notes
+            self.declared = [declared(each.type) for each in proto.output]
         self._steps: list[_Step] = []
         for node in proto.node:
             with self._noting(node.op_type):
@@ -150,10 +162,10 @@ class Graph:
         return values, waiting
 
     def blamed(self, waiting: Sequence[int]) -> list[tuple[str, Line]]:
-        """The operators that wait for a value of their own, rather than for each other."""
+        """Why the steps wait, for those that don't just wait for each other."""
         steps = [self._steps[position] for position in waiting]
         missing = {name for step in steps for name in step.outputs}
-        return [(step.op, _line(step.op)) for step in steps if missing.isdisjoint(step.reads)]
+        return [(step.reason_to_wait, _line(step.op)) for step in steps if missing.isdisjoint(step.reads)]
 
     @property
     def needs(self) -> set[str]:
@@ -201,6 +213,10 @@ class Subgraph:
     def inlined(self) -> list[Any]:
         """The outputs of a branch, as if its nodes stood in the outer graph."""
         return self._graph.unrounded({}, self._scope)
+
+    @property
+    def declared(self) -> list[Declared]:
+        return self._graph.declared
 
     @property
     def arity(self) -> tuple[int, int]:

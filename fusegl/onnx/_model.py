@@ -35,7 +35,6 @@ from fusegl.trace import recording, trees
 from fusegl.trace.arguments import Arguments
 
 _SMALL = 16  # elements in a constant that goes into the shaders; a larger one is a weight
-_WAITS = "{} draws random numbers, or has a shape that depends on the data."
 
 
 def load(path: str | os.PathLike[str], *, device: str | Device | None = None) -> "Model":
@@ -158,7 +157,7 @@ class Model:
         plan._complete = lambda args, kwargs: self._arguments(*args, **kwargs)
         waiting = plan._trace.result.waiting if type(plan._trace.result) is _live.Unfinished else ()
         blamed = Counter(self._graph.blamed(waiting))
-        return plan, [Break(line, _WAITS.format(op), "", count) for (op, line), count in blamed.items()]
+        return plan, [Break(line, reason, "", count) for (reason, line), count in blamed.items()]
 
     def _checked(self, inputs: dict[str, Any]) -> dict[str, Any]:
         return checked(inputs, {name: self._declared[name] for name in self._graph.inputs}, self.inputs)

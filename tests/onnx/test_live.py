@@ -56,6 +56,19 @@ GRAPHS = {
         fewer = SequenceErase(all, one) y = ConcatFromSequence<axis = 0>(fewer)""",
         {"x": X},
     ),
+    "a break in a scan": (
+        """y = Scan(x) <num_scan_inputs = 1, body = b (float[5] line) => (float top) {
+            keep = Greater(line, zero) some = Compress(line, keep) top = ReduceSum<keepdims = 0>(some)
+        }>""",
+        {"x": X},
+    ),
+    "a loop over no detections": (
+        f"""{POSITIVE} n = Size(picked)
+        y = Loop(n, yes) <body = b (int64 i, bool c) => (bool d, float[1] part) {{
+            d = Identity(c) start = Reshape(i, row) end = Add(start, row) part = Slice(picked, start, end)
+        }}>""",
+        {"x": -abs(X)},
+    ),
     "a sequence across a break": (
         f"parts = SplitToSequence<keepdims = 0>(x) {POSITIVE} more = SequenceInsert(parts, picked) "
         "y = ConcatFromSequence<axis = 0>(more)",
@@ -163,6 +176,12 @@ def test_each_call_draws_anew_and_a_seed_repeats_the_calls(node, mean, deviation
     assert not np.array_equal(first, second)
     assert_same(two_calls("seed = 5.0"), [first, second])
     np.testing.assert_allclose([first.mean(), first.std()], [mean, deviation], rtol=0.05)
+
+
+def test_vmap_refuses_a_draw_that_all_rows_would_share():
+    model = Model(built("y = RandomNormalLike(x)", {"x": X[0]}), "m", None)
+    with pytest.raises(fusegl.TraceError, match=r"random|vmap"):
+        fusegl.vmap(fusegl.jit(lambda x: model(x=x)["y"], fullgraph=False))(X)
 
 
 def test_each_iteration_draws_anew():

@@ -10,7 +10,7 @@ from fusegl.api.loops import fori_loop, scan, while_loop
 from fusegl.onnx._registry import NeedsValue, Unsupported, operator, static, traced
 from fusegl.trace import recording, tracer
 
-_MOST_UNROLLED = 1000  # iterations
+_MOST_UNROLLED, _MOST_LIVE = 1000, 10_000  # iterations
 _MOST_COUNTED = 100_000  # iterations whose condition is worked out while tracing
 _ENDLESS = np.iinfo(np.int64).max
 
@@ -156,13 +156,30 @@ class _Loop:
         cond, carry = self._start()
         iterations: list[list[Any]] = []
         while len(iterations) < static(self._limit) and static(_one(cond)):
-            if len(iterations) == _MOST_UNROLLED:
-                raise Unsupported(f"over {_MOST_UNROLLED:,} iterations whose shapes depend on the iteration")
+            _require_few(len(iterations))
             cond, carry, rows = self._pass(self._body, np.array(len(iterations), np.int64), carry)
             iterations.append(rows)
-        if self.has_rows and not iterations:
-            raise Unsupported("no iterations, and scan outputs whose shapes depend on the iteration")
-        return [*self._all(carry), *(np.stack(each) for each in zip(*iterations, strict=True))]
+        return [*self._all(carry), *_stacked(iterations, self._body, len(self._values) + 1)]
+
+
+def _require_few(count: int) -> None:
+    """Of the iterations that have been unrolled. Too many for a plan may do in a live call."""
+    if count == _MOST_UNROLLED and not recording.active().demand:
+        raise NeedsValue(None)
+    if count == _MOST_LIVE:
+        raise Unsupported(f"over {_MOST_LIVE:,} iterations that have to be traced one by one")
+
+
+def _stacked(iterations: list[list[Any]], body: Any, first: int) -> list[Any]:
+    """The scan outputs, which are the body's from `first` on. With no rows, they are as it declares them."""
+    if iterations:
+        return [np.stack(each) for each in zip(*iterations, strict=True)]
+    kinds = body.declared[first:]
+    if any(each.dtype is None for each in kinds):
+        raise Unsupported("no iterations, and scan outputs whose types aren't declared")
+    return [
+        np.zeros([0, *(n if type(n) is int else 0 for n in each.shape or ())], each.dtype) for each in kinds
+    ]
 
 
 @operator("Loop")
@@ -205,7 +222,15 @@ def scan_(
     flips = _for_each("scan_input_directions", scan_input_directions, num_scan_inputs)
     sources = zip(inputs[carried:], axes, flips, strict=True)
     xs = [np.moveaxis(x, axis, 0)[:: -1 if flip else 1] for x, axis, flip in sources]
-    state, ys = scan(step, list(inputs[:carried]), xs)
+    try:
+        state, ys = scan(step, list(inputs[:carried]), xs)
+    except NeedsValue:
+        state, iterations = list(inputs[:carried]), list[list[Any]]()
+        for rows in zip(*xs, strict=True):
+            _require_few(len(iterations))
+            state, results = step(state, list(rows))
+            iterations.append(results)
+        ys = _stacked(iterations, body, carried)
     axes = _for_each("scan_output_axes", scan_output_axes, len(ys))
     flips = _for_each("scan_output_directions", scan_output_directions, len(ys))
     stacks = zip(ys, axes, flips, strict=True)

@@ -13,7 +13,7 @@ Generator = np.random.RandomState | None  # a node with a seed has its own
 
 def _drawn(generator: Generator, draw: Callable[[Any], Any], dtype: np.dtype) -> Any:
     current = recording.active()
-    if not current.demand or current.loops:  # a plan, or a loop's body, would repeat one draw
+    if not current.demand or current.loops or current.mapped_since:  # a plan, a body or a row would repeat it
         raise NeedsValue(None)
     return traced(np.asarray(draw(generator or np.random.default_rng())).astype(dtype))
 

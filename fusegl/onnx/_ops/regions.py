@@ -86,6 +86,8 @@ def deformable_conv(
     x, (batch, _, *extents) = traced(x), x.shape
     kernel, strides, padding, dilations = sliding(x, weight.shape[2:], strides, pads, dilations, "NOTSET")
     taps, places = math.prod(kernel), offset.shape[2:]
+    if not batch:
+        return np.zeros((0, len(weight), *places), x.dtype)
     shifts = traced(offset).reshape(batch, offset_group, 1, taps, len(extents), -1)
     points = []
     for axis, (extent, (before, after)) in enumerate(zip(extents, padding, strict=True)):
