@@ -39,7 +39,7 @@ lint: .venv/dev .venv/node
 	$(BIN)/lint-imports --no-cache
 	.venv/node/node_modules/.bin/biome check
 
-bench: driver .venv/dev tfjs
+bench: driver .venv/dev tfjs .venv/detr.onnx
 	tools/apt-install.sh chromium command -v chromium
 	$(BIN)/python -m benchmarks.run $(if $(CHART),--chart "$$CHART")
 

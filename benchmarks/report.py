@@ -21,14 +21,14 @@ SUITE = {
     "nn": "activations layers",
     "live": "calls cases",
 }
-OFFLINE = [name for name in SECTIONS if name != "onnx_models"]
+OFFLINE = [name for name in SECTIONS if name not in ("onnx_models", "browser")]
 PACKAGES = ("fusegl", "numpy", "pyopengl", "jax", "torch", "numexpr")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "sections", nargs="*", type=section, help="of the benchmark; by default all but onnx_models"
+        "sections", nargs="*", type=section, help="of the benchmark; by default all that need no download"
     )
     parser.add_argument("-o", "--output", type=Path, default="device-report.md", help="default: %(default)s")
     parser.add_argument("--sample", type=int, default=1, metavar="N", help="run only about one test in N")

@@ -1,18 +1,15 @@
 """Models whose shapes depend on their data, with sequences, signals and random draws."""
 
-import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
 import pytest
-from huggingface_hub import hf_hub_download
-from skimage import data
 
 import fusegl
+from benchmarks import models
 from fusegl.cli import main
 from fusegl.onnx import Model
 from tests.cases.models import CASES
@@ -212,11 +209,7 @@ def assert_real_model_matches(path, feeds, tolerance):
 @pytest.mark.underflows
 @pytest.mark.usefixtures("defaults")
 def test_a_real_detector():
-    path = Path(__file__).parents[2] / ".venv/detr.onnx"
-    assert path.exists(), "run `make .venv/detr.onnx`"
-    photo = (data.chelsea() / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    feeds = {"image": np.float32(photo.transpose(2, 0, 1)[None]), "threshold": np.array(0.5, np.float32)}
-    _, labels, _ = assert_real_model_matches(path, feeds, 1e-4)
+    _, labels, _ = assert_real_model_matches(*models.detr(), 1e-4)
     assert 17 in labels  # COCO's cat
 
 
@@ -224,10 +217,5 @@ def test_a_real_detector():
 @pytest.mark.underflows
 @pytest.mark.usefixtures("defaults")
 def test_a_real_speech_model():
-    """With its noise turned off. How long it speaks depends on what it says."""
-    name = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    settings = json.loads(Path(hf_hub_download("rhasspy/piper-voices", f"{name}.json")).read_text("utf-8"))
-    ids = [settings["phoneme_id_map"][each][0] for each in "^" + "_".join(" hello world") + "_$"]
-    feeds = {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": np.float32([0, 1, 0])}
-    (sound,) = assert_real_model_matches(hf_hub_download("rhasspy/piper-voices", name), feeds, 1e-3)
+    (sound,) = assert_real_model_matches(*models.piper(), 1e-3)
     assert sound.size > 10_000
