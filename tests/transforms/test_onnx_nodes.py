@@ -20,8 +20,9 @@ LARGEST = 20_000  # elements in an input
 NARROW = TensorProto.FLOAT, TensorProto.FLOAT16
 # These floats decide a shape.
 FIXED = {"Range": (0, 1, 2), "Resize": (1, 2), "Upsample": (1,), "OneHot": (1,), "Dropout": (1,)}
-# The first three jump at the case's inputs, with equal differences on both sides. The last is refused.
+# The first three jump at the case's inputs, with equal differences on both sides. The last draws.
 LEFT_OUT = r"test_(sign|l2normalization_axis_0|mvn_zero_variance|training_dropout(_default)?(_mask)?)"
+LIVE = {"Bernoulli", "Compress", "NonMaxSuppression", "NonZero", "RandomUniformLike", "Unique"}  # so no vmap
 
 
 def widened(array):
@@ -66,7 +67,9 @@ def as_function(case):
 
 
 def is_differentiable(case):
-    if re.fullmatch(LEFT_OUT, case.name):
+    graph = case.model.graph
+    has_only_arrays = all(each.type.HasField("tensor_type") for each in (*graph.input, *graph.output))
+    if re.fullmatch(LEFT_OUT, case.name) or report.operators(case) & LIVE or not has_only_arrays:
         return False
     try:
         Model(case.model, case.name, None)

@@ -68,8 +68,9 @@ def is_pure(function: Any) -> bool:
 
 def is_for_the_tape(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     """Whether it makes a float from a call's floats, whose values the trace then needn't know."""
-    are_reals = all(floats.is_number(each) and not np.iscomplexobj(each.__class__(0)) for each in args)
-    return id(function) in _OF_FLOATS and not kwargs and are_reals and HostNumber in map(type, args)
+    if id(function) not in _OF_FLOATS or kwargs or HostNumber not in map(type, args):
+        return False
+    return all(floats.is_number(each) and not isinstance(each, complex | np.complexfloating) for each in args)
 
 
 def _handles(*functions: Any) -> Callable[[Handler], Handler]:
