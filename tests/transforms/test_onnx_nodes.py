@@ -20,6 +20,7 @@ LARGEST = 20_000  # elements in an input
 NARROW = TensorProto.FLOAT, TensorProto.FLOAT16
 # These floats decide a shape.
 FIXED = {"Range": (0, 1, 2), "Resize": (1, 2), "Upsample": (1,), "OneHot": (1,), "Dropout": (1,)}
+FIXED["MelWeightMatrix"] = 3, 4  # and these the bins of its corners
 # The first three jump at the case's inputs, with equal differences on both sides. The last draws.
 LEFT_OUT = r"test_(sign|l2normalization_axis_0|mvn_zero_variance|training_dropout(_default)?(_mask)?)"
 LIVE = {"Bernoulli", "Compress", "NonMaxSuppression", "NonZero", "RandomUniformLike", "Unique"}  # so no vmap
