@@ -92,7 +92,7 @@ GRAPHS = {
         y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(p, i)""",
         {"x": normal(2, 3, 4, 6)},
     ),
-    "determinants": ("r = Round(x) y = Det(r)", {"x": normal(40, 3, 3) / 2}),
+    "determinants": ("y = Det(x)", {"x": normal(40, 3, 3) + 5 * np.eye(3, dtype=np.float32)}),
 }
 
 
@@ -109,6 +109,12 @@ def test_what_exporters_write(name):
 def test_matches_onnxruntime(name):
     nodes, feeds = GRAPHS[name]
     assert_matches_onnxruntime(built(nodes, feeds), feeds)
+
+
+@pytest.mark.underflows  # some devices leave a singular matrix to LAPACK
+def test_singular_matrices():
+    feeds = {"x": np.round(normal(40, 3, 3) / 2)}
+    assert_matches_onnxruntime(built("y = Det(x)", feeds), feeds)
 
 
 def test_the_work_on_both_sides_of_a_break_runs_as_shaders(tmp_path, capsys):
