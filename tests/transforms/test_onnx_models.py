@@ -8,6 +8,7 @@ import fusegl
 from benchmarks import models
 from fusegl import TraceError
 from fusegl.onnx._model import Model
+from tests.helpers import flushes
 from tests.onnx.test_keras import FOLDER, NAMES, inputs_for, loaded
 from tests.onnx.text import model_of
 from tests.transforms.helpers import (
@@ -169,7 +170,9 @@ def test_keras_exports(name):
 
 
 @pytest.mark.slow
-def test_resnet(tmp_path):
+def test_resnet(tmp_path, request):
+    if flushes():  # some of its values are too small for such a driver
+        request.applymarker(pytest.mark.underflows)
     path, inputs = models.resnet18(tmp_path, side=64)
     assert_gradient_matches_a_difference(fusegl.onnx.load(path), inputs, "images", 3e-3)
 
