@@ -41,19 +41,20 @@ class Site:
         script = "const f = await load(); try { return [await f(...args), args]; } finally { f.dispose(); }"
         return self.run(name, script, *args)
 
-    def check(self, function, *args, rtol=1e-5, atol=1e-6, examples=None, plain=None):
+    def check(self, function, *args, rtol=1e-5, atol=1e-6, examples=None, plain=None, float_rtol=1e-12):
         """It returns what NumPy does, and leaves the arguments the same."""
         got, after = self.call(self.export(function, *(examples or args)), *args)
         theirs = copy.deepcopy(args)
         with np.errstate(all="ignore"):
             want = (plain or getattr(function, "__wrapped__", function))(*theirs)
-        assert_alike(got, want, rtol, atol)
+        assert_alike(got, want, rtol, atol, float_rtol)
         for ours, array in zip(trees.leaves(after), trees.leaves(theirs), strict=True):
             if isinstance(array, np.ndarray):
                 assert_alike(ours.view(array.dtype).reshape(array.shape), array, rtol, atol)
 
 
-def assert_alike(got, want, rtol, atol):
+def assert_alike(got, want, rtol, atol, float_rtol=1e-12):
+    """`float_rtol` is for Python's floats, which the runner computes in doubles."""
     if trees.is_dataclass(want):
         want = trees.attributes(want)
     if isinstance(want, dict):
@@ -61,9 +62,9 @@ def assert_alike(got, want, rtol, atol):
         got, want = list(got.values()), list(want.values())
     if isinstance(want, tuple | list):
         for pair in zip(got, want, strict=True):
-            assert_alike(*pair, rtol, atol)
+            assert_alike(*pair, rtol, atol, float_rtol)
     elif type(want) is float:
-        np.testing.assert_allclose(got, want, rtol=min(rtol, 1e-6))
+        np.testing.assert_allclose(got, want, rtol=float_rtol)
     elif not isinstance(want, np.ndarray | np.generic):
         assert got == want
     elif want.dtype.kind in "fc" or atol >= 1:

@@ -19,7 +19,8 @@ def test_a_program(web, name):
     function, make = CASES[name]
     jitted, args = fusegl.jit(function, precision=32), make()
     gives_bytes = any(getattr(each, "dtype", None) == np.uint8 for each in args)
-    web.check(jitted, *args, rtol=1e-3, atol=1 if gives_bytes else 1e-3)
+    # A rolled loop's Python floats are the shader's, and so have 32 bits here.
+    web.check(jitted, *args, rtol=1e-3, atol=1 if gives_bytes else 1e-3, float_rtol=1e-6)
 
 
 def test_a_loop_that_python_would_take_over_says_why(web):
