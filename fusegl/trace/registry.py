@@ -21,7 +21,7 @@ def implements(
 ) -> Callable[[_Function], _Function]:
     """Registers how NumPy functions, and the ndarray method of the same meaning, are traced.
 
-    With `own_layout`, the results lie in memory as NumPy's do. Otherwise see `tracer._run`.
+    With `own_layout`, the results lie in memory as NumPy's do. Otherwise see `tracer/order.py`.
     """
 
     def register(implementation: _Function) -> _Function:
