@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fusegl.nn._arrays import arrays, counting
-from fusegl.trace import recording
-from fusegl.trace.functions.parts import keys
+from fusegl.trace import known, recording
 from fusegl.trace.operands import as_node
 from fusegl.trace.tracer import Tracer
 
@@ -19,7 +18,7 @@ def _checked(layer: str, index: Any, extent: int) -> Any:
         if index.dtype.kind not in "iu":
             raise TypeError(f"{layer} takes integer indices, not {index.dtype}")
         message = f"an index of {layer} is outside range({extent})"
-        values = keys.fixed_values(as_node(index)) if type(index) is Tracer else index
+        values = known.fixed_values(as_node(index)) if type(index) is Tracer else index
         if values is None:
             recording.require_between(as_node(index), 0, extent, IndexError, message)
         elif values.min() < 0 or values.max() >= extent:

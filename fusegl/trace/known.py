@@ -31,6 +31,23 @@ def value(array: Any) -> np.ndarray | None:
     return evaluate(node, current.values, pinned)
 
 
+def is_fixed(node: Node) -> bool:
+    """Whether it depends on none of the call's arrays and floats."""
+    seen, pending = set(), [node]
+    while pending:
+        if (each := pending.pop()).varies or isinstance(each.op, CallNumber | CallArray):
+            return False
+        if each not in seen:
+            seen.add(each)
+            pending += each.args
+    return True
+
+
+def fixed_values(node: Node) -> np.ndarray | None:
+    """Its values if it is fixed, else None. So asking pins no float."""
+    return tracer.known_value(tracer.Tracer(node)) if is_fixed(node) else None
+
+
 def _is_computable(node: Node) -> bool:
     if demand := recording.active().demand:
         return demand.may_give(node)

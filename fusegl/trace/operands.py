@@ -98,6 +98,17 @@ def as_array(value: Any) -> Tracer:
     return value if type(value) is Tracer and not value._weak else Tracer(as_node(value))
 
 
+def traced(value: Any, dtype: Any = None) -> Any:
+    """The values of any operand, as an array of its own."""
+    return Tracer(as_node(value, None if dtype is None else np.dtype(dtype)))
+
+
+def flat(value: Any) -> Any:
+    """The same as a vector."""
+    node = as_node(value)
+    return Tracer(builder().reshape(node, (node.size,)))
+
+
 def hollow(array: Any) -> np.ndarray:
     """An ndarray of that shape and dtype that takes no memory, on which NumPy can check a call."""
     return np.ndarray(array.shape, array.dtype, bytes(array.dtype.itemsize), 0, (0,) * len(array.shape))
@@ -207,3 +218,15 @@ def deliver(node: Node, out: Any = None, where: Any = True) -> Tracer:
         node = recording.apply("where", mask, recording.cast(node, old.dtype), old)
     tracer.write(out, node)
     return out
+
+
+def deliver_exactly(node: Node, out: Any) -> Any:
+    """Like `deliver`, for the functions whose `out` must have the very shape of the result."""
+    if out is not None and out.shape != node.shape:
+        raise ValueError(f"output array has shape {out.shape}, but the result has shape {node.shape}")
+    return deliver(node, out)
+
+
+def only_output(out: Any) -> Any:
+    """The array in a ufunc's tuple of outputs."""
+    return out[0] if isinstance(out, tuple) else out

@@ -3,8 +3,10 @@
 from fusegl.trace.functions import (  # noqa: F401
     complex,
     convolution,
+    copies,
     creation,
     cumulative,
+    differences,
     einsum,
     elementwise,
     fourier,
@@ -18,6 +20,7 @@ from fusegl.trace.functions import (  # noqa: F401
     positions,
     products,
     quantiles,
+    queries,
     ranges,
     reductions,
     repeating,

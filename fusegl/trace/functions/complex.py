@@ -6,8 +6,7 @@ import numpy as np
 
 from fusegl.ir.dtypes import complex_of, real_of
 from fusegl.trace import recording, reinterpret, tracer, weak
-from fusegl.trace.functions.parts.samples import traced
-from fusegl.trace.operands import as_node, hollow
+from fusegl.trace.operands import as_node, hollow, traced
 from fusegl.trace.registry import implements
 from fusegl.trace.tracer import Tracer
 

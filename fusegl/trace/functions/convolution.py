@@ -7,8 +7,8 @@ import numpy as np
 from fusegl.ir.composites.correlation import Correlation
 from fusegl.ir.graph import Node
 from fusegl.ir.primitives import Constant
-from fusegl.trace.functions.parts.samples import tiny, traced
-from fusegl.trace.operands import as_node
+from fusegl.trace.functions.parts.samples import tiny
+from fusegl.trace.operands import as_node, traced
 from fusegl.trace.recording import builder, constant
 from fusegl.trace.registry import implements
 from fusegl.trace.tracer import Tracer

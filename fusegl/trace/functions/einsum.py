@@ -13,9 +13,9 @@ from fusegl.ir.graph import Node
 from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import tracer
 from fusegl.trace.functions.parts import folds
-from fusegl.trace.functions.parts.samples import fill, tiny, traced
+from fusegl.trace.functions.parts.samples import tiny
 from fusegl.trace.lines import as_user
-from fusegl.trace.operands import as_array, as_node
+from fusegl.trace.operands import as_array, as_node, deliver_exactly, traced
 from fusegl.trace.recording import builder, cast, constant, supported
 from fusegl.trace.registry import implements
 from fusegl.trace.tracer import Tracer
@@ -34,7 +34,7 @@ def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -
     if len(terms) == 1 and np.may_share_memory(model, samples[positions[0]]):
         return _view(as_array(args[positions[0]]), terms[0][1], result)
     node = _pairwise(terms, result, dtype)
-    return Tracer(node) if out is None and isinstance(model, np.ndarray) else fill(node, out)
+    return Tracer(node) if out is None and isinstance(model, np.ndarray) else deliver_exactly(node, out)
 
 
 def _view(a: Tracer, labels: Labels, result: Labels) -> Tracer:
@@ -123,7 +123,9 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
     terms: list[Term] = [(as_node(each), [i, i + 1]) for i, each in enumerate(arrays)]
     terms[0] = as_node(first), [0, 1][-first.ndim :]
     terms[-1] = as_node(last), terms[-1][1][: last.ndim]
-    return fill(_pairwise(terms, [0] * (first.ndim - 1) + [len(arrays)] * (last.ndim - 1), dtype), out)
+    return deliver_exactly(
+        _pairwise(terms, [0] * (first.ndim - 1) + [len(arrays)] * (last.ndim - 1), dtype), out
+    )
 
 
 @implements(np.linalg.matrix_power)

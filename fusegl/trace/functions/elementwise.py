@@ -1,14 +1,14 @@
-"""NumPy's elementwise functions that aren't ufuncs, and those that only look at shapes and dtypes."""
+"""NumPy's elementwise functions that aren't ufuncs."""
 
 from typing import Any
 
 import numpy as np
 
 from fusegl.ir.dtypes import BOOL
-from fusegl.trace import overlaps, recording, tracer, trees
+from fusegl.trace import recording
 from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_node, deliver, operand, sample, wrapped
-from fusegl.trace.recording import apply, cast
+from fusegl.trace.recording import apply
 from fusegl.trace.registry import implements
 from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
@@ -81,72 +81,6 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Tracer:
     return deliver(as_node(rounded, dtype), out)
 
 
-@implements(method="astype")
-def _astype_method(
-    a: Tracer, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
-) -> Tracer:
-    dtype = sample(a).astype(dtype, order, casting).dtype
-    if not copy and dtype == a.dtype:
-        return a
-    result = Tracer(as_node(a, dtype), scalar=tracer.is_scalar(a), dtype=dtype)
-    if casting == "same_value" and dtype != BOOL:  # NumPy lets any value become a bool
-        # Each comparison alone misses some: the first may round, and the second may wrap back.
-        changed = ((result != a) | (result.astype(a.dtype) != a)) & ~np.isnan(result)
-        message = f"could not cast 'same_value' {a.dtype} to {dtype}"
-        recording.require_none(as_node(changed), ValueError, message)
-    return result
-
-
-@implements(np.astype)
-def astype(x: Tracer, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tracer:
-    return _astype_method(x, dtype, copy=copy)
-
-
-@implements(method="copy")
-def _copy_method(a: Tracer, order: str = "C") -> Tracer:
-    return _astype_method(a, a.dtype)
-
-
-@implements(np.copy)
-def copy(a: Tracer, order: str = "K", subok: bool = False) -> Tracer:
-    return Tracer(as_node(a), dtype=a.dtype)
-
-
-@implements(np.copyto)
-def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    np.copyto(sample(dst), sample(operand(src)), casting)
-    overlaps.before_assignment(dst, src)
-    deliver(as_node(src, dst.dtype), dst, where)
-
-
-@implements(np.full_like)
-def full_like(
-    a: Any,
-    fill_value: Any,
-    dtype: Any = None,
-    order: str = "K",
-    subok: bool = True,
-    shape: Any = None,
-    *,
-    device: Any = None,
-) -> Tracer:
-    dtype = np.full_like(sample(a), sample(operand(fill_value)), dtype, device=device).dtype
-    shape = a.shape if shape is None else np.broadcast_shapes(shape)
-    result = Tracer(cast(recording.constant(0, dtype), recording.supported(dtype), shape), dtype=dtype)
-    tracer.write(result, as_node(fill_value, dtype))
-    return result
-
-
-@implements(np.zeros_like, np.empty_like)
-def zeros_like(a: Any, *args: Any, **kwargs: Any) -> Tracer:
-    return full_like(a, 0, *args, **kwargs)
-
-
-@implements(np.ones_like)
-def ones_like(a: Any, *args: Any, **kwargs: Any) -> Tracer:
-    return full_like(a, 1, *args, **kwargs)
-
-
 @implements(np.fix)
 def fix(x: Any, out: Any = None) -> Any:
     as_user(np.fix, sample(x))
@@ -203,7 +137,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tracer:
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     x = Tracer(as_node(x))
-    y = zeros_like(x)
+    y = np.zeros_like(x)
     for coefficient in operand(p):
         y = y * x + coefficient
     return y
@@ -222,18 +156,3 @@ def _sinc_series(angle: Any) -> Any:
     for power in range(18, 0, -2):
         series = 1 - series * angle * angle / (power * (power + 1))
     return series
-
-
-def _by_shape_and_dtype(function: Any) -> None:
-    def hollow(value: Any) -> Any:
-        is_traced = type(value) is Tracer
-        return np.broadcast_to(np.zeros((), value.dtype), value.shape) if is_traced else value
-
-    @implements(function)
-    def answer(*args: Any, **kwargs: Any) -> Any:
-        args, kwargs = trees.rebuild((args, kwargs), hollow)
-        return function(*args, **kwargs)
-
-
-for _function in (np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj):
-    _by_shape_and_dtype(_function)

@@ -9,9 +9,9 @@ from fusegl.fusion.numpy_times import np_fft_time
 from fusegl.ir.dtypes import FLOAT16, FLOAT32, native, real_of
 from fusegl.ir.spec import Spec
 from fusegl.trace.call_times import host_takes
+from fusegl.trace.functions.parts.fourier import STEMS, Extents, primitive, short, transform
 from fusegl.trace.functions.parts.library import host_call
 from fusegl.trace.functions.parts.samples import tiny
-from fusegl.trace.functions.parts.transforms import STEMS, Extents, primitive, short, transform
 from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_array, as_node, deliver
 from fusegl.trace.recording import unsupported

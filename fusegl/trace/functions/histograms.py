@@ -12,7 +12,7 @@ from fusegl.ir.graph import Node
 from fusegl.trace import known, recording, trees
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.functions import scatter
-from fusegl.trace.functions.parts import folds, order
+from fusegl.trace.functions.parts import folds, sorts
 from fusegl.trace.functions.searching import neighbours, promoted
 from fusegl.trace.operands import as_node, operand, sample
 from fusegl.trace.recording import builder, cast, integer, refuse, require_none
@@ -173,7 +173,7 @@ def _bin(a: Tracer, edges: Tracer) -> Any:
     """Each value's bin, or -1. The last bin includes both its edges."""
     table, values = promoted(as_node(edges), as_node(a))
     lower = builder().part(table, [range(table.size - 1)])
-    position = Tracer(order.search(lower, values, right=True)) - 1
+    position = Tracer(sorts.search(lower, values, right=True)) - 1
     return np.where(Tracer(values) <= Tracer(builder().take(table, integer(table.size - 1))), position, -1)
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from fusegl.ir.graph import Node
 from fusegl.ir.shape import Shape
-from fusegl.trace import overlaps, recording, tracer
+from fusegl.trace import known, overlaps, recording, tracer
 from fusegl.trace.functions import masks, scatter
-from fusegl.trace.functions.parts import keys, spans
+from fusegl.trace.functions.parts import keys, picks, spans
 from fusegl.trace.operands import assigned, fitted, hollow
 from fusegl.trace.recording import builder
 from fusegl.trace.registry import implements
@@ -24,9 +24,9 @@ def getitem(a: Tracer, key: Any) -> Any:
     if (span := spans.of(a, key)) is not None:
         return span
     items = keys.parse(a.shape, key)
-    if keys.is_basic(items):
+    if picks.is_basic(items):
         return _part(a, items)
-    shape, coords, leads = keys.coordinates(a.shape, items)
+    shape, coords, leads = picks.coordinates(a.shape, items)
     node = builder().gather(read(a), coords) if coords else read(a)
     # NumPy lays the result out with the index arrays' axes first, and the others in the order they had.
     in_c_order = leads and all(map(tracer.keeps_c_order, [a, *keys.as_tuple(key)]))
@@ -39,7 +39,7 @@ def getitem(a: Tracer, key: Any) -> Any:
 
 
 def _part(a: Tracer, items: list[Any]) -> Tracer:
-    part = tracer.view(a, keys.sliced(tracer.layout(a), items))
+    part = tracer.view(a, picks.sliced(tracer.layout(a), items))
     return Tracer(read(part), scalar=True) if _is_element(part.shape, items) else part
 
 
@@ -53,8 +53,8 @@ def setitem(a: Tracer, key: Any, value: Any) -> None:
         span.assign(value)
         return
     items = keys.parse(a.shape, key)
-    if keys.is_basic(items):
-        part = tracer.view(a, keys.sliced(tracer.layout(a), items))
+    if picks.is_basic(items):
+        part = tracer.view(a, picks.sliced(tracer.layout(a), items))
         if not overlaps.is_same_view(part, value):  # as after `a[key] += 1`, which has been written already
             overlaps.before_assignment(part, value)
             node = assigned(value, a.dtype)
@@ -64,14 +64,14 @@ def setitem(a: Tracer, key: Any, value: Any) -> None:
                 _require_fit(value, a.dtype)
             tracer.write(part, fitted(node, part.shape))
         return
-    targets = keys.positions(a.shape, items)
+    targets = picks.positions(a.shape, items)
     put(a, targets, fitted(assigned(value, a.dtype), targets.shape))
 
 
 def put(a: Tracer, targets: Node, values: Node) -> None:
     """Writes at flat positions. Of the values for one position, the last wins."""
     may_repeat = values.size == 1 and scatter.may_repeat(values)
-    fixed = None if may_repeat else keys.fixed_values(targets)
+    fixed = None if may_repeat else known.fixed_values(targets)
     never_race = may_repeat or (fixed is not None and np.unique(fixed).size == fixed.size)
     assign = builder().scatter if never_race else scatter.assign
     tracer.write(a, assign(read(a), targets, values))

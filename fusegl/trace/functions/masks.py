@@ -8,7 +8,7 @@ from fusegl.ir.dtypes import BOOL, INT32, INT64
 from fusegl.ir.index import axes
 from fusegl.trace import recording, tracer
 from fusegl.trace.functions import scatter
-from fusegl.trace.functions.parts import keys
+from fusegl.trace.functions.parts import keys, picks
 from fusegl.trace.functions.parts.selection import Selection, all_values, refuse_use
 from fusegl.trace.operands import as_node, assigned, fitted
 from fusegl.trace.recording import apply, builder
@@ -72,7 +72,7 @@ def _by_mask(a: Tracer, key: Any) -> tuple[Tracer, Selection] | None:
     before, mask, after = items[: arrays[0]], items[arrays[0]], items[arrays[0] + 1 :]
     ellipsis = [] if any(item is Ellipsis for item in items) else [...]
     part = a[(*before, *[slice(None)] * mask.ndim, *after, *ellipsis)]
-    start, axis = sum(item is None or type(item) is slice for item in before), keys.picks_axis(items)
+    start, axis = sum(item is None or type(item) is slice for item in before), picks.first_axis(items)
     part = np.moveaxis(part, range(start, start + mask.ndim), range(axis, axis + mask.ndim))
     shape = (*part.shape[:axis], mask.size, *part.shape[axis + mask.ndim :])
     return part, Selection(as_node(mask), Tracer(builder().reshape(read(part), shape)), axis)
@@ -88,12 +88,12 @@ def _by_selections(a: Tracer, key: Any) -> tuple[Selection, tuple[Any, ...], int
         refuse_use()
     key = tuple(item._or(0) if type(item) is Selection else item for item in key)
     items = keys.parse(a.shape, key)
-    width = max(np.ndim(item) for item in items if keys.is_pick(item))
-    return first, key, keys.picks_axis(items) + width - 1 - first._after
+    width = max(np.ndim(item) for item in items if picks.is_pick(item))
+    return first, key, picks.first_axis(items) + width - 1 - first._after
 
 
 def _scatter(a: Tracer, first: Selection, key: Any, axis: int, value: Any) -> None:
-    targets = Selection(first._mask, Tracer(keys.positions_of(a.shape, key)), axis)
+    targets = Selection(first._mask, Tracer(picks.positions_of(a.shape, key)), axis)
     if not targets._lines_up(value):
         refuse_use()
     new = fitted(assigned(all_values(value), a.dtype), targets._values.shape)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from fusegl.trace import recording
-from fusegl.trace.functions.parts.samples import UNSET, tiny, traced
+from fusegl.trace.functions.parts.samples import UNSET, tiny
 from fusegl.trace.functions.statistics import count, divided, freedom, root, squared_size
-from fusegl.trace.operands import as_node, deliver
+from fusegl.trace.operands import as_node, deliver, traced
 from fusegl.trace.registry import implements
 
 

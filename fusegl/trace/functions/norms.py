@@ -9,9 +9,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from fusegl.ir.dtypes import FLOAT64
 from fusegl.trace import floats, weak
 from fusegl.trace.functions.parts import folds
-from fusegl.trace.functions.parts.samples import tiny, traced
+from fusegl.trace.functions.parts.samples import tiny
 from fusegl.trace.functions.statistics import squared_size
-from fusegl.trace.operands import as_node, deliver, operand
+from fusegl.trace.operands import as_node, deliver, operand, traced
 from fusegl.trace.recording import builder
 from fusegl.trace.registry import implements
 

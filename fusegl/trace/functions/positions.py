@@ -7,8 +7,7 @@ import numpy as np
 
 from fusegl.ir.dtypes import INT64
 from fusegl.ir.spec import as_shape
-from fusegl.trace.functions.parts.samples import traced
-from fusegl.trace.operands import as_node
+from fusegl.trace.operands import as_node, traced
 from fusegl.trace.recording import require_none
 from fusegl.trace.registry import implements
 

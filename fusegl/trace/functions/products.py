@@ -11,9 +11,9 @@ from fusegl.ir.graph import Node
 from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import recording
 from fusegl.trace.functions.parts import folds
-from fusegl.trace.functions.parts.samples import fill, flat, only, tiny, traced
+from fusegl.trace.functions.parts.samples import tiny
 from fusegl.trace.lines import as_user
-from fusegl.trace.operands import as_node
+from fusegl.trace.operands import as_node, deliver_exactly, flat, only_output, traced
 from fusegl.trace.recording import builder, supported
 from fusegl.trace.registry import FUNCTIONS, implements
 from fusegl.trace.tracer import Tracer
@@ -41,9 +41,9 @@ def _stacked(ufunc: np.ufunc, a: Node, b: Node, cores: tuple[str, str], out: Any
 
 @implements(np.matmul, np.linalg.matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
-    a, b, out = as_node(x1), as_node(x2), only(out)
+    a, b, out = as_node(x1), as_node(x2), only_output(out)
     cores = "ik" if len(a.shape) > 1 else "k", "kj" if len(b.shape) > 1 else "k"
-    return fill(_stacked(np.matmul, a, b, cores, out, options), out)
+    return deliver_exactly(_stacked(np.matmul, a, b, cores, out, options), out)
 
 
 def _with_vector(
@@ -51,7 +51,9 @@ def _with_vector(
 ) -> Any:
     if ufunc is not np.matvec:
         a = traced(a).conj()
-    return fill(_stacked(ufunc, as_node(a), as_node(b), cores, only(out), options), only(out))
+    return deliver_exactly(
+        _stacked(ufunc, as_node(a), as_node(b), cores, only_output(out), options), only_output(out)
+    )
 
 
 FUNCTIONS[np.matvec] = partial(_with_vector, np.matvec, ("ik", "k"))
@@ -65,7 +67,7 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, **options: A
     )
     if options.pop("keepdims", False):
         kept = np.expand_dims(_with_vector(np.vecdot, ("k", "k"), a, b, **options), axis)
-        return fill(as_node(kept), only(out))
+        return deliver_exactly(as_node(kept), only_output(out))
     return _with_vector(np.vecdot, ("k", "k"), a, b, out, **options)
 
 
@@ -89,13 +91,13 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = as_node(a), as_node(b)
     result = _along_last(a, b, max(len(b.shape) - 2, 0))
     as_user(np.dot, tiny(a), tiny(b), tiny(out))
-    return fill(result, out)
+    return deliver_exactly(result, out)
 
 
 @implements(np.inner)
 def inner(a: Any, b: Any, /) -> Any:
     a, b = as_node(a), as_node(b)
-    return fill(_along_last(a, b, len(b.shape) - 1), None)
+    return deliver_exactly(_along_last(a, b, len(b.shape) - 1), None)
 
 
 @implements(np.vdot)
@@ -130,7 +132,7 @@ def kron(a: Any, b: Any) -> Any:
     outside, inside = ((1,) * (ndim - len(x.shape)) + x.shape for x in (a, b))
     product = builder().reshape(_paired(a, b, (), ()), outside + inside)
     interleaved = builder().transpose(product, [axis + shift for axis in range(ndim) for shift in (0, ndim)])
-    return fill(
+    return deliver_exactly(
         builder().reshape(interleaved, tuple(m * n for m, n in zip(outside, inside, strict=True))), None
     )
 

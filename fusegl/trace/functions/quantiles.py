@@ -13,7 +13,7 @@ from fusegl.ir.graph import Node
 from fusegl.ir.shape import Shape
 from fusegl.trace import known, recording
 from fusegl.trace.floats import HostNumber
-from fusegl.trace.functions.parts import order
+from fusegl.trace.functions.parts import sorts
 from fusegl.trace.functions.parts.samples import UNSET
 from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_node, deliver, operand, sample
@@ -74,7 +74,7 @@ class _Rows:
         own, may_be_spoiled = len(ranks), self._rows.dtype.kind == "f" and not self._skips
         if may_be_spoiled:
             ranks = np.concatenate([ranks, np.full((1, ranks.shape[1]), self._length - 1, INT32)])
-        found = Tracer(b.transpose(order.select(self._rows, as_node(ranks.T, INT32)), (1, 0)))
+        found = Tracer(b.transpose(sorts.select(self._rows, as_node(ranks.T, INT32)), (1, 0)))
         if may_be_spoiled:
             self._largest = found[-1]
         return list(found[:own].reshape(*wanted.shape[:-1], rows))

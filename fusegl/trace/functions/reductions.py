@@ -13,8 +13,8 @@ from fusegl.ir.index import axes
 from fusegl.ir.primitives import LONGEST_REDUCTION
 from fusegl.trace import recording, tracer, trees, weak
 from fusegl.trace.functions.parts import complex_folds, folds
-from fusegl.trace.functions.parts.samples import UNSET, fill, only, tiny, traced
-from fusegl.trace.operands import as_node, join
+from fusegl.trace.functions.parts.samples import UNSET, tiny
+from fusegl.trace.operands import as_node, deliver_exactly, join, only_output, traced
 from fusegl.trace.recording import apply, builder, cast, constant, supported
 from fusegl.trace.registry import UFUNC_METHODS, implements
 from fusegl.trace.release import NUMPY, if_present
@@ -31,7 +31,7 @@ _ANY_ORDER: dict[np.ufunc, str] = {
 _MOST_STEPS = 64  # the other ufuncs take a step for each element
 
 
-def reduced_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+def _reduced_axes(axis: Any, ndim: int) -> tuple[int, ...]:
     """For an `axis` that NumPy has accepted: it lets a 0-d array have an axis 0."""
     return tuple(range(ndim)) if axis is None or not ndim else normalize_axis_tuple(axis, ndim)
 
@@ -58,13 +58,13 @@ def reduce(
     initial: Any = UNSET,
     where: Any = True,
 ) -> Any:
-    node, out = as_node(array), only(out)
+    node, out = as_node(array), only_output(out)
     keepdims = keepdims is not UNSET and bool(keepdims)
     where = True if where is UNSET else where
     ufunc.reduce(
         tiny(node), axis, dtype, tiny(out), keepdims=keepdims, initial=tiny(initial), where=tiny(where)
     )
-    over, dtype = reduced_axes(axis, len(node.shape)), _loop_dtype(ufunc, node, dtype, out)
+    over, dtype = _reduced_axes(axis, len(node.shape)), _loop_dtype(ufunc, node, dtype, out)
     start = None if initial is UNSET or initial is None else as_node(initial, dtype)
     mask = None if where is True else as_node(where, BOOL)
     if mask and np.broadcast_shapes(mask.shape, node.shape) != node.shape:
@@ -74,7 +74,9 @@ def reduce(
         raise recording.unsupported(f"np.{ufunc.__name__}.reduce into an `out` of another kind")
     how = _in_any_order if ufunc in _ANY_ORDER else _in_order
     result = cast(how(ufunc, node, over, dtype, start, mask), dtype)
-    return fill(builder().reshape(result, folds.kept(node.shape, over)) if keepdims else result, out)
+    return deliver_exactly(
+        builder().reshape(result, folds.kept(node.shape, over)) if keepdims else result, out
+    )
 
 
 def _in_any_order(
@@ -145,11 +147,11 @@ def _steps(ufunc: np.ufunc, node: Node, start: Node | None = None) -> list[Node]
 
 
 def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
-    node, out = as_node(array), only(out)
+    node, out = as_node(array), only_output(out)
     if out is not None and out.shape != node.shape:  # NumPy crashes on a 0-d one
         raise ValueError(f"output array has shape {out.shape}, but the result has shape {node.shape}")
     ufunc.accumulate(tiny(node), axis, dtype, tiny(out))
-    (axis,), dtype = reduced_axes(axis, len(node.shape)), _loop_dtype(ufunc, node, dtype, out)
+    (axis,), dtype = _reduced_axes(axis, len(node.shape)), _loop_dtype(ufunc, node, dtype, out)
     node = folds.to_end(node, [axis])
     if ufunc is np.subtract:
         ufunc, node = np.add, _all_but_first_negated(cast(node, dtype))
@@ -169,7 +171,7 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
             result = builder().update(result, box, builder().reshape(step, (*step.shape, 1)))
     order = list(range(len(node.shape) - 1))
     order.insert(axis, len(order))
-    return fill(builder().transpose(cast(result, dtype), order), out)
+    return deliver_exactly(builder().transpose(cast(result, dtype), order), out)
 
 
 def outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
@@ -220,10 +222,10 @@ def _position(function: Any, name: str) -> None:
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
         node = as_node(a)
         function(tiny(node), axis, tiny(out), keepdims=keepdims)
-        over = reduced_axes(axis, len(node.shape))
+        over = _reduced_axes(axis, len(node.shape))
         first = cast(folds.position(name, folds.in_rows(node, over)), INT64)
         keep = keepdims is not UNSET and keepdims
-        return fill(builder().reshape(first, folds.kept(node.shape, over)) if keep else first, out)
+        return deliver_exactly(builder().reshape(first, folds.kept(node.shape, over)) if keep else first, out)
 
 
 _arithmetic(np.sum, np.add)

@@ -14,8 +14,8 @@ from fusegl.ir.graph import Node
 from fusegl.ir.ops import OPS
 from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import known, recording, registry, tracer, weak
-from fusegl.trace.functions import ufuncs
-from fusegl.trace.functions.parts import folds, keys
+from fusegl.trace.functions.parts import folds, picks
+from fusegl.trace.functions.parts.ufunc_loops import loop_dtypes
 from fusegl.trace.operands import as_node, operand, sample
 from fusegl.trace.recording import apply, builder, cast, require_none
 from fusegl.trace.release import NUMPY
@@ -81,10 +81,10 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     operands = [] if b is None else [_second_operand(ufunc, a, b)]
     ufunc.at(sample(a), np.empty(0, int), *(np.empty(0, each.dtype) for each in operands))
     if a.ndim > 1 and _is_integer_array(indices):  # whole rows, which are grouped once for all columns
-        rows = keys.positions_of(a.shape[:1], indices)
+        rows = picks.positions_of(a.shape[:1], indices)
         shape, width = rows.shape + a.shape[1:], math.prod(a.shape[1:])
     else:
-        rows = keys.positions_of(a.shape, indices)
+        rows = picks.positions_of(a.shape, indices)
         shape, width = rows.shape, 1
     if any(broadcast_shape(each.shape, shape) != shape for each in operands):
         raise ValueError("array is not broadcastable to correct shape")
@@ -113,7 +113,7 @@ def _second_operand(ufunc: np.ufunc, a: Tracer, b: Any) -> Node:
     if NUMPY < (2, 6) or not weak.is_number(b):  # before, a Python number wasn't weakly typed here
         return as_node(b)
     ufunc.at(sample(a), np.empty(0, int), sample(b))
-    return as_node(b, ufuncs.loop_dtypes(ufunc, (a, operand(b)), (None,), True, {})[1])
+    return as_node(b, loop_dtypes(ufunc, (a, operand(b)), (None,), True, {})[1])
 
 
 def _is_integer_array(key: Any) -> bool:

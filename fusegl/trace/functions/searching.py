@@ -6,7 +6,7 @@ import numpy as np
 
 from fusegl.ir.dtypes import FLOAT64, INT32, INT64
 from fusegl.ir.graph import Node
-from fusegl.trace.functions.parts import order
+from fusegl.trace.functions.parts import sorts
 from fusegl.trace.operands import as_node, deliver, hollow
 from fusegl.trace.recording import active, apply, builder, cast, compare, integer, require_none
 from fusegl.trace.registry import implements
@@ -40,7 +40,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Trac
         )
         table = builder().take(table, cast(sorter, INT32))
     table, values = promoted(table, values)
-    return deliver(cast(order.search(table, values, side == "right"), INT64))
+    return deliver(cast(sorts.search(table, values, side == "right"), INT64))
 
 
 @implements(np.digitize)
@@ -55,7 +55,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Tracer:
     if NUMPY >= (2, 6) and table.dtype.kind == "f" and table.size > 1:
         require_none(compare("isnan", table), ValueError, message)
     rising = apply("where", falls, builder().part(table, [range(table.size)[::-1]]), table)
-    found = order.search(rising, values, not right)
+    found = sorts.search(rising, values, not right)
     return deliver(cast(apply("where", falls, apply("subtract", integer(table.size), found), found), INT64))
 
 
@@ -83,8 +83,8 @@ def _contains(table: Node, values: Node) -> Node:
     if min(table.size, values.size) <= _FEW:
         pairs = compare("equal", builder().reshape(values, (*values.shape, 1)), table)
         return builder().reduce("bitwise_or", pairs, False)
-    table = order.sorted_values(table)
-    found = apply("minimum", order.search(table, values, right=False), integer(table.size - 1))
+    table = sorts.sorted_values(table)
+    found = apply("minimum", sorts.search(table, values, right=False), integer(table.size - 1))
     return compare("equal", builder().take(table, found), values)
 
 
@@ -104,7 +104,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         inside = apply("minimum", apply("maximum", position, integer(0)), integer(xp.size - 1))
         return [Tracer(builder().take(as_node(each), inside)) for each in (xp, fp)]
 
-    above = order.search(as_node(xp), as_node(x), right=True)
+    above = sorts.search(as_node(xp), as_node(x), right=True)
     (x0, y0), (x1, y1) = point(apply("subtract", above, integer(1))), point(above)
     slope = (y1 - y0) / (x1 - x0)
     # Next to an infinity one end gives NaN, and the other may not.
@@ -128,5 +128,5 @@ def _one_period(xp: Any, fp: Tracer, period: Any) -> list[Tracer]:
     """The points in order, with one more from the next period at each end."""
     position = Tracer(builder().positions((xp.size + 2,))) - 1
     around = as_node(position % xp.size)
-    xs, ys = (Tracer(builder().take(each, around)) for each in order.sort(as_node(xp), as_node(fp)))
+    xs, ys = (Tracer(builder().take(each, around)) for each in sorts.sort(as_node(xp), as_node(fp)))
     return [xs + position // xp.size * period, ys]

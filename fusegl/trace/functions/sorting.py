@@ -12,7 +12,7 @@ from fusegl.ir.composites.selection import TopK
 from fusegl.ir.dtypes import INT64
 from fusegl.ir.graph import Node
 from fusegl.trace import tracer, trees
-from fusegl.trace.functions.parts import order as ordering
+from fusegl.trace.functions.parts import sorts
 from fusegl.trace.functions.parts.samples import UNSET, given
 from fusegl.trace.operands import as_array, as_node, sample
 from fusegl.trace.recording import apply, builder, cast, constant, require_none
@@ -39,14 +39,14 @@ def _mirrored(node: Node, descending: Any) -> Node:
 
 
 def _sorted(a: Any, axis: int | None, descending: Any, stable: bool = False) -> Tracer:
-    ordered = _along(axis, partial(ordering.sorted_values, stable=stable), _mirrored(as_node(a), descending))
+    ordered = _along(axis, partial(sorts.sorted_values, stable=stable), _mirrored(as_node(a), descending))
     return Tracer(_mirrored(ordered, descending), dtype=a.dtype)
 
 
 def _sorting_positions(a: Any, axis: int | None, descending: Any, stable: bool = True) -> Tracer:
     node = _mirrored(as_node(a), descending)
     keys = builder().reshape(node, node.shape or (1,))
-    return Tracer(cast(_along(axis, partial(ordering.argsort, stable=stable), keys), INT64))
+    return Tracer(cast(_along(axis, partial(sorts.argsort, stable=stable), keys), INT64))
 
 
 def _is_stable(kind: Any, options: dict[str, Any]) -> bool:
@@ -82,9 +82,9 @@ def lexsort(keys: Any, axis: int = -1) -> Tracer:
         return Tracer(constant(0, INT64), scalar=True)
 
     def by_each(first: Node, *rest: Node) -> Node:
-        positions = ordering.argsort(first)
+        positions = sorts.argsort(first)
         for key in rest:
-            positions = ordering.sort(builder().take(key, positions), positions)[1]
+            positions = sorts.sort(builder().take(key, positions), positions)[1]
         return positions
 
     return Tracer(cast(_along(normalize_axis_index(axis, len(nodes[0].shape)), by_each, *nodes), INT64))
@@ -105,7 +105,7 @@ def _check_partition(a: Any, kth: Any, axis: int | None, **options: Any) -> None
 def _partitioned(a: Any, kth: Any, axis: int | None, descending: Any, gives_positions: bool) -> Node:
     def along_last(keys: Node) -> Node:
         ranks = np.unique(np.asarray(kth, np.intp) % keys.shape[-1])
-        return ordering.partition(keys, tuple(ranks.tolist()), gives_positions)
+        return sorts.partition(keys, tuple(ranks.tolist()), gives_positions)
 
     return _along(axis, along_last, _mirrored(as_node(a), descending))
 
@@ -144,9 +144,7 @@ def top_positions(a: Any, count: int, axis: int, *, largest: bool) -> Any:
     """Of the least or the largest values, in order. NaN counts as the largest, and ties go to the first."""
     if type(a) is not Tracer:
         return TopK(count, largest).positions(np.swapaxes(a, axis, -1)).swapaxes(axis, -1).astype(INT64)
-    return Tracer(
-        cast(_along(axis, partial(ordering.top_k, count=count, largest=largest), as_node(a)), INT64)
-    )
+    return Tracer(cast(_along(axis, partial(sorts.top_k, count=count, largest=largest), as_node(a)), INT64))
 
 
 @implements(*if_present("top_k"))

@@ -8,9 +8,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32
 from fusegl.trace import recording
-from fusegl.trace.functions.parts.samples import UNSET, traced
+from fusegl.trace.functions.parts.samples import UNSET
 from fusegl.trace.lines import as_user
-from fusegl.trace.operands import as_node, deliver, operand
+from fusegl.trace.operands import as_node, deliver, operand, traced
 from fusegl.trace.recording import builder
 from fusegl.trace.registry import implements
 from fusegl.trace.tracer import Tracer

@@ -1,7 +1,7 @@
 """NumPy's ufuncs in terms of the primitives. NumPy itself picks the dtypes and refuses bad calls."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from fusegl.ir.ops import OPS
 from fusegl.ir.primitives import Full
 from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import known, recording, tracer
-from fusegl.trace.floats import HostNumber
+from fusegl.trace.functions.parts.ufunc_loops import loop_dtypes
 from fusegl.trace.operands import as_node, deliver, may_overflow, operand, sample
 from fusegl.trace.recording import apply, cast, constant
 from fusegl.trace.registry import FUNCTIONS, implements
@@ -22,8 +22,6 @@ from fusegl.trace.tracer import Tracer
 from fusegl.trace.transforms.calls import differentiated_as
 
 _COMPARISONS = frozenset([np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal])
-_PLAIN = frozenset([Tracer, HostNumber, np.ndarray, int, float, complex, type(None)])
-_known_loops: dict[Hashable, tuple[np.dtype, ...]] = {}
 
 
 def _raise_as_numpy_would(ufunc: np.ufunc, args: Any, where: Any, options: dict[str, Any]) -> None:
@@ -60,45 +58,6 @@ def call(
     if isinstance(results, tuple):
         return tuple(deliver(node, target, where) for node, target in zip(results, outs, strict=True))
     return deliver(_smoothed(results), outs[0], where)
-
-
-def loop_dtypes(
-    ufunc: np.ufunc, args: Any, outs: Any, where: Any, options: dict[str, Any]
-) -> tuple[np.dtype, ...]:
-    """The dtypes in which NumPy would take the arguments and give the results."""
-    if where is not True or options or not _PLAIN.issuperset(map(type, (*args, *outs))):
-        return _ask_numpy(ufunc, args, outs, where, options)
-    key = ufunc, *map(_kind, (*args, *outs))
-    if key not in _known_loops:
-        _known_loops[key] = _ask_numpy(ufunc, args, outs, where, options)
-    return _known_loops[key]
-
-
-def _kind(value: Any) -> Hashable:
-    """All that NumPy's choice of a loop, or its refusal, depends on."""
-    if type(value) is Tracer:
-        return type(value.dtype), value._weak, value._scalar
-    if type(value) is int:  # which dtypes hold it
-        return value < 0, max(value, ~value).bit_length()
-    if value is None or type(value) in (float, complex):
-        return type(value).__name__
-    return value.__class__ if type(value) is HostNumber else type(value.dtype)
-
-
-def _ask_numpy(
-    ufunc: np.ufunc, args: Any, outs: Any, where: Any, options: dict[str, Any]
-) -> tuple[np.dtype, ...]:
-    samples = [sample(arg) for arg in args]
-    targets = tuple(None if out is None or tracer.is_scalar(out) else sample(out) for out in outs)
-    mask = True if where is True else sample(operand(where))
-    with np.errstate(all="ignore"):
-        ufunc(*samples, out=targets, where=mask, **options)
-    signature = options.get("signature")
-    if options.get("dtype") is not None:
-        signature = (None,) * ufunc.nin + (np.dtype(options["dtype"]),) * ufunc.nout
-    given = [getattr(each, "dtype", type(each)) for each in samples]
-    fixed = {"signature": signature} if signature else {}
-    return ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting="unsafe", **fixed)
 
 
 def _beyond_range(ufunc: np.ufunc, args: Any, loop: tuple[np.dtype, ...]) -> Node | None:
@@ -247,5 +206,5 @@ _RULES: dict[np.ufunc, Callable[..., Any]] = {
     np.frexp: lambda x: (apply("frexp_mantissa", x), apply("frexp_exponent", x, dtype=INT32)),
 }
 
-UFUNCS = (*(op.reference for op in OPS.values() if getattr(np, op.name, None) is op.reference), *_RULES)
-FUNCTIONS.update({ufunc: partial(call, ufunc) for ufunc in UFUNCS if isinstance(ufunc, np.ufunc)})
+_UFUNCS = (*(op.reference for op in OPS.values() if getattr(np, op.name, None) is op.reference), *_RULES)
+FUNCTIONS.update({ufunc: partial(call, ufunc) for ufunc in _UFUNCS if isinstance(ufunc, np.ufunc)})

@@ -16,9 +16,7 @@ from fusegl.ir.dtypes import complex_of, real_of
 from fusegl.ir.spec import Spec
 from fusegl.trace.call_times import host_takes
 from fusegl.trace.functions.fourier import fftshift, ifftshift
-from fusegl.trace.functions.parts.library import host_call
-from fusegl.trace.functions.parts.samples import tiny
-from fusegl.trace.functions.parts.transforms import (
+from fusegl.trace.functions.parts.fourier import (
     OPPOSITE_NORMS,
     STEMS,
     Extents,
@@ -26,6 +24,8 @@ from fusegl.trace.functions.parts.transforms import (
     short,
     transform,
 )
+from fusegl.trace.functions.parts.library import host_call
+from fusegl.trace.functions.parts.samples import tiny
 from fusegl.trace.operands import as_array, as_node
 from fusegl.trace.recording import builder, unsupported
 from fusegl.trace.registry import implements_scipy

@@ -14,11 +14,11 @@ from fusegl.ir.spec import Spec
 from fusegl.trace import floats
 from fusegl.trace.call_times import host_takes
 from fusegl.trace.floats import HostNumber
+from fusegl.trace.functions.parts.fourier import Extents, transform
 from fusegl.trace.functions.parts.library import host_call
-from fusegl.trace.functions.parts.samples import tiny, traced
-from fusegl.trace.functions.parts.transforms import Extents, transform
+from fusegl.trace.functions.parts.samples import tiny
 from fusegl.trace.lines import as_user
-from fusegl.trace.operands import as_array, hollow
+from fusegl.trace.operands import as_array, hollow, traced
 from fusegl.trace.recording import unsupported
 from fusegl.trace.registry import implements_scipy
 from fusegl.trace.scipy.ndimage.calls import is_constant, known, leave_to_scipy

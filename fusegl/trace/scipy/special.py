@@ -14,8 +14,8 @@ from fusegl.trace import recording
 from fusegl.trace.call_times import host_takes
 from fusegl.trace.functions import ufuncs
 from fusegl.trace.functions.parts.library import host_call
-from fusegl.trace.functions.parts.samples import tiny, traced
-from fusegl.trace.operands import as_node, hollow
+from fusegl.trace.functions.parts.samples import tiny
+from fusegl.trace.operands import as_node, hollow, traced
 from fusegl.trace.registry import implements_scipy
 from fusegl.trace.tracer import Tracer
 from fusegl.trace.transforms.calls import differentiated_as

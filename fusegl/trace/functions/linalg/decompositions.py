@@ -16,8 +16,8 @@ from fusegl.trace.functions.linalg.matrices import (
     lapack,
     square_sample,
 )
-from fusegl.trace.functions.parts.samples import UNSET, given, tiny, traced
-from fusegl.trace.operands import as_node, hollow
+from fusegl.trace.functions.parts.samples import UNSET, given, tiny
+from fusegl.trace.operands import as_node, hollow, traced
 from fusegl.trace.recording import refuse, require_none, shaped_by_data, unsupported
 from fusegl.trace.transforms.calls import differentiated_as
 

@@ -13,8 +13,8 @@ from fusegl.ir.linalg.problem import DOUBTFUL, FAILED, Problem
 from fusegl.ir.spec import Spec
 from fusegl.trace.call_times import host_takes
 from fusegl.trace.functions.linalg.matrices import NO_EIGENVALUES, implements_linalg, lapack, square_sample
-from fusegl.trace.functions.parts.samples import tiny, traced
-from fusegl.trace.operands import as_node, hollow
+from fusegl.trace.functions.parts.samples import tiny
+from fusegl.trace.operands import as_node, hollow, traced
 from fusegl.trace.recording import builder, compare, constant, require_none, unsupported
 from fusegl.trace.tracer import Tracer
 

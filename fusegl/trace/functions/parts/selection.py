@@ -16,7 +16,7 @@ from fusegl.ir.dtypes import BOOL
 from fusegl.ir.graph import Node
 from fusegl.ir.ops import extremes
 from fusegl.trace import patterns, recording, tracer, trees
-from fusegl.trace.functions.parts import keys
+from fusegl.trace.functions.parts import keys, picks
 from fusegl.trace.operands import as_node, assigned, deliver, operand
 from fusegl.trace.recording import builder
 from fusegl.trace.tracer import Lazy, Tracer
@@ -176,10 +176,10 @@ class Selection(Lazy, NDArrayOperatorsMixin):
             return Selection(as_node(key._or(False)), self._values.copy(), 0)
         axis = 0
         placed = keys.spelled_out(self._values.shape, key)
-        picks = [item for item, _ in placed if keys.is_pick(item)]
+        arrays_and_ints = [item for item, _ in placed if picks.is_pick(item)]
         for item, first in placed:
             is_array = isinstance(item, np.ndarray)
-            if is_array and (len(picks) > 1 or item.ndim != 1 or item.dtype == BOOL):
+            if is_array and (len(arrays_and_ints) > 1 or item.ndim != 1 or item.dtype == BOOL):
                 refuse_use()
             if item is not None and item is not Ellipsis and first == self._axis:
                 if type(item) is not slice or item != slice(None):

@@ -10,13 +10,13 @@ import numpy as np
 
 from fusegl.errors import TraceError
 from fusegl.ir.dtypes import native, real_of
-from fusegl.ir.primitives import CallArray, CallNumber
 from fusegl.ir.shape import Shape
 from fusegl.ir.spec import Spec
 from fusegl.trace import floats, overlaps, recording, tracer, trees
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.functions.parts.library import host_call
 from fusegl.trace.functions.parts.samples import tiny
+from fusegl.trace.known import is_fixed
 from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_array, as_node, deliver
 from fusegl.trace.registry import OWN_LAYOUT, implements_scipy
@@ -192,14 +192,7 @@ def is_constant(value: Any) -> bool:
     """Whether it depends on none of the call's arrays and floats."""
     if type(value) is not Tracer:
         return type(value) is not HostNumber
-    pending = [as_node(value)]
-    seen = set(pending)
-    while pending:
-        if (node := pending.pop()).varies or isinstance(node.op, CallNumber | CallArray):
-            return False
-        pending += set(node.args) - seen
-        seen.update(node.args)
-    return True
+    return is_fixed(as_node(value))
 
 
 def decided(question: Callable[..., Any], *args: Any) -> Any:

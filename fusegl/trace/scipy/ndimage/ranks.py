@@ -12,8 +12,7 @@ from fusegl.ir.composites.keys import from_key, to_key
 from fusegl.ir.dtypes import INT32
 from fusegl.ir.shape import Shape
 from fusegl.trace.call_times import host_takes
-from fusegl.trace.functions.parts.samples import traced
-from fusegl.trace.operands import as_node
+from fusegl.trace.operands import as_node, traced
 from fusegl.trace.recording import builder
 from fusegl.trace.scipy.ndimage.calls import (
     NoShader,
