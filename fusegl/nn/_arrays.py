@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.ir.index import axes
 from fusegl.ir.shape import Shape
 from fusegl.trace.operands import as_array, holds_stand_ins
 from fusegl.trace.recording import builder
@@ -48,7 +47,7 @@ def _has_dtype(value: Any) -> bool:
 def counting(extent: int, beside: Any) -> Any:
     """`np.arange(extent)` in int32. Beside a Tracer it takes no buffer."""
     if type(beside) is Tracer:
-        return Tracer(builder().index((extent,), *axes((extent,))))
+        return Tracer(builder().positions((extent,)))
     return np.arange(extent, dtype=np.int32)
 
 

@@ -71,7 +71,7 @@ def convolve_transposed(
         whole = (extent - 1) * stride + span
         if before + after >= whole:
             raise ValueError(f"the padding cuts {before + after} from an axis whose result has only {whole}")
-        grid.append((-(-max(whole, whole - after) // stride), stride))
+        grid.append((math.ceil(max(whole, whole - after) / stride), stride))
         kept.append(slice(before, whole - after))
     y: Any = np.zeros_like(x, shape=(*leading, *itertools.chain(*grid)), order="C")
     for phases in itertools.product(*map(_phases, kernel, strides, dilations)):

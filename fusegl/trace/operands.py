@@ -195,6 +195,13 @@ def may_overflow(value: Any, dtype: np.dtype) -> bool:
     return bounds is None or bounds.low < limits.min or bounds.high > limits.max
 
 
+def is_beyond(value: Any, dtype: np.dtype) -> bool:
+    """Whether it is a Python int that this integer dtype can't hold."""
+    if type(value) is not int or dtype.kind not in "iu":
+        return False
+    return not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+
+
 def converted(number: Any, dtype: np.dtype) -> Any:
     return dtype.type(number) if dtype.kind in "fc" else np.asarray(number).astype(dtype)[()]
 

@@ -117,8 +117,10 @@ def _dtypes(value: Any) -> set[np.dtype]:
     """Among an array's items a Python number is not weakly typed."""
     if type(value) is Tracer:
         return {value.dtype}
-    if type(value) is HostNumber or not holds_traced(value):
-        return {np.asarray(floats.example(value) if type(value) is HostNumber else value).dtype}
+    if type(value) is HostNumber:
+        return _dtypes(floats.example(value))
+    if not holds_traced(value):
+        return {np.asarray(value).dtype}
     return set().union(*map(_dtypes, value))
 
 
@@ -160,7 +162,9 @@ def asfortranarray(a: Any, dtype: Any = None) -> Any:
 def convert(kind: Any, *args: Any) -> Any:
     """A call of a scalar type, such as `np.float32(x)`."""
     if len(args) == 1 and type(args[0]) is HostNumber:
-        return floats.compute(kind, args[0]) if issubclass(kind, np.floating) else kind(floats.pin(args[0]))
+        if issubclass(kind, np.floating):
+            return floats.compute(kind, args[0])
+        return kind(floats.pin(args[0]))
     if len(args) != 1 or not holds_traced(args[0]):
         return known.wrap(kind(*args))
     result = asarray(args[0], kind)

@@ -54,19 +54,20 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y = traced(y)
     if x is not None:
         x = traced(x)
-        dx = (
-            _along(diff(x), normalize_axis_index(axis, y.ndim), y.ndim) if x.ndim == 1 else diff(x, axis=axis)
-        )
+        if x.ndim == 1:
+            dx = _on_axis(diff(x), normalize_axis_index(axis, y.ndim), y.ndim)
+        else:
+            dx = diff(x, axis=axis)
     return np.sum(operand(dx) * (_cut(y, axis, 1, None) + _cut(y, axis, None, -1)) / 2.0, axis)
 
 
-def _along(vector: Any, axis: int, ndim: int) -> Any:
+def _on_axis(vector: Any, axis: int, ndim: int) -> Any:
     return Tracer(builder().reshape(as_node(vector), (vector.size, *[1] * (ndim - axis - 1))))
 
 
 @implements(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
-    f = _inexact(traced(f))
+    f = _as_floats(traced(f))
     over = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
     spacings = [operand(each) for each in varargs] or [1.0]
     if len(spacings) == 1 and not getattr(spacings[0], "ndim", 0):
@@ -79,15 +80,15 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
-def _inexact(a: Any) -> Any:
+def _as_floats(a: Any) -> Any:
     return a.astype(FLOAT64) if a.dtype.kind in "iu" else a
 
 
 def _gaps(positions: Any) -> Any:
     if NUMPY < (2, 6) or positions.dtype.kind not in "iu":
-        return diff(_inexact(positions))
+        return diff(_as_floats(positions))
     steps = diff(positions.astype(np.uint64))  # exact, where float64 would round large coordinates
-    return np.where(positions[1:] < positions[:-1], -_inexact(-steps), _inexact(steps))
+    return np.where(positions[1:] < positions[:-1], -_as_floats(-steps), _as_floats(steps))
 
 
 def _slope(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
@@ -104,7 +105,7 @@ def _slope(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
     if getattr(spacing, "ndim", 0):
         if spacing.shape != (f.shape[axis],):
             raise ValueError("distances must be scalars, or 1d and as long as the corresponding dimension")
-        gaps = _along(_gaps(traced(spacing)), axis, f.ndim)
+        gaps = _on_axis(_gaps(traced(spacing)), axis, f.ndim)
         left, right = _cut(gaps, 0, None, -1), _cut(gaps, 0, 1, None)
         first, second, next_to_last, last = (_cut(gaps, 0, i, i + 1 or None) for i in (0, 1, -2, -1))
         # Even gaps leave the middle value out altogether, which shows when it is NaN.

@@ -51,9 +51,11 @@ def _subscripts(args: tuple[Any, ...]) -> tuple[list[list[Any]], list[Any] | Non
     if isinstance(args[0], str):
         inputs, arrow, output = args[0].replace(" ", "").replace("...", ".").partition("->")
         return [list(each) for each in inputs.split(",")], list(output) if arrow else None
-    sublists = (*args[1::2], *args[len(args) // 2 * 2 :])
-    lists = [["." if label is ... else chr(ord("A") + label) for label in each] for each in sublists]
-    return (lists[:-1], lists[-1]) if len(args) % 2 else (lists, None)
+    return [_letters(each) for each in args[1::2]], _letters(args[-1]) if len(args) % 2 else None
+
+
+def _letters(sublist: Any) -> list[Any]:
+    return ["." if label is ... else chr(ord("A") + label) for label in sublist]
 
 
 def _terms(nodes: list[Node], inputs: list[list[Any]], output: list[Any] | None) -> tuple[list[Term], Labels]:
@@ -90,18 +92,22 @@ def _pairwise(terms: list[Term], result: Labels, dtype: np.dtype) -> Node:
     folds.doubt_float16(dtype)
     if len(terms) > 1:  # first the labels that only one operand has
         terms = [contracted([term], terms[:i] + terms[i + 1 :]) for i, term in enumerate(terms)]
-    for step in _path(terms, result) if len(terms) > 2 else [range(len(terms))]:
+    for step in _path(terms, result):
         others = [term for i, term in enumerate(terms) if i not in step]
         terms = [*others, contracted([terms[i] for i in step], others)]
     return terms[0][0]
 
 
 def _path(terms: list[Term], result: Labels) -> list[Any]:
+    """For each step, the positions of the terms that it contracts. Its result goes at the end."""
+    if len(terms) <= 2:
+        return [range(len(terms))]
     known = list(dict.fromkeys(label for _, labels in terms for label in labels))
     args: list[Any] = []
     for node, labels in terms:
         args += np.broadcast_to(0, node.shape), [known.index(label) for label in labels]
-    search: Any = "optimal" if len(terms) <= 5 else "greedy", sys.maxsize
+    method = "optimal" if len(terms) <= 5 else "greedy"
+    search: Any = method, sys.maxsize  # with no limit on the size of a step's result
     return np.einsum_path(*args, [known.index(label) for label in result], optimize=search)[0][1:]
 
 
@@ -121,11 +127,14 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
             raise ValueError(f"shapes {a.shape} and {b.shape} not aligned")
     first, last = arrays[0], arrays[-1]
     terms: list[Term] = [(as_node(each), [i, i + 1]) for i, each in enumerate(arrays)]
-    terms[0] = as_node(first), [0, 1][-first.ndim :]
-    terms[-1] = as_node(last), terms[-1][1][: last.ndim]
-    return deliver_exactly(
-        _pairwise(terms, [0] * (first.ndim - 1) + [len(arrays)] * (last.ndim - 1), dtype), out
-    )
+    outer = [0, len(arrays)]
+    if first.ndim == 1:
+        terms[0] = as_node(first), [1]
+        outer.remove(0)
+    if last.ndim == 1:
+        terms[-1] = as_node(last), [len(arrays) - 1]
+        outer.remove(len(arrays))
+    return deliver_exactly(_pairwise(terms, outer, dtype), out)
 
 
 @implements(np.linalg.matrix_power)

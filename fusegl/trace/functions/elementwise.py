@@ -6,21 +6,20 @@ import numpy as np
 
 from fusegl.ir.dtypes import BOOL
 from fusegl.trace import recording
+from fusegl.trace.functions.parts.samples import UNSET
 from fusegl.trace.lines import as_user
-from fusegl.trace.operands import as_node, deliver, operand, sample, wrapped
+from fusegl.trace.operands import as_node, deliver, is_beyond, operand, sample, traced, wrapped
 from fusegl.trace.recording import apply
 from fusegl.trace.registry import implements
 from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
 from fusegl.trace.transforms.calls import differentiated_as
 
-_UNSET: Any = object()
-
 
 @implements(np.where)
-def where(condition: Any, x: Any = _UNSET, y: Any = _UNSET, /) -> Tracer:
+def where(condition: Any, x: Any = UNSET, y: Any = UNSET, /) -> Tracer:
     """With only a condition, the call goes to `np.nonzero` instead."""
-    if x is _UNSET or y is _UNSET:
+    if x is UNSET or y is UNSET:
         raise ValueError("either both or neither of x and y should be given")
     x, y = operand(x), operand(y)
     with np.errstate(all="ignore"):
@@ -49,16 +48,12 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **option
         dtype = np.clip(sample(a), sample(low), sample(high), **options).dtype
     node = as_node(a, dtype)
     for name, bound in (("maximum", low), ("minimum", high)):
-        if bound is None or (type(bound) is int and dtype.kind in "iu" and not _holds(dtype, bound)):
+        if bound is None or is_beyond(bound, dtype):
             continue
         # On a tie the second argument wins; NumPy keeps the zero's sign against a scalar bound.
         limit = as_node(bound, dtype)
         node = apply(name, node, limit) if limit.shape else apply(name, limit, node)
     return deliver(node, out, mask)
-
-
-def _holds(dtype: np.dtype, number: int) -> bool:
-    return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
 
 
 @implements(np.round, np.around, method="round")
@@ -136,7 +131,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tracer:
 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
-    x = Tracer(as_node(x))
+    x = traced(x)
     y = np.zeros_like(x)
     for coefficient in operand(p):
         y = y * x + coefficient

@@ -9,7 +9,7 @@ from fusegl.fusion.numpy_times import np_fft_time
 from fusegl.ir.dtypes import FLOAT16, FLOAT32, native, real_of
 from fusegl.ir.spec import Spec
 from fusegl.trace.call_times import host_takes
-from fusegl.trace.functions.parts.fourier import STEMS, Extents, primitive, short, transform
+from fusegl.trace.functions.parts.fourier import STEMS, Extents, primitive, tiny_lengths, transform
 from fusegl.trace.functions.parts.library import host_call
 from fusegl.trace.functions.parts.samples import tiny
 from fusegl.trace.lines import as_user
@@ -23,7 +23,7 @@ _HALF_PRECISION = "NumPy rounds the norm of a float16 transform to float16."
 
 def _along_axis(stem: str, a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
     a = as_array(a)
-    getattr(np.fft, stem)(tiny(a, 2), short(n), axis, norm)
+    getattr(np.fft, stem)(tiny(a, 2), tiny_lengths(n), axis, norm)
     extents = Extents.of(a.shape, n, axis, STEMS[stem] == "irfftn")
     return _transformed(stem, "", a, extents, norm, out)
 
@@ -47,7 +47,7 @@ def _along_axes(
     a = as_array(a)
     if isinstance(s, tuple | list) and any(each is None for each in s):
         raise unsupported(f"np.fft.{stem}{suffix} with None in s")
-    as_user(getattr(np.fft, stem + suffix), tiny(a, 2), short(s), axes, norm)
+    as_user(getattr(np.fft, stem + suffix), tiny(a, 2), tiny_lengths(s), axes, norm)
     extents = Extents.of(a.shape, s, axes, stem == "irfft")
     if len(set(extents.axes)) < len(extents.axes):
         raise unsupported(f"np.fft.{stem}{suffix} with a repeated axis")
@@ -56,7 +56,7 @@ def _along_axes(
 
 def _transformed(stem: str, suffix: str, a: Any, extents: Extents, norm: Any, out: Any) -> Any:
     function, op = getattr(np.fft, stem + suffix), primitive("numpy.fft", stem, extents, norm)
-    small = (short(extents.lengths), extents.axes) if suffix else (2, extents.axes[0])
+    small = (tiny_lengths(extents.lengths), extents.axes) if suffix else (2, extents.axes[0])
     sample = function(tiny(a, 2), *small)
     spec = Spec(op.shapes(a.shape)[1][: a.ndim], sample.dtype)
     if out is not None:

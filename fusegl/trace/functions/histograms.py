@@ -9,12 +9,12 @@ import numpy as np
 from fusegl.errors import TraceError
 from fusegl.ir.dtypes import FLOAT64, INT32, INT64
 from fusegl.ir.graph import Node
-from fusegl.trace import known, recording, trees
-from fusegl.trace.floats import HostNumber
+from fusegl.trace import known, recording
 from fusegl.trace.functions import scatter
+from fusegl.trace.functions.creation import holds_traced
 from fusegl.trace.functions.parts import folds, sorts
 from fusegl.trace.functions.searching import neighbours, promoted
-from fusegl.trace.operands import as_node, operand, sample
+from fusegl.trace.operands import as_node, operand, sample, traced
 from fusegl.trace.recording import builder, cast, integer, refuse, require_none
 from fusegl.trace.registry import implements
 from fusegl.trace.tracer import Tracer
@@ -22,9 +22,9 @@ from fusegl.trace.tracer import Tracer
 
 @implements(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tracer:
-    x = Tracer(as_node(x))
+    x = traced(x)
     weights = None if weights is None else as_node(weights, FLOAT64)
-    np.bincount(np.zeros(x.shape, x.dtype), weights and np.zeros(weights.shape), minlength)
+    np.bincount(np.zeros(x.shape, x.dtype), None if weights is None else np.zeros(weights.shape), minlength)
     length = operator.index(minlength)
     if (host := known.value(x)) is not None:
         length = len(np.bincount(host, minlength=length))
@@ -52,7 +52,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
         raise recording.unsupported(f"bins={bins!r}, where the number of bins depends on the data,")
     if _is_sequence(bins):
         return _given_edges(bins)
-    if (range is not None or not a.size) and not _is_traced(range):
+    if (range is not None or not a.size) and not holds_traced(range):
         return Tracer(as_node(np.histogram_bin_edges(sample(a), operator.index(bins), range)))
     low, high = _range(a, range)
     dtype = np.result_type(sample(low), sample(high), a.dtype)
@@ -67,7 +67,9 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     a = _values(a)
     edges = histogram_bin_edges(a, bins, range)
     counts = _tally(as_node(_bin(a, edges)), _weights(weights, a), max(edges.size - 1, 0))
-    return counts / _widths(edges).astype(FLOAT64) / np.sum(counts) if density else counts, edges
+    if density:
+        return counts / _widths(edges).astype(FLOAT64) / np.sum(counts), edges
+    return counts, edges
 
 
 @implements(np.histogramdd)
@@ -94,7 +96,7 @@ def histogramdd(
         position = _bin(column, each)
         flat = np.where((position < 0) | (flat < 0), -1, flat * (each.size - 1) + position)
     weights = _weights(weights, columns[0])
-    counts = _tally(as_node(flat), weights and cast(weights, FLOAT64), math.prod(shape))
+    counts = _tally(as_node(flat), None if weights is None else cast(weights, FLOAT64), math.prod(shape))
     counts = result = Tracer(builder().reshape(as_node(counts, FLOAT64), shape))
     if density:
         for axis, each in enumerate(edges):
@@ -117,10 +119,6 @@ def _is_sequence(bins: Any) -> bool:
     return isinstance(bins, list | tuple) or np.ndim(bins) > 0
 
 
-def _is_traced(tree: Any) -> bool:
-    return any(type(leaf) in (Tracer, HostNumber) for leaf in trees.leaves(tree))
-
-
 def _values(a: Any) -> Tracer:
     node = as_node(a)
     return Tracer(cast(node, np.dtype(np.uint8)) if node.dtype.kind == "b" else node)
@@ -141,7 +139,7 @@ def _range(a: Tracer, given: Any) -> tuple[Any, Any]:
 
 
 def _given_edges(bins: Any) -> Tracer:
-    edges = bins if type(bins) is Tracer else Tracer(as_node(bins))
+    edges = bins if type(bins) is Tracer else traced(bins)
     if edges.ndim != 1:
         raise ValueError("`bins` must be 1d, when an array")
     message = "`bins` must increase monotonically, when an array"
@@ -155,14 +153,14 @@ def _even_edges(low: Any, high: Any, bins: Any) -> Tracer:
     if bins < 1:
         raise ValueError("`bins` must be positive, when an integer")
     dtype = np.result_type(sample(low), sample(high), 1.0)
-    low, high = Tracer(as_node(low, dtype)), Tracer(as_node(high, dtype))
+    low, high = traced(low, dtype), traced(high, dtype)
     require_none(as_node(low > high), ValueError, "max must be larger than min in range parameter.")
     is_finite = np.isfinite(low) & np.isfinite(high)
     require_none(as_node(~is_finite), ValueError, "the range of the histogram is not finite")
     low, high = np.where(low == high, low - 0.5, low), np.where(low == high, high + 0.5, high)
     position = Tracer(builder().positions((bins + 1,)))
     edges = np.where(position == bins, high, position.astype(dtype) * ((high - low) / bins) + low)
-    return Tracer(as_node(edges))
+    return traced(edges)
 
 
 def _widths(edges: Tracer) -> Any:

@@ -59,16 +59,16 @@ def setitem(a: Tracer, key: Any, value: Any) -> None:
             overlaps.before_assignment(part, value)
             node = assigned(value, a.dtype)
             if node.shape and _is_element(part.shape, items):
-                np.empty(1, a.dtype)[0] = hollow(node)
+                np.empty(1, a.dtype)[0] = hollow(node)  # NumPy says whether one element takes an array
             if type(value) is Tracer and tracer.is_scalar(value) and a.dtype.kind == "i":
                 _require_fit(value, a.dtype)
             tracer.write(part, fitted(node, part.shape))
         return
     targets = picks.positions(a.shape, items)
-    put(a, targets, fitted(assigned(value, a.dtype), targets.shape))
+    _put(a, targets, fitted(assigned(value, a.dtype), targets.shape))
 
 
-def put(a: Tracer, targets: Node, values: Node) -> None:
+def _put(a: Tracer, targets: Node, values: Node) -> None:
     """Writes at flat positions. Of the values for one position, the last wins."""
     may_repeat = values.size == 1 and scatter.may_repeat(values)
     fixed = None if may_repeat else known.fixed_values(targets)

@@ -69,9 +69,8 @@ def dstack(tup: Any) -> Tracer:
 
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Tracer:
-    return concatenate(
-        [each.reshape(each.size, 1) if each.ndim < 2 else each for each in map(as_array, tup)], 1
-    )
+    columns = [each.reshape(each.size, 1) if each.ndim < 2 else each for each in map(as_array, tup)]
+    return concatenate(columns, 1)
 
 
 @implements(np.append)
@@ -84,9 +83,9 @@ def append(arr: Any, values: Any, axis: Any = None) -> Tracer:
 @implements(np.block, own_layout=True)
 def block(arrays: Any) -> Tracer:
     def nested(tree: Any, leaf: Any) -> Any:
-        return (
-            type(tree)(nested(each, leaf) for each in tree) if isinstance(tree, list | tuple) else leaf(tree)
-        )
+        if isinstance(tree, list | tuple):
+            return type(tree)(nested(each, leaf) for each in tree)
+        return leaf(tree)
 
     def joined(tree: Any, axis: int) -> Any:
         if isinstance(tree, list):
@@ -99,7 +98,7 @@ def block(arrays: Any) -> Tracer:
     return Tracer(as_node(joined(arrays, -depth)), contiguous=ndim <= 1)
 
 
-def _along(arr: Any, axis: Any) -> tuple[Tracer, int]:
+def _with_axis(arr: Any, axis: Any) -> tuple[Tracer, int]:
     arr = as_array(arr)
     return (arr.ravel(), 0) if axis is None else (arr, normalize_axis_index(axis, arr.ndim))
 
@@ -112,19 +111,20 @@ def _constant(obj: Any) -> Any:
 
 @implements(np.delete, own_layout=True)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
-    arr, axis = _along(arr, axis)
+    arr, axis = _with_axis(arr, axis)
     return arr[(*[slice(None)] * axis, np.delete(np.arange(arr.shape[axis]), _constant(obj)))]
 
 
 @implements(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
-    (arr, axis), obj = _along(arr, axis), _constant(obj)
+    (arr, axis), obj = _with_axis(arr, axis), _constant(obj)
     extent = arr.shape[axis]
     count = np.insert(np.arange(extent), obj, 0).size - extent
     new: Any = Tracer(assigned(values, arr.dtype))
     if count == 1:  # any number of values may go in at one position
         new = new.reshape((1,) * (arr.ndim - new.ndim) + new.shape)
-        new = new if type(obj) is slice or obj.ndim else np.moveaxis(new, 0, axis)
+        if type(obj) is not slice and not obj.ndim:
+            new = np.moveaxis(new, 0, axis)
         count = new.shape[axis]
     shape = (*arr.shape[:axis], count, *arr.shape[axis + 1 :])
     both = concatenate([arr, np.broadcast_to(Tracer(fitted(tracer.read(new), shape)), shape)], axis)

@@ -41,7 +41,8 @@ def select(a: Tracer, key: Any) -> Selection:
     if found := _by_selections(a, key):
         first, key, axis = found
         return Selection(first._mask, a[key], axis)
-    return (_by_mask(a, key) or refuse_use())[1]
+    _, selection = _by_mask(a, key) or refuse_use()
+    return selection
 
 
 def assign(a: Tracer, key: Any, value: Any) -> bool:
@@ -86,7 +87,7 @@ def _by_selections(a: Tracer, key: Any) -> tuple[Selection, tuple[Any, ...], int
         return None
     if not all(map(first._lines_up, key)) or any(getattr(item, "dtype", None) == BOOL for item in key):
         refuse_use()
-    key = tuple(item._or(0) if type(item) is Selection else item for item in key)
+    key = tuple(item._filled(0) if type(item) is Selection else item for item in key)
     items = keys.parse(a.shape, key)
     width = max(np.ndim(item) for item in items if picks.is_pick(item))
     return first, key, picks.first_axis(items) + width - 1 - first._after
@@ -97,4 +98,4 @@ def _scatter(a: Tracer, first: Selection, key: Any, axis: int, value: Any) -> No
     if not targets._lines_up(value):
         refuse_use()
     new = fitted(assigned(all_values(value), a.dtype), targets._values.shape)
-    tracer.write(a, scatter.assign(read(a), as_node(targets._or(-1), INT32), new))
+    tracer.write(a, scatter.assign(read(a), as_node(targets._filled(-1), INT32), new))

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fusegl.trace import recording
-from fusegl.trace.functions.parts.samples import UNSET, tiny
-from fusegl.trace.functions.statistics import count, divided, freedom, root, squared_size
+from fusegl.trace.functions.parts.samples import UNSET, given, tiny
+from fusegl.trace.functions.statistics import count, divided, resolved_ddof, root, squared_size
 from fusegl.trace.operands import as_node, deliver, traced
 from fusegl.trace.registry import implements
 
@@ -32,8 +32,9 @@ def _extreme(function: Any, ufunc: np.ufunc) -> None:
         initial: Any = UNSET,
         where: Any = True,
     ) -> Any:
-        start = {} if initial is UNSET else {"initial": initial}
-        return ufunc.reduce(traced(a), axis, out=out, keepdims=keepdims, where=where, **start)
+        return ufunc.reduce(
+            traced(a), axis, out=out, keepdims=keepdims, where=where, **given(initial=initial)
+        )
 
 
 def _position(function: Any, plain: Any, value: float) -> None:
@@ -93,7 +94,7 @@ def nanvar(
     mean: Any = UNSET,
     correction: Any = UNSET,
 ) -> Any:
-    a, ddof = traced(a), freedom(ddof, correction)
+    a, ddof = traced(a), resolved_ddof(ddof, correction)
     if a.dtype.kind not in "fc":
         return np.var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
     _require_floats(dtype, out)

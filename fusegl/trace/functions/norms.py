@@ -21,8 +21,10 @@ def _floats(x: Any) -> Any:
     return x if x.dtype.kind in "fc" else x.astype(FLOAT64)
 
 
-def _shaped(result: Any, x: Any, over: tuple[int, ...], keepdims: bool) -> Any:
-    return deliver(builder().reshape(as_node(result), folds.kept(x.shape, over))) if keepdims else result
+def _with_kept_axes(result: Any, x: Any, over: tuple[int, ...], keepdims: bool) -> Any:
+    if not keepdims:
+        return result
+    return deliver(builder().reshape(as_node(result), folds.kept(x.shape, over)))
 
 
 def _of_vectors(x: Any, ord: Any, over: tuple[int, ...]) -> Any:
@@ -34,7 +36,9 @@ def _of_vectors(x: Any, ord: Any, over: tuple[int, ...]) -> Any:
         return np.min(abs(x), over)
     if ord == 0:
         return np.count_nonzero(x, over).astype(x.real.dtype)
-    return np.sum(abs(x), over) if ord == 1 else np.sum(abs(x) ** float(ord), over) ** (1 / float(ord))
+    if ord == 1:
+        return np.sum(abs(x), over)
+    return np.sum(abs(x) ** float(ord), over) ** (1 / float(ord))
 
 
 def _of_matrices(x: Any, ord: Any, over: tuple[int, ...]) -> Any:
@@ -43,7 +47,8 @@ def _of_matrices(x: Any, ord: Any, over: tuple[int, ...]) -> Any:
     if ord in (2, -2, "nuc"):
         values = np.linalg.svdvals(np.moveaxis(x, over, (-2, -1)))
         return _of_vectors(values, {2: math.inf, -2: -math.inf, "nuc": 1}[ord], (-1,))
-    sums = np.sum(abs(x), over[abs(ord) != 1], keepdims=True)
+    row_axis, column_axis = over
+    sums = np.sum(abs(x), row_axis if abs(ord) == 1 else column_axis, keepdims=True)
     return np.max(sums, over, initial=0) if ord > 0 else np.min(sums, over)
 
 
@@ -53,7 +58,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     np.linalg.norm(tiny(x), ord, axis)
     over = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     measure = _of_matrices if len(over) == 2 else _of_vectors
-    return _shaped(measure(x, ord, over), x, over, keepdims)
+    return _with_kept_axes(measure(x, ord, over), x, over, keepdims)
 
 
 @implements(np.linalg.vector_norm)
@@ -61,7 +66,7 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
     x, ord = _floats(x), floats.pin(ord)
     np.linalg.vector_norm(tiny(x), axis=axis, ord=ord)
     over = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-    return _shaped(_of_vectors(x, ord, over), x, over, keepdims)
+    return _with_kept_axes(_of_vectors(x, ord, over), x, over, keepdims)
 
 
 @implements(np.linalg.matrix_norm)

@@ -13,7 +13,7 @@ from fusegl.trace import recording
 from fusegl.trace.functions.parts import folds
 from fusegl.trace.functions.parts.samples import tiny
 from fusegl.trace.lines import as_user
-from fusegl.trace.operands import as_node, deliver_exactly, flat, only_output, traced
+from fusegl.trace.operands import as_node, deliver, deliver_exactly, flat, only_output, traced
 from fusegl.trace.recording import builder, supported
 from fusegl.trace.registry import FUNCTIONS, implements
 from fusegl.trace.tracer import Tracer
@@ -42,8 +42,9 @@ def _stacked(ufunc: np.ufunc, a: Node, b: Node, cores: tuple[str, str], out: Any
 @implements(np.matmul, np.linalg.matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
     a, b, out = as_node(x1), as_node(x2), only_output(out)
-    cores = "ik" if len(a.shape) > 1 else "k", "kj" if len(b.shape) > 1 else "k"
-    return deliver_exactly(_stacked(np.matmul, a, b, cores, out, options), out)
+    left = "ik" if len(a.shape) > 1 else "k"
+    right = "kj" if len(b.shape) > 1 else "k"
+    return deliver_exactly(_stacked(np.matmul, a, b, (left, right), out, options), out)
 
 
 def _with_vector(
@@ -83,7 +84,9 @@ def _paired(a: Node, b: Node, of_a: tuple[int, ...], of_b: tuple[int, ...]) -> N
 
 def _along_last(a: Node, b: Node, axis: int) -> Node:
     """Sums over the last axis of `a` and this one of `b`; a scalar just multiplies."""
-    return _paired(a, b, (len(a.shape) - 1,), (axis,)) if a.shape and b.shape else _paired(a, b, (), ())
+    if not a.shape or not b.shape:
+        return _paired(a, b, (), ())
+    return _paired(a, b, (len(a.shape) - 1,), (axis,))
 
 
 @implements(np.dot, method="dot")
@@ -97,7 +100,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 @implements(np.inner)
 def inner(a: Any, b: Any, /) -> Any:
     a, b = as_node(a), as_node(b)
-    return deliver_exactly(_along_last(a, b, len(b.shape) - 1), None)
+    return deliver(_along_last(a, b, len(b.shape) - 1))
 
 
 @implements(np.vdot)
@@ -132,9 +135,8 @@ def kron(a: Any, b: Any) -> Any:
     outside, inside = ((1,) * (ndim - len(x.shape)) + x.shape for x in (a, b))
     product = builder().reshape(_paired(a, b, (), ()), outside + inside)
     interleaved = builder().transpose(product, [axis + shift for axis in range(ndim) for shift in (0, ndim)])
-    return deliver_exactly(
-        builder().reshape(interleaved, tuple(m * n for m, n in zip(outside, inside, strict=True))), None
-    )
+    shape = tuple(m * n for m, n in zip(outside, inside, strict=True))
+    return deliver(builder().reshape(interleaved, shape))
 
 
 @implements(np.cross)

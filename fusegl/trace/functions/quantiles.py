@@ -13,10 +13,10 @@ from fusegl.ir.graph import Node
 from fusegl.ir.shape import Shape
 from fusegl.trace import known, recording
 from fusegl.trace.floats import HostNumber
-from fusegl.trace.functions.parts import sorts
+from fusegl.trace.functions.parts import folds, sorts
 from fusegl.trace.functions.parts.samples import UNSET
 from fusegl.trace.lines import as_user
-from fusegl.trace.operands import as_node, deliver, operand, sample
+from fusegl.trace.operands import as_node, deliver, operand, sample, traced
 from fusegl.trace.recording import apply, builder, cast, compare, require_none
 from fusegl.trace.registry import FUNCTIONS
 from fusegl.trace.release import NUMPY
@@ -51,7 +51,7 @@ class _Rows:
         self.shape: Shape = tuple(node.shape[each] for each in kept)
         self._keeps_dims = keepdims is not UNSET and keepdims
         if self._keeps_dims:
-            self.shape = tuple(node.shape[each] if each in kept else 1 for each in every)
+            self.shape = folds.kept(node.shape, reduced)
         self._length = math.prod(node.shape[each] for each in reduced)
         rows = builder().transpose(node, [*kept, *reduced])
         self._rows = rows = builder().reshape(rows, (math.prod(self.shape), self._length))
@@ -68,7 +68,7 @@ class _Rows:
         It is one selection for all of them, so call it only once.
         """
         b, rows = builder(), self._rows.shape[0]
-        wanted = np.stack([np.atleast_1d(Tracer(as_node(each, INT32))) for each in positions])
+        wanted = np.stack([np.atleast_1d(traced(each, INT32)) for each in positions])
         ranks = np.maximum(np.minimum(wanted, self.count - 1), 0)
         ranks = ranks.reshape(math.prod(ranks.shape[:-1]), ranks.shape[-1])
         own, may_be_spoiled = len(ranks), self._rows.dtype.kind == "f" and not self._skips
@@ -131,25 +131,18 @@ def _quantile(
         method = options["interpolation"] or method
     if weights is not None:
         raise recording.unsupported(f"np.{function.__name__} with weights")
-    a, q = Tracer(as_node(a)), operand(q)
+    a, q = traced(a), operand(q)
     if type(q) is Tracer and (host := known.value(q)) is not None:
         q = host
-    is_traced = type(q) in (Tracer, HostNumber)
-    example = q
-    if type(q) is Tracer:
-        example = np.zeros(q.shape, q.dtype)
-    elif is_traced:
-        example = sample(q)
-    hollow = np.zeros(a.shape if not a.size else 1, a.dtype)
-    answer = function(hollow, example, None if a.size else axis, method=method, keepdims=keepdims)
+    answer = _on_zeros(function, a, q, axis, method, keepdims)
     if not a.size:
         return _deliver(as_node(answer), out)
 
-    whole = 100 if function in (np.percentile, np.nanpercentile) else 1
-    q = q / whole if whole == 100 else q
+    is_traced, message = type(q) in (Tracer, HostNumber), "Quantiles must be in the range [0, 1]"
+    if function in (np.percentile, np.nanpercentile):
+        q, message = q / 100, "Percentiles must be in the range [0, 100]"
     if is_traced:
-        q = Tracer(as_node(q))
-        message = f"{'Percentiles' if whole == 100 else 'Quantiles'} must be in the range [0, {whole}]"
+        q = traced(q)
         require_none(as_node(~((q >= 0) & (q <= 1))), ValueError, message)
     leading, skip_nan = np.shape(q), function in (np.nanquantile, np.nanpercentile)
     if skip_nan and len(leading) > 1:  # where NumPy puts its axes depends on how `axis` is spelled
@@ -171,13 +164,26 @@ def _quantile(
     return rows.result(np.where(share < 0.5, from_low, from_high), leading, out)
 
 
+def _on_zeros(function: Any, a: Tracer, q: Any, axis: Any, method: str, keepdims: Any) -> Any:
+    """NumPy checks the call and picks its dtype. For an empty array this is the very result."""
+    if type(q) is Tracer:
+        q = np.zeros(q.shape, q.dtype)
+    elif type(q) is HostNumber:
+        q = sample(q)
+    if a.size:
+        return function(np.zeros(1, a.dtype), q, method=method, keepdims=keepdims)
+    return function(np.zeros(a.shape, a.dtype), q, axis, method=method, keepdims=keepdims)
+
+
 def _between(method: str, n: Any, q: Any) -> tuple[Any, Any]:
     """The position below an interpolated quantile, and how far it is from there to the next."""
     if method in _PLOTTING_POSITIONS:
         alpha, beta = _PLOTTING_POSITIONS[method]
         position = n * q + (alpha + q * (1 - alpha - beta)) - 1
+    elif method == "averaged_inverted_cdf":
+        position = n * q - 1
     else:
-        position = n * q - 1 if method == "averaged_inverted_cdf" else (n - 1) * q
+        position = (n - 1) * q
     below = np.floor(position)
     if method == "midpoint":
         return below, np.where(position == below, 0.0, 0.5)

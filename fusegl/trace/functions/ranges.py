@@ -15,6 +15,7 @@ from fusegl.ir.spec import as_shape
 from fusegl.trace import floats, known, recording, tracer
 from fusegl.trace.floats import HostNumber
 from fusegl.trace.functions.creation import array, asarray, holds_traced
+from fusegl.trace.functions.parts.samples import UNSET
 from fusegl.trace.operands import as_node
 from fusegl.trace.recording import builder
 from fusegl.trace.registry import implements
@@ -23,10 +24,9 @@ from fusegl.trace.tracer import Tracer
 from fusegl.trace.transforms.calls import differentiated_as
 
 _SHORT = 1 << 12
-_UNSET: Any = object()
 
 
-def _along(shape: Shape, axis: int, dtype: Any, start: int = 0, step: int = 1) -> Any:
+def _counting(shape: Shape, axis: int, dtype: Any, start: int = 0, step: int = 1) -> Any:
     node = builder().index(shape, axes(shape)[axis] * step + start)
     return Tracer(recording.cast(node, recording.supported(np.dtype(dtype))), dtype=np.dtype(dtype))
 
@@ -41,9 +41,11 @@ def _number(value: Any) -> Any:
 
 
 @implements(np.arange)
-def arange(start: Any = _UNSET, stop: Any = None, step: Any = None, dtype: Any = None, **options: Any) -> Any:
-    if start is _UNSET or stop is None:
-        start, stop = 0, stop if start is _UNSET else start
+def arange(start: Any = UNSET, stop: Any = None, step: Any = None, dtype: Any = None, **options: Any) -> Any:
+    if start is UNSET:
+        start = 0
+    elif stop is None:
+        start, stop = 0, start
     start, stop, given_step = map(_number, (start, stop, step))
     step = 1 if given_step is None else given_step
     if step and all(isinstance(each, int | float | np.int64) for each in (start, stop, step)):
@@ -52,12 +54,12 @@ def arange(start: Any = _UNSET, stop: Any = None, step: Any = None, dtype: Any =
         kind = default if dtype is None else np.dtype(dtype)
         np.empty(0, **options)
         if is_whole and kind in dtypes.INTEGERS and _fits(numbers := range(start, stop, step), kind):
-            return _along((len(numbers),), 0, kind, numbers.start, numbers.step)
+            return _counting((len(numbers),), 0, kind, numbers.start, numbers.step)
         count = (stop - start) / step
         if kind in (FLOAT32, FLOAT64, INT64) and _SHORT < count < 2**31:
             # NumPy steps by the difference of the first two elements, after rounding them.
             first, second = np.array([start, start + step], kind)
-            index = _along((math.ceil(count),), 0, np.int32)
+            index = _counting((math.ceil(count),), 0, np.int32)
             return np.where(index == 1, second, index.astype(kind) * (second - first) + first)
         if 2**31 <= count * kind.itemsize < math.inf:  # before the host makes it
             line = recording.user_line()
@@ -110,10 +112,10 @@ def linspace(
         return result
     start, stop = _in_dtype(start, inner), _in_dtype(stop, inner)
     span, intervals = stop - start, num - 1 if endpoint else num
-    if NUMPY >= (2, 6):  # equal infinities are no distance apart
+    if NUMPY >= (2, 6):
         span = distance(start, stop)
     step = span / intervals if intervals > 0 else math.nan
-    index = _along((num, *[1] * span.ndim), 0, np.int32)
+    index = _counting((num, *[1] * span.ndim), 0, np.int32)
     values = index.astype(inner) * (step if intervals > 0 else span) + start
     if endpoint and num > 1:
         values = np.where(index == num - 1, stop, values)
@@ -124,6 +126,7 @@ def linspace(
 
 
 def distance(start: Any, stop: Any) -> Any:
+    """`stop - start`, but equal infinities are no distance apart."""
     if HostNumber in (type(start), type(stop)) and Tracer not in (type(start), type(stop)):
         return floats.compute(distance, start, stop)
     span = stop - start
@@ -178,8 +181,8 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     if not shape or not dtypes.is_supported(np.dtype(dtype)):
         return np.indices(shape, dtype, sparse)  # type: ignore[call-overload]
     if not sparse:
-        return np.stack([_along(shape, axis, dtype) for axis in range(len(shape))])
-    return ix(*(_along((extent,), 0, dtype) for extent in shape), as_positions=False)
+        return np.stack([_counting(shape, axis, dtype) for axis in range(len(shape))])
+    return ix(*(_counting((extent,), 0, dtype) for extent in shape), as_positions=False)
 
 
 @implements(np.fromfunction)
@@ -187,7 +190,7 @@ def fromfunction(function: Callable[..., Any], shape: Any, *, dtype: Any = float
     shape = as_shape(list(shape))
     if not dtypes.is_supported(np.dtype(dtype)):
         return np.fromfunction(function, shape, dtype=dtype, **kwargs)
-    return function(*(_along(shape, axis, dtype) for axis in range(len(shape))), **kwargs)
+    return function(*(_counting(shape, axis, dtype) for axis in range(len(shape))), **kwargs)
 
 
 @implements(np.ix_)
@@ -205,24 +208,26 @@ def ix(*args: Any, as_positions: bool = True) -> tuple[Any, ...]:
 
 def grid(maker: Any, key: Any) -> Any:
     """`np.mgrid[key]` or `np.ogrid[key]`."""
-    is_tuple = isinstance(key, tuple | list)
-    parts = [[*map(_number, (each.start, each.stop, each.step))] for each in (key if is_tuple else [key])]
-    if not is_tuple and not np.iscomplexobj(parts[0][2]):
-        return arange(parts[0][0] or 0, *parts[0][1:])
-    if not is_tuple:
-        return known.wrap(maker[slice(*parts[0])])
-    vectors = np.ogrid[tuple(slice(*each) for each in parts)]
+    if not isinstance(key, tuple | list):
+        key = _plain_slice(key)
+        if np.iscomplexobj(key.step):
+            return known.wrap(maker[key])
+        return arange(key.start or 0, key.stop, key.step)
+    vectors = np.ogrid[tuple(map(_plain_slice, key))]
     vectors = tuple(_as_range(vector).reshape(vector.shape) for vector in vectors)
     return vectors if maker.sparse else np.stack(np.broadcast_arrays(*vectors))
+
+
+def _plain_slice(key: Any) -> slice:
+    return slice(_number(key.start), _number(key.stop), _number(key.step))
 
 
 def _as_range(vector: np.ndarray) -> Any:
     """Whole numbers are worked out from the index, which spares the kernel a load."""
     flat = vector.ravel()
     if flat.dtype.kind == "i" and flat.size > 1:
-        return arange(
-            int(flat[0]), int(flat[-1]) + int(flat[1] - flat[0]), int(flat[1] - flat[0]), flat.dtype
-        )
+        step = int(flat[1] - flat[0])
+        return arange(int(flat[0]), int(flat[-1]) + step, step, flat.dtype)
     return Tracer(as_node(flat))
 
 

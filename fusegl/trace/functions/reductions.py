@@ -7,15 +7,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusegl.ir.composites.cumulative import cumulative
-from fusegl.ir.dtypes import BOOL, INT32, INT64
+from fusegl.ir.dtypes import BOOL, INT64
 from fusegl.ir.graph import Node
-from fusegl.ir.index import axes
 from fusegl.ir.primitives import LONGEST_REDUCTION
 from fusegl.trace import recording, tracer, trees, weak
 from fusegl.trace.functions.parts import complex_folds, folds
 from fusegl.trace.functions.parts.samples import UNSET, tiny
 from fusegl.trace.operands import as_node, deliver_exactly, join, only_output, traced
-from fusegl.trace.recording import apply, builder, cast, constant, supported
+from fusegl.trace.recording import apply, builder, cast, compare, integer, supported
 from fusegl.trace.registry import UFUNC_METHODS, implements
 from fusegl.trace.release import NUMPY, if_present
 from fusegl.trace.tracer import Tracer
@@ -122,8 +121,7 @@ def _in_order(
 
 
 def _is_first(node: Node) -> Node:
-    shape = node.shape[-1:]
-    return apply("equal", builder().index(shape, axes(shape)[0]), constant(0, INT32), dtype=BOOL)
+    return compare("equal", builder().positions(node.shape[-1:]), integer(0))
 
 
 def _all_but_first_negated(node: Node) -> Node:

@@ -17,7 +17,7 @@ from fusegl.trace.registry import implements
 from fusegl.trace.tracer import Tracer
 
 
-def _along(node: Node, axis: int, extent: int, source: Callable[..., Index], *args: Any) -> Node:
+def _remapped(node: Node, axis: int, extent: int, source: Callable[..., Index], *args: Any) -> Node:
     """With a new extent on one axis, where element `i` comes from `source(i, *args)`."""
     shape = (*node.shape[:axis], extent, *node.shape[axis + 1 :])
     if not all(shape):
@@ -60,7 +60,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
         return roll(a.flatten(), shift, 0).reshape(a.shape)
     if type(shift) is Tracer and shift.dtype.kind in "iu" and not shift.ndim and as_node(shift).varies:
         extent = a.shape[normalize_axis_index(axis, a.ndim)]
-        counting = Tracer(builder().index((extent,), *axes((extent,))))
+        counting = Tracer(builder().positions((extent,)))
         distance = (shift.astype(f"{shift.dtype.kind}8") % max(extent, 1)).astype(np.int32)
         return a.take(counting - distance, axis, mode="wrap")
     pairs = np.broadcast(np.asarray(shift), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True))
@@ -68,7 +68,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
         raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
     node = as_node(a)
     for distance, each in pairs:
-        node = _along(node, each, a.shape[each], _wrap, a.shape[each], int(distance))
+        node = _remapped(node, each, a.shape[each], _wrap, a.shape[each], int(distance))
     return Tracer(node, dtype=a.dtype)
 
 
@@ -77,7 +77,7 @@ def tile(A: Any, reps: Any) -> Tracer:
     a, reps = as_array(A), as_shape(np.asarray(reps).tolist())
     node = builder().reshape(as_node(a), (1,) * (len(reps) - a.ndim) + a.shape)
     for axis, count in enumerate(reps, len(node.shape) - len(reps)):
-        node = _along(node, axis, node.shape[axis] * count, _wrap, node.shape[axis])
+        node = _remapped(node, axis, node.shape[axis] * count, _wrap, node.shape[axis])
     return Tracer(node, dtype=a.dtype)
 
 
@@ -86,7 +86,9 @@ def resize(a: Any, new_shape: Any) -> Tracer:
     flat, shape = as_array(a).flatten(), as_shape(new_shape)
     if not flat.size:
         return Tracer(builder().full(shape, 0, flat.dtype))
-    return Tracer(builder().reshape(_along(as_node(flat), 0, int(np.prod(shape)), _wrap, flat.size), shape))
+    return Tracer(
+        builder().reshape(_remapped(as_node(flat), 0, int(np.prod(shape)), _wrap, flat.size), shape)
+    )
 
 
 @implements(np.repeat, method="repeat")
@@ -100,7 +102,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     if np.size(repeats) != 1:
         return a.take(np.repeat(np.arange(a.shape[axis]), repeats), axis)
     count = np.repeat(np.empty(1, []), repeats).size
-    return Tracer(_along(as_node(a), axis, a.shape[axis] * count, operator.floordiv, count), dtype=a.dtype)
+    return Tracer(_remapped(as_node(a), axis, a.shape[axis] * count, operator.floordiv, count), dtype=a.dtype)
 
 
 @implements(np.pad)
@@ -118,7 +120,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Tr
     for axis, (extent, (before, after)) in enumerate(zip(a.shape, widths, strict=True)):
         if before + after and not extent:
             raise ValueError(f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'")
-        node = _along(node, axis, before + extent + after, _PAD_MODES[mode], extent, before)
+        node = _remapped(node, axis, before + extent + after, _PAD_MODES[mode], extent, before)
     return Tracer(node, dtype=a.dtype)
 
 

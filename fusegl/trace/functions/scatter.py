@@ -91,12 +91,7 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     if not a.size or not rows.size:
         return
     base, rows = as_node(a), _flat(rows)
-    columns = [
-        builder().transpose(
-            builder().reshape(builder().broadcast_to(each, shape), (rows.size, width)), (1, 0)
-        )
-        for each in operands
-    ]
+    columns = [_columns(builder().broadcast_to(each, shape), width) for each in operands]
     if combined := _combined(ufunc, base.dtype, columns):
         tracer.write(a, _reduced(combined.name, base, rows, combined.values))
         return
@@ -114,6 +109,11 @@ def _second_operand(ufunc: np.ufunc, a: Tracer, b: Any) -> Node:
         return as_node(b)
     ufunc.at(sample(a), np.empty(0, int), sample(b))
     return as_node(b, loop_dtypes(ufunc, (a, operand(b)), (None,), True, {})[1])
+
+
+def _columns(values: Node, width: int) -> Node:
+    """Of the values as rows of this width."""
+    return builder().transpose(builder().reshape(values, (values.size // width, width)), (1, 0))
 
 
 def _is_integer_array(key: Any) -> bool:
@@ -134,11 +134,12 @@ def _combined(ufunc: np.ufunc, dtype: np.dtype, operands: list[Node]) -> _Combin
             recording.active().doubt = "NumPy adds signed integers to uint64 in float64. Add unsigned ones."
         loop = dtype
     # NumPy casts to the array's dtype after each update, which is harmless only within a kind.
-    if not name or not (loop == BOOL or dtype.kind in "fc" or {dtype.kind, loop.kind} <= set("iu")):
+    is_harmless = loop == BOOL or dtype.kind in "fc" or (dtype.kind in "iu" and loop.kind in "iu")
+    if not name or not is_harmless:
         return None
     if dtype.kind == "c" and name != "add":
         return None
-    if loop.kind == "c" != dtype.kind:
+    if loop.kind == "c" and dtype.kind != "c":
         raise recording.loses_imaginary_part(dtype)
     values = cast(operands[0], folds.accumulator(name, loop))
     if loop.kind not in "fc":

@@ -7,7 +7,7 @@ import numpy as np
 from fusegl.ir.dtypes import FLOAT64, INT32, INT64
 from fusegl.ir.graph import Node
 from fusegl.trace.functions.parts import sorts
-from fusegl.trace.operands import as_node, deliver, hollow
+from fusegl.trace.operands import as_node, deliver, hollow, traced
 from fusegl.trace.recording import active, apply, builder, cast, compare, integer, require_none
 from fusegl.trace.registry import implements
 from fusegl.trace.release import NUMPY
@@ -32,7 +32,7 @@ def neighbours(name: str, vector: Node) -> Node:
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Tracer:
     table, values = as_node(a), as_node(v)
     sorter = None if sorter is None else as_node(sorter)
-    np.searchsorted(hollow(table), np.empty(0, table.dtype), side, sorter and hollow(sorter))
+    np.searchsorted(hollow(table), np.empty(0, table.dtype), side, None if sorter is None else hollow(sorter))
     if sorter is not None:
         positions = Tracer(sorter)
         require_none(
@@ -66,9 +66,8 @@ def isin(
     values, table = as_node(element), as_node(test_elements)
     np.isin(np.zeros(1, values.dtype), np.zeros(1, table.dtype), kind=kind)
     table = builder().reshape(table, (table.size,))
-    if {values.dtype.kind, table.dtype.kind} == {"i", "u"} and np.result_type(
-        values.dtype, table.dtype
-    ) == FLOAT64:
+    are_integers = values.dtype.kind in "iu" and table.dtype.kind in "iu"
+    if are_integers and np.result_type(values.dtype, table.dtype) == FLOAT64:
         active().doubt = "NumPy may compare int64 with uint64 in float64. Give both the same dtype."
         # As int64, what only one of the two dtypes holds is negative.
         values = cast(values, INT64)
@@ -90,10 +89,10 @@ def _contains(table: Node, values: Node) -> Node:
 
 @implements(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Tracer:
-    x, xp, fp = (Tracer(as_node(each, FLOAT64)) for each in (x, xp, fp))
+    x, xp, fp = (traced(each, FLOAT64) for each in (x, xp, fp))
     np.interp(np.zeros(min(x.size, 1)), hollow(xp), hollow(fp))
     if period is not None and xp.size:
-        period = abs(Tracer(as_node(period, FLOAT64)))
+        period = abs(traced(period, FLOAT64))
         require_none(as_node(period == 0), ValueError, "period must be a non-zero value")
         x, left, right = x % period, None, None
         xp, fp = _one_period(xp % period, fp, period)
@@ -119,8 +118,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         return np.where(x0 == x1, y1, y0 + (x - x0) / (x1 - x0) * (y1 - y0))
 
     y = differentiated_as(y, on_a_line)
-    y = np.where(x < x0, y0 if left is None else Tracer(as_node(left, FLOAT64)), y)
-    y = np.where(x > x1, y1 if right is None else Tracer(as_node(right, FLOAT64)), y)
+    y = np.where(x < x0, y0 if left is None else traced(left, FLOAT64), y)
+    y = np.where(x > x1, y1 if right is None else traced(right, FLOAT64), y)
     return deliver(as_node(np.where(np.isnan(x), x if xp.size > 1 else y0, y)))
 
 

@@ -21,7 +21,7 @@ from fusegl.trace.release import if_present
 from fusegl.trace.tracer import Tracer
 
 
-def _along(axis: int | None, function: Callable[..., Node], *nodes: Node) -> Node:
+def _along_axis(axis: int | None, function: Callable[..., Node], *nodes: Node) -> Node:
     """Applies, along any axis or to the flattened arrays, a function that works along the last."""
     if axis is None:
         return function(*(builder().reshape(node, (node.size,)) for node in nodes))
@@ -31,7 +31,7 @@ def _along(axis: int | None, function: Callable[..., Node], *nodes: Node) -> Nod
     return builder().transpose(function(*(builder().transpose(node, swap) for node in nodes)), swap)
 
 
-def _mirrored(node: Node, descending: Any) -> Node:
+def _reversed_keys(node: Node, descending: Any) -> Node:
     """For a descending sort, keys in the opposite order, but with NaN still last. It undoes itself."""
     if descending is UNSET or not descending:
         return node
@@ -39,14 +39,16 @@ def _mirrored(node: Node, descending: Any) -> Node:
 
 
 def _sorted(a: Any, axis: int | None, descending: Any, stable: bool = False) -> Tracer:
-    ordered = _along(axis, partial(sorts.sorted_values, stable=stable), _mirrored(as_node(a), descending))
-    return Tracer(_mirrored(ordered, descending), dtype=a.dtype)
+    ordered = _along_axis(
+        axis, partial(sorts.sorted_values, stable=stable), _reversed_keys(as_node(a), descending)
+    )
+    return Tracer(_reversed_keys(ordered, descending), dtype=a.dtype)
 
 
 def _sorting_positions(a: Any, axis: int | None, descending: Any, stable: bool = True) -> Tracer:
-    node = _mirrored(as_node(a), descending)
+    node = _reversed_keys(as_node(a), descending)
     keys = builder().reshape(node, node.shape or (1,))
-    return Tracer(cast(_along(axis, partial(sorts.argsort, stable=stable), keys), INT64))
+    return Tracer(cast(_along_axis(axis, partial(sorts.argsort, stable=stable), keys), INT64))
 
 
 def _is_stable(kind: Any, options: dict[str, Any]) -> bool:
@@ -87,7 +89,7 @@ def lexsort(keys: Any, axis: int = -1) -> Tracer:
             positions = sorts.sort(builder().take(key, positions), positions)[1]
         return positions
 
-    return Tracer(cast(_along(normalize_axis_index(axis, len(nodes[0].shape)), by_each, *nodes), INT64))
+    return Tracer(cast(_along_axis(normalize_axis_index(axis, len(nodes[0].shape)), by_each, *nodes), INT64))
 
 
 def _check_partition(a: Any, kth: Any, axis: int | None, **options: Any) -> None:
@@ -107,7 +109,7 @@ def _partitioned(a: Any, kth: Any, axis: int | None, descending: Any, gives_posi
         ranks = np.unique(np.asarray(kth, np.intp) % keys.shape[-1])
         return sorts.partition(keys, tuple(ranks.tolist()), gives_positions)
 
-    return _along(axis, along_last, _mirrored(as_node(a), descending))
+    return _along_axis(axis, along_last, _reversed_keys(as_node(a), descending))
 
 
 def _needs_a_sort(a: Any, kth: Any) -> bool:
@@ -122,7 +124,7 @@ def partition(
     _check_partition(a, kth, axis, kind=kind, order=order, descending=descending)
     if _needs_a_sort(a, kth):
         return _sorted(a, axis, descending)
-    return Tracer(_mirrored(_partitioned(a, kth, axis, descending, False), descending), dtype=a.dtype)
+    return Tracer(_reversed_keys(_partitioned(a, kth, axis, descending, False), descending), dtype=a.dtype)
 
 
 @implements(method="partition")
@@ -144,7 +146,9 @@ def top_positions(a: Any, count: int, axis: int, *, largest: bool) -> Any:
     """Of the least or the largest values, in order. NaN counts as the largest, and ties go to the first."""
     if type(a) is not Tracer:
         return TopK(count, largest).positions(np.swapaxes(a, axis, -1)).swapaxes(axis, -1).astype(INT64)
-    return Tracer(cast(_along(axis, partial(sorts.top_k, count=count, largest=largest), as_node(a)), INT64))
+    return Tracer(
+        cast(_along_axis(axis, partial(sorts.top_k, count=count, largest=largest), as_node(a)), INT64)
+    )
 
 
 @implements(*if_present("top_k"))
@@ -154,6 +158,6 @@ def top_k(a: Any, k: Any, /, *, axis: int | None = -1, **options: Any) -> tuple[
         a, axis = a.flatten(), 0
     axis = normalize_axis_index(axis, a.ndim)
     vars(np)["top_k"](np.zeros(a.shape[axis] if a.size else (0, a.shape[axis]), bool), k, **options)
-    keys = _mirrored(as_node(a), options.get("mode", "largest") == "largest")
+    keys = _reversed_keys(as_node(a), options.get("mode", "largest") == "largest")
     positions = top_positions(Tracer(keys), k, axis, largest=False)
     return np.take_along_axis(a, positions, axis), positions

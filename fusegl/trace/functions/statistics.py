@@ -35,7 +35,7 @@ def squared_size(x: Any) -> Any:
     return np.square(x.real) + np.square(x.imag) if x.dtype.kind == "c" else np.square(x)
 
 
-def freedom(ddof: Any, correction: Any) -> Any:
+def resolved_ddof(ddof: Any, correction: Any) -> Any:
     if correction is not UNSET and ddof != 0:
         raise ValueError("ddof and correction can't be provided simultaneously.")
     return ddof if correction is UNSET else correction
@@ -76,7 +76,7 @@ def var(
     mean: Any = UNSET,
     correction: Any = UNSET,
 ) -> Any:
-    a, ddof = traced(a), freedom(ddof, correction)
+    a, ddof = traced(a), resolved_ddof(ddof, correction)
     if dtype is None and a.dtype.kind not in "fc":
         dtype = FLOAT64
     if mean is UNSET or mean is None:
@@ -101,14 +101,16 @@ def average(
         scale = traced(count(a, axis, keepdims, True), result.dtype)
     else:
         weights = _spread(traced(weights), a, axis)
-        dtype = np.result_type(a.dtype, weights.dtype, *([] if a.dtype.kind in "fc" else [FLOAT64]))
+        dtype = np.result_type(a.dtype, weights.dtype)
+        if a.dtype.kind not in "fc":
+            dtype = np.promote_types(dtype, FLOAT64)
         scale = np.sum(weights, axis, dtype, keepdims=keepdims)
         message = "Weights sum to zero, can't be normalized"
         recording.require_none(as_node(scale == 0), ZeroDivisionError, message)
         result = np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / scale
-    return (
-        (result, deliver(recording.cast(as_node(scale), scale.dtype, result.shape))) if returned else result
-    )
+    if returned:
+        return result, deliver(recording.cast(as_node(scale), scale.dtype, result.shape))
+    return result
 
 
 def _spread(weights: Any, a: Any, over: tuple[int, ...] | None) -> Any:
@@ -142,11 +144,10 @@ def cov(
         raise ValueError(f"{'m' if given[0].ndim > 2 else 'y'} has more than 2 dimensions")
     dtype = np.result_type(*(each.dtype for each in given), FLOAT64) if dtype is None else dtype
     parts = [np.atleast_2d(each.astype(dtype)) for each in given]
-    if not rowvar:  # a `y` of one row stays one variable
-        parts = [
-            parts[0].T if given[0].ndim != 1 else parts[0],
-            *(p.T if len(p) != 1 else p for p in parts[1:]),
-        ]
+    if not rowvar and given[0].ndim != 1:
+        parts[0] = parts[0].T
+    if not rowvar and y is not None and len(parts[1]) != 1:  # a `y` of one row stays one variable
+        parts[1] = parts[1].T
     if not len(parts[0]):
         return traced(np.empty((0, 0)))
     x = np.concatenate(parts)

@@ -19,12 +19,15 @@ from fusegl.trace.operands import (
     holds_stand_ins,
     operand,
     sample,
+    traced,
     wrapped,
 )
-from fusegl.trace.recording import apply, builder
+from fusegl.trace.recording import apply, builder, compare, integer
 from fusegl.trace.registry import implements
 from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
+
+_WRAP, _RAISE = ("wrap", 1), ("raise", 2, None)  # as NumPy lets each mode be given
 
 
 def _in_mode(indices: Any, extent: int, mode: Any) -> Any:
@@ -35,11 +38,11 @@ def _in_mode(indices: Any, extent: int, mode: Any) -> Any:
     indices = operand(indices)
     indices = indices[...] if type(indices) is Tracer else np.asarray(indices)
     sample(indices).astype(np.intp, casting="same_kind")
-    if mode in ("raise", None, 2) or not extent:
+    if mode in _RAISE or not extent:
         return indices.astype(np.uint8) if indices.dtype == BOOL else indices
     if indices.dtype.kind != "i" or extent > np.iinfo(indices.dtype).max:
         indices = indices.astype(INT64)
-    return (indices % extent if mode in ("wrap", 1) else indices.clip(0, extent - 1))[...]
+    return (indices % extent if mode in _WRAP else indices.clip(0, extent - 1))[...]
 
 
 def _into(result: Tracer, out: Any) -> Tracer:
@@ -131,7 +134,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 
 @implements(np.place)
 def place(arr: Any, mask: Any, vals: Any) -> None:
-    arr, chosen = as_array(arr), Tracer(as_node(mask, BOOL))
+    arr, chosen = as_array(arr), traced(mask, BOOL)
     if chosen.size != arr.size:
         raise ValueError("place: mask and data must be the same size")
     if isinstance(vals, np.ndarray):
@@ -148,14 +151,14 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Tracer
     choices = [operand(choice) for choice in choices]
     dtype = np.choose(sample(as_array(a)), [sample(choice) for choice in choices], mode=mode).dtype
     picks = as_node(_in_mode(a, len(choices), mode))
-    if mode in ("raise", None, 2):
+    if mode in _RAISE:
         recording.require_between(picks, 0, len(choices), ValueError, "invalid entry in choice array")
     picks = recording.cast(picks, INT32)
     convert = as_node if NUMPY >= (2, 6) else wrapped
     node = convert(choices[0], dtype)
     node = recording.cast(node, node.dtype, broadcast_shape(node.shape, picks.shape))
     for number, choice in enumerate(choices[1:], 1):
-        is_picked = apply("equal", picks, recording.constant(number, INT32), dtype=BOOL)
+        is_picked = compare("equal", picks, integer(number))
         node = apply("where", is_picked, convert(choice, dtype), node)
     return _into(Tracer(node, scalar=True), out)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.ir.dtypes import BOOL, INT32
+from fusegl.ir.dtypes import BOOL
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
 from fusegl.ir.shape import Shape
@@ -13,16 +13,16 @@ from fusegl.trace import floats, tracer
 from fusegl.trace.functions.shapes import diagonal, diagonal_view
 from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_array, as_node, assigned, hollow
-from fusegl.trace.recording import apply, builder, constant
+from fusegl.trace.recording import apply, builder, compare, constant, integer
 from fusegl.trace.registry import implements
 from fusegl.trace.tracer import Tracer
 
 
-def _only(node: Node, shape: Shape, comparison: str, k: Any) -> Tracer:
+def _masked(node: Node, shape: Shape, comparison: str, k: Any) -> Tracer:
     """Zero except where the number of the diagonal compares so with `k`."""
     row, column = axes(shape)
     k = min(max(operator.index(k), -shape[0]), shape[1])
-    kept = apply(comparison, builder().index(shape, column - row), constant(k, INT32), dtype=BOOL)
+    kept = compare(comparison, builder().index(shape, column - row), integer(k))
     return Tracer(apply("where", kept, node, constant(0, node.dtype)))
 
 
@@ -30,12 +30,12 @@ def _triangle(m: Any, comparison: str, k: Any) -> Tracer:
     node = as_node(m)
     if not node.shape:
         raise TypeError("a triangle needs an array with at least one axis")
-    shape = (node.shape * 2)[-2:]
+    shape = node.shape[-2:] if len(node.shape) > 1 else (node.size, node.size)  # a vector is every row
     if isinstance(k, float | np.floating):
         function = np.tril if comparison == "less_equal" else np.triu
         kept = as_user(function, np.ones(shape, bool), floats.pin(k))
         return Tracer(apply("where", constant(kept, BOOL), node, constant(0, node.dtype)))
-    return _only(node, shape, comparison, k)
+    return _masked(node, shape, comparison, k)
 
 
 @implements(np.tril)
@@ -60,7 +60,7 @@ def diag(v: Any, k: int = 0) -> Tracer:
 def diagflat(v: Any, k: int = 0) -> Tracer:
     k = operator.index(k)
     row = as_node(np.pad(as_array(v).flatten(), (max(k, 0), max(-k, 0))))
-    return _only(row, row.shape * 2, "equal", k)
+    return _masked(row, (row.size, row.size), "equal", k)
 
 
 @implements(np.fill_diagonal)
@@ -75,7 +75,7 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
         return
     values = assigned(val, a.dtype)
     if a.ndim == 2 and values.size == 1:  # a select fuses, where a write to the diagonal may not
-        on_diagonal = _only(constant(True, BOOL), a.shape, "equal", 0)
+        on_diagonal = _masked(constant(True, BOOL), a.shape, "equal", 0)
         tracer.write(a, apply("where", as_node(on_diagonal), builder().reshape(values, ()), as_node(a)))
     elif values.size:
         while a.ndim > 1:

@@ -14,8 +14,8 @@ from fusegl.ir.primitives import Full
 from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import known, recording, tracer
 from fusegl.trace.functions.parts.ufunc_loops import loop_dtypes
-from fusegl.trace.operands import as_node, deliver, may_overflow, operand, sample
-from fusegl.trace.recording import apply, cast, constant
+from fusegl.trace.operands import as_node, deliver, is_beyond, may_overflow, operand, sample, traced
+from fusegl.trace.recording import apply, cast, compare, constant
 from fusegl.trace.registry import FUNCTIONS, implements
 from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
@@ -46,7 +46,7 @@ def call(
     outs = out or (None,) * ufunc.nout
     loop = loop_dtypes(ufunc, args, outs, where, options)
     if ufunc in _COMPARISONS and any(map(may_overflow, args, loop)):  # NumPy compares any Python int
-        args = tuple(Tracer(as_node(arg)) if type(arg) is Tracer else arg for arg in args)
+        args = tuple(traced(arg) if type(arg) is Tracer else arg for arg in args)
         loop = loop_dtypes(ufunc, args, outs, where, options)
     if ufunc in _COMPARISONS and (answer := _beyond_range(ufunc, args, loop)) is not None:
         return deliver(answer, outs[0], where)
@@ -63,7 +63,7 @@ def call(
 def _beyond_range(ufunc: np.ufunc, args: Any, loop: tuple[np.dtype, ...]) -> Node | None:
     """A comparison with a Python int that the array's dtype can't hold has one answer throughout."""
     for arg, other, dtype in zip(args, reversed(args), loop, strict=False):
-        if type(arg) is int and dtype.kind in "iu" and not np.iinfo(dtype).min <= arg <= np.iinfo(dtype).max:
+        if is_beyond(arg, dtype):
             answer = ufunc(*(each if each is arg else dtype.type(0) for each in args))
             return cast(constant(answer, BOOL), BOOL, other.shape)
     return None
@@ -71,7 +71,7 @@ def _beyond_range(ufunc: np.ufunc, args: Any, loop: tuple[np.dtype, ...]) -> Nod
 
 def _compare(ufunc: np.ufunc, a: Node, b: Node) -> Node:
     if a.dtype == b.dtype:
-        return apply(ufunc.__name__, a, b, dtype=BOOL)
+        return compare(ufunc.__name__, a, b)
     # int64 with uint64: a negative number is below every unsigned one.
     signed, if_negative = (a, ufunc(-1, 0)) if a.dtype == INT64 else (b, ufunc(0, -1))
     unsigned = _compare(ufunc, cast(a, UINT64), cast(b, UINT64))
@@ -79,7 +79,7 @@ def _compare(ufunc: np.ufunc, a: Node, b: Node) -> Node:
 
 
 def _is_negative(x: Node) -> Node:
-    return apply("less", x, constant(0, x.dtype), dtype=BOOL)
+    return compare("less", x, constant(0, x.dtype))
 
 
 def _power(base: Node, exponent: Node) -> Node:
@@ -101,7 +101,7 @@ def _root_or_power(base: Node, exponent: Node) -> Node:
         if exponent.op.value == 0.5:
             return cast(apply("sqrt", base), base.dtype, shape)
         return apply("power", base, exponent)
-    is_half = apply("equal", exponent, constant(0.5, exponent.dtype), dtype=BOOL)
+    is_half = compare("equal", exponent, constant(0.5, exponent.dtype))
     return _root_where(is_half, apply("sqrt", base), apply("power", base, exponent))
 
 
@@ -164,7 +164,7 @@ def _nextafter(x: Node, toward: Node) -> Node:
     result = apply("nextafter", x, toward)
     if x.dtype != FLOAT16 or NUMPY < (2, 5):
         return result
-    return apply("where", apply("equal", x, toward, dtype=BOOL), toward, result)
+    return apply("where", compare("equal", x, toward), toward, result)
 
 
 def _scale(numerator: float, denominator: float, x: Node) -> Node:

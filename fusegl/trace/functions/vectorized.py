@@ -38,23 +38,21 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> An
 def call(settings: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tracer:
     """Traces the function on one element, and repeats its nodes for all. It has to be plain arithmetic."""
     arrays = [as_node(each) for each in args]
-    is_plain = not (kwargs or settings["excluded"] or settings["signature"]) and settings["otypes"] in (
-        None,
-        "d",
-    )
+    has_options = kwargs or settings["excluded"] or settings["signature"]
+    is_plain = not has_options and settings["otypes"] in (None, "d")
     if not is_plain or not arrays or any(each.dtype != FLOAT64 or not each.size for each in arrays):
         raise unsupported("np.vectorize, other than of float64 arrays by position,")
     shape, graph = broadcast_shape(*(each.shape for each in arrays)), builder().graph
-    varying = {_first(each): each for each in arrays if each.varies or each.shape}
+    # For each node of one element, the node of all. A constant number is the same for all.
+    elements = [_first(each) if each.varies or each.shape else each for each in arrays]
+    whole = {one: every for one, every in zip(elements, arrays, strict=True) if one is not every}
     if recording.active().demand:  # the function could look at the first element, and take all for it
         return _one_by_one(settings, arrays, shape)
-    unused = iter(varying)
-    elements = [next(unused) if each.varies or each.shape else each for each in arrays]
     start = len(graph.nodes)
     result = settings["pyfunc"](*(Tracer(each, scalar=True) for each in elements))
     if type(result) is not Tracer or result.shape or result.dtype != FLOAT64:
         raise unsupported("np.vectorize of a function that doesn't give a float")
-    last, whole = tracer.read(result), varying
+    last = tracer.read(result)
     for node in graph.nodes[start:]:
         if any(arg in whole for arg in node.args):
             whole[node] = _for_all(node, tuple(whole.get(arg, arg) for arg in node.args))

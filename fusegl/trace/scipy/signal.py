@@ -66,8 +66,8 @@ def _box(a: Any, b: Any, mode: str, axes: Sequence[int] | None = None) -> list[r
         raise ValueError("For 'valid' mode, one must be at least as large as the other in every dimension")
     box = []
     for axis, (n, m) in enumerate(zip(a.shape, b.shape, strict=True)):
-        full = n + m - 1 if axis in axes else max(n, m)
-        length = {"full": full, "same": n, "valid": abs(n - m) + 1 if axis in axes else full}[mode]
+        full, valid = (n + m - 1, abs(n - m) + 1) if axis in axes else (max(n, m), max(n, m))
+        length = {"full": full, "same": n, "valid": valid}[mode]
         box.append(range((full - length) // 2, (full - length) // 2 + length))
     return box
 
@@ -170,10 +170,12 @@ def _as_by_fft(a: Any, b: Any, box: Sequence[range], dtype: np.dtype) -> Any:
     else:
         result = _summed(x, kernel, box, FLOAT32 if dtype.itemsize == 1 else work)
     if not is_whole:
-        for each in (result, a, b) if kernel.size <= _DIRECT_TAPS else (result,):
+        # A transform spreads them to all of its result. A direct sum may leave some out.
+        suspects = [result] if kernel.size > _DIRECT_TAPS else [result, a, b]
+        for each in suspects:
             leave_to_scipy(~np.isfinite(each), "NaN or infinity in a convolution by FFT")
         return traced(result)
-    if kernel.size << 8 * (a.itemsize + b.itemsize) > _EXACT:
+    if kernel.size * 256 ** (a.itemsize + b.itemsize) > _EXACT:
         largest = abs(a.astype(FLOAT64)).max() * abs(b.astype(FLOAT64)).max()
         leave_to_scipy(largest * kernel.size > _EXACT, "huge integers in a convolution by FFT")
     return np.rint(result).astype(dtype)
@@ -200,8 +202,12 @@ def correlate2d(in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", 
 
 
 def _two_dimensional(name: str, in1: Any, in2: Any, mode: str, boundary: str, fill: Any) -> Any:
-    sample = floats.example(fill) if type(fill) is HostNumber else fill
-    a, b, dtype = _operands(name, in1, in2, mode, boundary, sample if is_constant(sample) else tiny(fill))
+    sample = fill
+    if type(fill) is HostNumber:
+        sample = floats.example(fill)
+    elif not is_constant(fill):
+        sample = tiny(fill)
+    a, b, dtype = _operands(name, in1, in2, mode, boundary, sample)
     box, kernel = _box(a, b, mode), b
     if name == "correlate2d":
         kernel = _reversed(b)

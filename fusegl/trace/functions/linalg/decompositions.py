@@ -26,16 +26,22 @@ def _time(name: str, a: Any) -> float:
     return lapack_time(name, a.shape, a.dtype.kind == "c")
 
 
-def _like(
-    sample: Any, name: str, a: Any, options: dict[str, Any], shapes: list[Shape], kin: str, failure: str = ""
+def _on_host(
+    sample: Any,
+    name: str,
+    a: Any,
+    options: dict[str, Any],
+    shapes: list[Shape],
+    timed_as: str,
+    failure: str = "",
 ) -> Any:
-    """A host call whose results are like the sample's, but have these shapes for each matrix.
+    """The results are like the sample's, but have these shapes for each matrix.
 
-    It takes about as long as its `kin`.
+    The call takes about as long as the function `timed_as`.
     """
     samples = sample if isinstance(sample, tuple) else [sample]
     results = [Spec((*a.shape[:-2], *shape), each.dtype) for shape, each in zip(shapes, samples, strict=True)]
-    arrays = lapack(name, [a], options, results, _time(kin, a), failure)
+    arrays = lapack(name, [a], options, results, _time(timed_as, a), failure)
     return type(sample)(*arrays) if isinstance(sample, tuple) else arrays[0]
 
 
@@ -43,21 +49,22 @@ def _no_convergence(hermitian: bool) -> str:
     return NO_EIGENVALUES if hermitian else NO_SVD
 
 
-def _sample(a: Any, hermitian: bool) -> np.ndarray:
-    return square_sample(a) if hermitian else tiny(a)
+def _sample(a: Any, must_be_square: bool) -> np.ndarray:
+    return square_sample(a) if must_be_square else tiny(a)
 
 
 @implements_linalg(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     flags = {"full_matrices": full_matrices, "compute_uv": compute_uv, "hermitian": hermitian}
     options: dict[str, Any] = {name: bool(value) for name, value in flags.items()}
-    sample: Any = np.linalg.svd(_sample(a := traced(a), hermitian), **options)
+    a = traced(a)
+    sample: Any = np.linalg.svd(_sample(a, hermitian), **options)
     *_, m, n = a.shape
     k = min(m, n)
     if not compute_uv:
-        return _like(sample, "svd", a, options, [(k,)], "svdvals", _no_convergence(hermitian))
+        return _on_host(sample, "svd", a, options, [(k,)], "svdvals", _no_convergence(hermitian))
     shapes: list[Shape] = [(m, m), (k,), (n, n)] if full_matrices else [(m, k), (k,), (k, n)]
-    return _like(sample, "svd", a, options, shapes, "svd", _no_convergence(hermitian))
+    return _on_host(sample, "svd", a, options, shapes, "svd", _no_convergence(hermitian))
 
 
 @implements_linalg(np.linalg.svdvals)
@@ -69,16 +76,18 @@ def svdvals(x: Any, /) -> Any:
 def qr(a: Any, mode: Any = "reduced") -> Any:
     if mode in ("raw", "f", "full", "e", "economic"):
         raise unsupported(f"np.linalg.qr in mode {mode!r}")
-    sample = np.linalg.qr(tiny(a := traced(a)), mode)
+    a = traced(a)
+    sample = np.linalg.qr(tiny(a), mode)
     *_, m, n = a.shape
     k = m if mode == "complete" else min(m, n)
-    return _like(sample, "qr", a, {"mode": mode}, [(k, n)] if mode == "r" else [(m, k), (k, n)], "qr")
+    return _on_host(sample, "qr", a, {"mode": mode}, [(k, n)] if mode == "r" else [(m, k), (k, n)], "qr")
 
 
 @implements_linalg(np.linalg.eigh)
 def eigh(a: Any, UPLO: Any = "L") -> Any:
-    sample = np.linalg.eigh(square_sample(a := traced(a)), UPLO)
-    return _like(sample, "eigh", a, {"UPLO": UPLO}, [a.shape[-1:], a.shape[-2:]], "eigh", NO_EIGENVALUES)
+    a = traced(a)
+    sample = np.linalg.eigh(square_sample(a), UPLO)
+    return _on_host(sample, "eigh", a, {"UPLO": UPLO}, [a.shape[-1:], a.shape[-2:]], "eigh", NO_EIGENVALUES)
 
 
 def _general_eigenproblem(name: str, a: Any, shapes: list[Shape]) -> Any:
@@ -89,17 +98,19 @@ def _general_eigenproblem(name: str, a: Any, shapes: list[Shape]) -> Any:
             "Make the matrix complex, or use eigh or eigvalsh if it is symmetric."
         )
     require_none(as_node(~np.isfinite(a)), np.linalg.LinAlgError, "Array must not contain infs or NaNs")
-    return _like(sample, name, a, {}, shapes, "eig", NO_EIGENVALUES)
+    return _on_host(sample, name, a, {}, shapes, "eig", NO_EIGENVALUES)
 
 
 @implements_linalg(np.linalg.eig)
 def eig(a: Any) -> Any:
-    return _general_eigenproblem("eig", a := traced(a), [a.shape[-1:], a.shape[-2:]])
+    a = traced(a)
+    return _general_eigenproblem("eig", a, [a.shape[-1:], a.shape[-2:]])
 
 
 @implements_linalg(np.linalg.eigvals)
 def eigvals(a: Any) -> Any:
-    return _general_eigenproblem("eigvals", a := traced(a), [a.shape[-1:]])
+    a = traced(a)
+    return _general_eigenproblem("eigvals", a, [a.shape[-1:]])
 
 
 def _tolerances(a: Any, **named: Any) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -113,26 +124,30 @@ def _tolerances(a: Any, **named: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 
 @implements_linalg(np.linalg.pinv)
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = UNSET) -> Any:
-    options, samples = _tolerances(a := traced(a), rcond=rcond, rtol=rtol)
+    a = traced(a)
+    options, samples = _tolerances(a, rcond=rcond, rtol=rtol)
     options["hermitian"] = samples["hermitian"] = bool(hermitian)
     sample = np.linalg.pinv(_sample(a, hermitian), **samples)
-    return _like(sample, "pinv", a, options, [a.shape[:-3:-1]], "svd", _no_convergence(hermitian))
+    *_, m, n = a.shape
+    return _on_host(sample, "pinv", a, options, [(n, m)], "svd", _no_convergence(hermitian))
 
 
 @implements_linalg(np.linalg.matrix_rank)
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
-    options, samples = _tolerances(a := traced(A), tol=tol, rtol=rtol)
+    a = traced(A)
+    options, samples = _tolerances(a, tol=tol, rtol=rtol)
     if a.ndim < 2:
         raise unsupported("np.linalg.matrix_rank of a vector")
     options["hermitian"] = samples["hermitian"] = bool(hermitian)
     sample = np.linalg.matrix_rank(_sample(a, hermitian), **samples)
-    return _like(sample, "matrix_rank", a, options, [()], "svdvals", _no_convergence(hermitian))
+    return _on_host(sample, "matrix_rank", a, options, [()], "svdvals", _no_convergence(hermitian))
 
 
 @implements_linalg(np.linalg.cond)
 def cond(x: Any, p: Any = None) -> Any:
-    sample = np.linalg.cond(_sample(x := traced(x), p not in (None, 2, -2)), p)
-    result = _like(sample, "cond", x, {"p": p}, [()], "svdvals", NO_SVD)
+    x = traced(x)
+    sample = np.linalg.cond(_sample(x, p not in (None, 2, -2)), p)
+    result = _on_host(sample, "cond", x, {"p": p}, [()], "svdvals", NO_SVD)
     return differentiated_as(result, lambda: _condition(x, p))
 
 
@@ -181,7 +196,7 @@ def _least_squares(a: Any, b: Any, rcond: Any) -> Any:
 
 
 def _overdetermined(a: Any, b: Any, rcond: Any, integers: np.dtype) -> Any:
-    """For a derivative, which no call of NumPy's own would pass."""
+    """For a derivative, which can't pass through a call that is left to NumPy."""
     values = np.linalg.svdvals(a)
     message = "A derivative of np.linalg.lstsq with more equations than unknowns needs full rank. Use pinv."
     require_none(as_node(traced(values[-1] <= values[0] * _cutoff(a, rcond))), TraceError, message)

@@ -38,13 +38,10 @@ def implements_linalg(function: Callable[..., Any]) -> Callable[[Definition], De
     return register
 
 
-def is_square(a: Any) -> bool:
-    return a.ndim >= 2 and a.shape[-1] == a.shape[-2]
-
-
 def square_sample(a: Any) -> np.ndarray:
     """A stand-in that NumPy refuses as it would `a`, or else answers at once."""
-    return tiny(a) if is_square(a) else hollow(a)
+    is_square = a.ndim >= 2 and a.shape[-1] == a.shape[-2]
+    return tiny(a) if is_square else hollow(a)
 
 
 def lapack(

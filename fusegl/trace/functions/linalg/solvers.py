@@ -78,31 +78,36 @@ def solve(a: Any, b: Any) -> Any:
 
 @implements_linalg(np.linalg.inv)
 def inv(a: Any) -> Any:
-    np.linalg.inv(square_sample(a := traced(a)))
+    a = traced(a)
+    np.linalg.inv(square_sample(a))
     return _solved("inv", a)[0]
 
 
 @implements_linalg(np.linalg.det)
 def det(a: Any) -> Any:
-    np.linalg.det(square_sample(a := traced(a)))
+    a = traced(a)
+    np.linalg.det(square_sample(a))
     return _solved("det", a)[0]
 
 
 @implements_linalg(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    sample = np.linalg.slogdet(square_sample(a := traced(a)))
+    a = traced(a)
+    sample = np.linalg.slogdet(square_sample(a))
     return type(sample)(*_solved("slogdet", a))
 
 
 @implements_linalg(np.linalg.cholesky)
 def cholesky(a: Any, /, *, upper: bool = False) -> Any:
-    np.linalg.cholesky(square_sample(a := traced(a)))
+    a = traced(a)
+    np.linalg.cholesky(square_sample(a))
     return _solved("cholesky", a, upper=bool(upper))[0]
 
 
 @implements_linalg(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: Any = "L") -> Any:
-    np.linalg.eigvalsh(square_sample(a := traced(a)), UPLO)
+    a = traced(a)
+    np.linalg.eigvalsh(square_sample(a), UPLO)
     return _solved("eigvalsh", a, upper=UPLO.upper() == "U")[0]
 
 

@@ -9,7 +9,7 @@ from fusegl.ir.dtypes import FLOAT16, FLOAT32, INT32, real_of
 from fusegl.ir.graph import Node
 from fusegl.ir.ops import extremes, identity
 from fusegl.ir.shape import Shape
-from fusegl.trace.recording import active, apply, builder, cast, compare, constant
+from fusegl.trace.recording import active, apply, builder, cast, compare, constant, integer
 
 _EXACT = ("maximum", "minimum", "fmax", "fmin")
 
@@ -67,7 +67,7 @@ def position(name: str, rows: Node) -> Node:
         found = apply("bitwise_and", leads, _is_extreme(name, keys))
     else:
         found = _is_extreme(name, rows)
-    candidates = apply("where", found, builder().positions((extent,)), constant(extent - 1, INT32))
+    candidates = apply("where", found, builder().positions((extent,)), integer(extent - 1))
     return fold("minimum", candidates, [len(rows.shape) - 1])
 
 

@@ -57,12 +57,12 @@ def _integers(value: Any) -> list[int]:
     return list(map(operator.index, value if np.ndim(value) else [value]))
 
 
-def short(lengths: Any) -> Any:
+def tiny_lengths(lengths: Any) -> Any:
     """An `n` or an `s` that is as right or wrong as this one, and quick to try on a tiny array."""
     if isinstance(lengths, int | np.integer):
         return min(operator.index(lengths), 2)
     if np.ndim(lengths):
-        return [short(each) for each in lengths]
+        return [tiny_lengths(each) for each in lengths]
     return floats.pin(lengths)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.ir.dtypes import BOOL, INT32
+from fusegl.ir.dtypes import INT32
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index, axes
 from fusegl.ir.shape import Shape, broadcast_shape
@@ -13,7 +13,7 @@ from fusegl.trace import known, tracer, weak
 from fusegl.trace.functions.parts.keys import Window, parse, require_inside
 from fusegl.trace.layout import Layout, Shift
 from fusegl.trace.operands import as_node
-from fusegl.trace.recording import apply, builder, cast, constant, require_between
+from fusegl.trace.recording import apply, builder, cast, compare, constant, integer, require_between
 from fusegl.trace.tracer import Tracer
 
 
@@ -97,9 +97,9 @@ def positions_of(shape: Shape, key: Any) -> Node:
 def positions(source: Shape, items: list[Any]) -> Node:
     """The flat int32 positions of the elements."""
     shape, coords, _ = coordinates(source, items)
-    flat = coords[0] if coords else constant(0, INT32)
+    flat = coords[0] if coords else integer(0)
     for coord, extent in zip(coords[1:], source[1:], strict=True):
-        flat = apply("add", apply("multiply", flat, constant(extent, INT32)), coord)
+        flat = apply("add", apply("multiply", flat, integer(extent)), coord)
     return builder().broadcast_to(flat, shape)
 
 
@@ -121,5 +121,5 @@ def _checked(indices: Any, extent: int, axis: int = 0) -> Node:
     narrow = cast(node, INT32)
     if node.dtype.kind == "u" or (values is not None and values.min() >= 0):
         return narrow
-    is_negative = apply("less", narrow, constant(0, INT32), dtype=BOOL)
-    return apply("where", is_negative, apply("add", narrow, constant(extent, INT32)), narrow)
+    is_negative = compare("less", narrow, integer(0))
+    return apply("where", is_negative, apply("add", narrow, integer(extent)), narrow)

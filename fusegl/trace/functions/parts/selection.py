@@ -41,7 +41,10 @@ def refuse_use(*args: Any, **kwargs: Any) -> NoReturn:
 
 
 class Selection(Lazy, NDArrayOperatorsMixin):
-    """Along `axis`, `values` has an element for each of the mask's, of which only the true ones count."""
+    """Along `axis`, `values` has an element for each of the mask's, of which only the true ones count.
+
+    What `masks.py` and `spans.py` use of it starts with an underscore too, as any other name is ndarray's.
+    """
 
     def __init__(self, mask: Node, values: Tracer, axis: int) -> None:
         self._mask, self._values, self._axis = mask, values, axis
@@ -66,7 +69,8 @@ class Selection(Lazy, NDArrayOperatorsMixin):
         """Whether the first so many are selected, as by a slice."""
         return any(mask is self._mask for mask in recording.active().masks.values())
 
-    def _or(self, filler: Any) -> Any:
+    def _filled(self, filler: Any) -> Any:
+        """All the values, with `filler` for those that aren't selected."""
         return np.where(self._kept, self._values, self.dtype.type(filler))
 
     def _lines_up(self, other: Any) -> bool:
@@ -80,7 +84,8 @@ class Selection(Lazy, NDArrayOperatorsMixin):
         if function in _ELEMENTWISE or (isinstance(function, np.ufunc) and not function.signature):
             return self._elementwise(function, args, kwargs)
         lazy = [leaf for leaf in trees.leaves((args, kwargs)) if issubclass(type(leaf), Selection)]
-        if len(lazy) == 1 and _LOOKUPS.get(function) in [i for i, arg in enumerate(args) if arg is self]:
+        place = _LOOKUPS.get(function, len(args))
+        if len(lazy) == 1 and place < len(args) and args[place] is self:
             return Selection(self._mask, function(*map(all_values, args), **kwargs), self._axis)
         if args and args[0] is self and function in _REDUCTIONS and len(args) <= 2:
             return self._reduced(function, *args[1:], **kwargs)
@@ -93,11 +98,11 @@ class Selection(Lazy, NDArrayOperatorsMixin):
         if function in (np.matmul, np.dot) and len(args) == 2 and len(lazy) == 1:
             return self._with_plain_factor(function, *args)
         if function is np.linalg.norm and len(args) == 1:
-            return function(self._or(0))
+            return function(self._filled(0))
         if function in (np.argmin, np.argmax) and len(args) == self.ndim == 1 and self._is_prefix:
             recording.require_none(as_node(~self._kept[0]), ValueError, f"{function.__name__} of nothing")
             extreme = np.min if function is np.argmin else np.max
-            return function(self._or(_never_chosen(extreme, self.dtype)))
+            return function(self._filled(_never_chosen(extreme, self.dtype)))
         return refuse_use()
 
     def _with_plain_factor(self, function: Any, left: Any, right: Any) -> "Selection":
@@ -119,7 +124,7 @@ class Selection(Lazy, NDArrayOperatorsMixin):
         plain, options = trees.rebuild((list(args), kwargs), all_values)
         is_power = function in (np.power, operator.pow, operator.ipow)
         if is_power and issubclass(type(args[1]), Selection) and args[1].dtype.kind == "i":
-            plain[1] = args[1]._or(0)  # a negative one that isn't selected must not raise
+            plain[1] = args[1]._filled(0)  # a negative one that isn't selected must not raise
         results = function(*plain, **options)
         return trees.rebuild(results, lambda each: Selection(self._mask, each, each.ndim - 1 - self._after))
 
@@ -133,13 +138,13 @@ class Selection(Lazy, NDArrayOperatorsMixin):
         if function in _TAKE_WHERE:
             return function(self._values, axis=axis, where=self._kept, **options)
         if function is np.count_nonzero:
-            return function(self._or(0), axis=axis, **options)
+            return function(self._filled(0), axis=axis, **options)
         if function not in _REDUCTIONS:
             refuse_use()
         if "initial" not in options:
             message = f"zero-size array to reduction operation {function.__name__} which has no identity"
             recording.require_none(as_node(~self._kept.any()), ValueError, message)
-        return function(self._or(_never_chosen(function, self.dtype)), axis=axis, **options)
+        return function(self._filled(_never_chosen(function, self.dtype)), axis=axis, **options)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return tracer.call_ufunc(ufunc, method, args, kwargs)
@@ -173,8 +178,8 @@ class Selection(Lazy, NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> "Selection":
         if self._is_finer_mask(key):
-            return Selection(as_node(key._or(False)), self._values.copy(), 0)
-        axis = 0
+            return Selection(as_node(key._filled(False)), self._values.copy(), 0)
+        axis = 0  # of the result
         placed = keys.spelled_out(self._values.shape, key)
         arrays_and_ints = [item for item, _ in placed if picks.is_pick(item)]
         for item, first in placed:
@@ -212,7 +217,7 @@ def _product(a: Selection, b: Selection, function: Any) -> Any:
     is_over_it = not a._after and b._axis == 0 and max(a.ndim, b.ndim) <= 2
     if not is_over_it or not _is_same(a._mask, b._mask) or (function is np.inner and b.ndim > 1):
         refuse_use()
-    return function(a._or(0), b._or(0))
+    return function(a._filled(0), b._filled(0))
 
 
 def all_values(value: Any) -> Any:
@@ -220,12 +225,14 @@ def all_values(value: Any) -> Any:
 
 
 def _never_chosen(extreme: Any, dtype: np.dtype) -> Any:
+    """A filler that this minimum or maximum passes over."""
     is_least = extreme in _LEAST
     if dtype == BOOL:
         return is_least
     if dtype.kind in "fc" and extreme in (np.nanmin, np.nanmax):
         return np.nan
-    return extremes(dtype)[is_least]
+    low, high = extremes(dtype)
+    return high if is_least else low
 
 
 def _is_same(first: Node, second: Node) -> bool:

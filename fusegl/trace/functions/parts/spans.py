@@ -1,18 +1,19 @@
 """A slice whose length follows a loop's index, as in `a[i, :i]`. It is its longest self, with a mask."""
 
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from fusegl.ir.dtypes import BOOL, INT32
+from fusegl.ir.dtypes import INT32
 from fusegl.ir.graph import Node
 from fusegl.trace import overlaps, recording, tracer, weak
 from fusegl.trace.functions.parts import keys
 from fusegl.trace.functions.parts.selection import Selection, all_values, refuse_use
 from fusegl.trace.layout import Layout, Shift
-from fusegl.trace.operands import as_node, assigned, fitted
-from fusegl.trace.recording import apply, builder
+from fusegl.trace.operands import as_node, assigned, fitted, sample
+from fusegl.trace.recording import apply, builder, compare, integer
 from fusegl.trace.tracer import Tracer, read
 
 
@@ -32,7 +33,7 @@ class Span(Selection):
         if len(outs) > 1 or len(kwargs) > 1:
             refuse_use()
         result = function(*args)
-        np.add(np.empty(0, result.dtype), np.empty(0, result.dtype), out=np.empty(0, outs[0].dtype))
+        np.add(sample(result), sample(result), out=sample(outs[0]))  # NumPy checks the cast
         outs[0].assign(result)
         return outs[0]
 
@@ -45,14 +46,16 @@ class Span(Selection):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         is_everything = key is Ellipsis or (type(key) is slice and key == slice(None))
-        return self.assign(value) if is_everything else refuse_use()
+        if not is_everything:
+            refuse_use()
+        self.assign(value)
 
     def assign(self, value: Any) -> None:
         target = self._longest
-        if type(value) is Span and overlaps.is_same_view(target, value._longest) and self._lines_up(value):
-            return  # as after `a[:i] += 1`
         if not self._lines_up(value):
             refuse_use()
+        if type(value) is Span and overlaps.is_same_view(target, value._longest):
+            return  # as after `a[:i] += 1`
         overlaps.before_assignment(target, all_values(value))
         new = fitted(assigned(all_values(value), self.dtype), target.shape)
         if self._stays_inside:
@@ -60,9 +63,8 @@ class Span(Selection):
             return
         if tracer.is_reinterpreted(target):
             refuse_use()
-        positions = apply(
-            "where", as_node(self._kept), tracer.layout(target).positions(), builder().integer(-1)
-        )
+        kept, every = as_node(self._kept), tracer.layout(target).positions()
+        positions = apply("where", kept, every, integer(-1))  # a scatter leaves out what is out of range
         whole = tracer.view(target, Layout.whole(target._storage.shape))
         tracer.write(whole, builder().scatter(read(whole), positions, new))
 
@@ -77,7 +79,7 @@ class _Backwards(Selection):
     @property
     def _values(self) -> Tracer:  # type: ignore[override]
         numbers, length = self._mask.args
-        positions = apply("subtract", apply("subtract", length, builder().integer(1)), numbers)
+        positions = apply("subtract", apply("subtract", length, integer(1)), numbers)
         return Tracer(builder().gather(read(self._span._values), [positions]))
 
     __getitem__ = __setitem__ = __ipow__ = refuse_use
@@ -89,27 +91,26 @@ def of(a: Tracer, key: Any) -> Span | None:
     moving = [i for i, item in enumerate(items) if type(item) is slice and _changes_length(item)]
     if len(moving) != 1 or any(isinstance(item, np.ndarray | list | tuple | bool) for item in items):
         return None
-    ends, items[moving[0]] = items[moving[0]], slice(None)
-    placed = keys.spelled_out(a.shape, tuple(items))
-    before = placed[: next(i for i, (item, _) in enumerate(placed) if item is items[moving[0]])]
-    axis = sum(item is None or type(item) is slice for item, _ in before)
-    return _along(a[tuple(items)], axis, ends)
+    ends, whole = items[moving[0]], slice(None)
+    items[moving[0]] = whole
+    spelled = [item for item, _ in keys.spelled_out(a.shape, tuple(items))]
+    before = takewhile(lambda item: item is not whole, spelled)
+    axis = sum(item is None or type(item) is slice for item in before)
+    return _span(a[tuple(items)], axis, ends)
 
 
 def _changes_length(item: slice) -> bool:
-    if (
-        Tracer not in (type(item.start), type(item.stop))
-        or type(item.step) is Tracer
-        or item.step not in (None, 1)
-    ):
+    if Tracer not in (type(item.start), type(item.stop)):
+        return False
+    if type(item.step) is Tracer or item.step not in (None, 1):
         return False
     start, stop = (weak.bounds(0 if each is None else each) for each in (item.start, item.stop))
     return bool(start and stop and start.terms != stop.terms)
 
 
-def _along(array: Tracer, axis: int, ends: slice) -> Span | None:
+def _span(array: Tracer, axis: int, ends: slice) -> Span | None:
     extent = array.shape[axis]
-    start, stop = _inside(ends.start, 0, extent), _inside(ends.stop, extent, extent)
+    start, stop = _resolved(ends.start, 0, extent), _resolved(ends.stop, extent, extent)
     first, last = weak.bounds(start), weak.bounds(stop)
     if not first or not last or min(first.low, last.low) < 0 or max(first.high, last.high) > extent:
         return None
@@ -118,22 +119,19 @@ def _along(array: Tracer, axis: int, ends: slice) -> Span | None:
         return None
     masks, stride = recording.active().masks, layout.strides[axis]
     if length not in masks:
-        masks[length] = apply(
-            "less", builder().positions((length.high,)), as_node(stop - start, INT32), dtype=BOOL
-        )
+        masks[length] = compare("less", builder().positions((length.high,)), as_node(stop - start, INT32))
     layout = replace(layout, shape=(*array.shape[:axis], length.high, *array.shape[axis + 1 :]))
     if type(start) is int:
         layout = replace(layout, offset=layout.offset + start * stride)
     else:
-        layout = replace(
-            layout, shifts=(*layout.shifts, Shift(as_node(start, INT32), first.high + 1, stride))
-        )
-    return Span(
-        masks[length], tracer.view(array, layout), axis, stays_inside=first.high + length.high <= extent
-    )
+        shift = Shift(as_node(start, INT32), first.high + 1, stride)
+        layout = replace(layout, shifts=(*layout.shifts, shift))
+    stays_inside = first.high + length.high <= extent
+    return Span(masks[length], tracer.view(array, layout), axis, stays_inside=stays_inside)
 
 
-def _inside(end: Any, default: int, extent: int) -> Any:
+def _resolved(end: Any, default: int, extent: int) -> Any:
+    """An end of a slice, counted from the start of the axis unless it is traced."""
     if end is None:
         return default
     return slice(end).indices(extent)[1] if type(end) is int else end

@@ -28,6 +28,7 @@ Arguments = dict[str, Any]
 
 # The parameters whose values may stay unknown until the plan runs.
 _RUN_TIME = {"input", "weights", "mask", "coordinates", "cval", "sigma", "shift", "matrix", "offset"}
+BOOL_AS_BYTE = "SciPy stores a number in a bool as it would in a byte."
 
 
 class NoShader(Exception):
@@ -176,7 +177,7 @@ def _on_host(name: str, call: inspect.BoundArguments, result: Spec, lack: NoShad
 
 
 def known(value: Any) -> Any:
-    """With no stand-ins."""
+    """An option with its values in place of its stand-ins."""
 
     def plain(leaf: Any) -> Any:
         if type(leaf) is not Tracer:

@@ -8,7 +8,13 @@ import numpy as np
 from fusegl.ir.dtypes import FLOAT64
 from fusegl.ir.ops import identity
 from fusegl.trace.call_times import host_takes
-from fusegl.trace.scipy.ndimage.calls import NoShader, implements_ndimage, is_differentiable, leave_to_scipy
+from fusegl.trace.scipy.ndimage.calls import (
+    BOOL_AS_BYTE,
+    NoShader,
+    implements_ndimage,
+    is_differentiable,
+    leave_to_scipy,
+)
 from fusegl.trace.scipy.ndimage.options import Pass, chosen_axes, passes, spread, spread_origins
 from fusegl.trace.scipy.ndimage.windows import UNROLLED, Windows, finished, holds_fill
 from fusegl.trace.transforms.calls import differentiated_as
@@ -72,7 +78,8 @@ def extremes(
                 result = differentiated_as(result, partial(windows.mean_of_equals, footprint, result))
         else:
             result = _over_structure(choose, windows, footprint, heights.reshape(footprint.shape))
-        return converted(without_nan(result), dtype)
+        leave_nan_to_scipy(result)
+        return converted(result, dtype)
 
 
 def over_footprint(choose: np.ufunc, windows: Windows, footprint: np.ndarray) -> Any:
@@ -114,27 +121,26 @@ def _separably(choose: np.ufunc, x: Any, lines: list[Pass], dtype: np.dtype, cva
                 doubts.append(x)
             x = converted(x, dtype)
         for each in (*doubts, x):
-            without_nan(each)
+            leave_nan_to_scipy(each)
     return x
 
 
 def converted(x: Any, dtype: np.dtype) -> Any:
     """By way of float64, which shows in large integers."""
     if dtype.kind == "b" and x.dtype != dtype:
-        raise NoShader("SciPy stores a number in a bool as it would in a byte.")
+        raise NoShader(BOOL_AS_BYTE)
     if x.dtype.kind in "iu" and (x.dtype.itemsize == 8 or not np.can_cast(x.dtype, dtype)):
         x = x.astype(FLOAT64 if x.dtype.itemsize > 2 else np.float32)
     return finished(x, dtype)
 
 
-def without_nan(x: Any) -> Any:
+def leave_nan_to_scipy(x: Any) -> None:
     if x.dtype.kind == "f":
         leave_to_scipy(np.isnan(x), "NaN in a minimum, maximum or rank filter")
-    return x
 
 
 def require_plain_conversions(pixels: np.dtype, result: np.dtype, mode: str, cval: Any) -> None:
     if pixels.kind != "f" and not holds_fill(pixels, mode, cval):
         raise NoShader("The picture's dtype can't hold cval.")
     if result.kind == "b" and pixels != result:
-        raise NoShader("SciPy stores a number in a bool as it would in a byte.")
+        raise NoShader(BOOL_AS_BYTE)

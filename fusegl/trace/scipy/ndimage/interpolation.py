@@ -14,9 +14,10 @@ from fusegl.ir.shape import Shape
 from fusegl.trace import floats, recording
 from fusegl.trace.call_times import host_takes
 from fusegl.trace.floats import HostNumber
-from fusegl.trace.operands import as_array, as_node
+from fusegl.trace.operands import as_array, as_node, traced
 from fusegl.trace.scipy.ndimage import sampling, splines
 from fusegl.trace.scipy.ndimage.calls import (
+    BOOL_AS_BYTE,
     Arguments,
     NoShader,
     decided,
@@ -26,10 +27,7 @@ from fusegl.trace.scipy.ndimage.calls import (
     known,
     leave_to_scipy,
 )
-from fusegl.trace.scipy.ndimage.options import (
-    along,
-    each_of,
-)
+from fusegl.trace.scipy.ndimage.options import along, each_of
 from fusegl.trace.scipy.ndimage.sampling import FAR, Place
 from fusegl.trace.scipy.ndimage.windows import holds_fill
 from fusegl.trace.tracer import Tracer
@@ -51,7 +49,8 @@ def _zoomed_shape(arguments: Arguments) -> Shape:
 def _transformed_shape(arguments: Arguments) -> Shape:
     if arguments["output_shape"] is not None:
         return tuple(map(operator.index, arguments["output_shape"]))
-    return arguments["output" if isinstance(arguments["output"], np.ndarray) else "input"].shape
+    output = arguments["output"]
+    return output.shape if isinstance(output, np.ndarray) else arguments["input"].shape
 
 
 @implements_ndimage(in_place=False, shape=lambda arguments: arguments["coordinates"].shape[1:])
@@ -141,7 +140,7 @@ def _scaled(steps: Any, scale: Any, offset: Any) -> Any:
 
 
 def _wide(number: Any) -> Any:
-    return Tracer(as_node(number, FLOAT64))
+    return traced(number, FLOAT64)
 
 
 def _counting(shape: Shape, axis: int) -> Any:
@@ -150,7 +149,7 @@ def _counting(shape: Shape, axis: int) -> Any:
 
 
 def _rate(x: Any, order: int) -> float:
-    """SciPy's, for each coordinate."""
+    """The nanoseconds that SciPy takes for each coordinate."""
     return 7 + 3 * 2**x.ndim * order
 
 
@@ -162,7 +161,7 @@ def _require_shader(x: Any, dtype: np.dtype, order: int, mode: str, cval: Any) -
     if (order + 1) ** x.ndim > _MOST_CORNERS:
         raise NoShader("Each sample would have too many neighbours for a shader.", 1000)
     if dtype.kind == "b" and (order or x.dtype != dtype or not holds_fill(dtype, mode, cval)):
-        raise NoShader("SciPy stores a number in a bool as it would in a byte.")
+        raise NoShader(BOOL_AS_BYTE)
 
 
 def _warped(
@@ -234,7 +233,7 @@ def _is_near(line: Callable[..., Any], count: int, extent: int, *numbers: Any) -
 
 
 def _tables(*args: Any) -> list[Any]:
-    """Those that depend on the call's floats are worked out at each call."""
+    """`_host_place(*args)`, traced. Tables that depend on the call's floats are worked out at each call."""
     if not any(type(each) is HostNumber for each in args):
         return [as_array(each) for each in _host_place(*args)]
     place, tables = floats.compute(_host_place, *args), []

@@ -34,6 +34,7 @@ from fusegl.trace.scipy.ndimage.options import (
     spread,
     spread_origins,
 )
+from fusegl.trace.scipy.ndimage.sampling import dtype_of_weights
 from fusegl.trace.scipy.ndimage.windows import Windows, finished, holds_fill
 from fusegl.trace.tracer import Tracer
 
@@ -261,7 +262,7 @@ def _box_filtered(x: Any, lines: list[Pass], dtype: np.dtype, cval: Any) -> Any:
 
 def _dtype_of_sum(pixels: np.dtype, line: Pass, result: np.dtype, cval: Any) -> np.dtype:
     if result.kind == "f":
-        return FLOAT32 if result == FLOAT32 and pixels != FLOAT64 else FLOAT64
+        return dtype_of_weights(pixels, result)
     if result.kind == "b" or pixels.kind == "f" or not holds_fill(pixels, line.mode, cval):
         raise NoShader("The result would show how SciPy's running sum rounds.", 12)
     return sums.exact_dtype(pixels, line.size) or FLOAT64

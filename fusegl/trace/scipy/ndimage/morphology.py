@@ -8,13 +8,7 @@ from fusegl.ir.dtypes import BOOL
 from fusegl.trace.call_times import host_takes
 from fusegl.trace.scipy.ndimage.calls import NoShader, implements_ndimage
 from fusegl.trace.scipy.ndimage.extremes import extremes, over_footprint
-from fusegl.trace.scipy.ndimage.options import (
-    chosen_axes,
-    each_of,
-    flipped_origins,
-    spread,
-    spread_origins,
-)
+from fusegl.trace.scipy.ndimage.options import chosen_axes, each_of, flipped_origins, spread, spread_origins
 from fusegl.trace.scipy.ndimage.windows import Windows
 
 _MOST_ITERATIONS = 16  # after its first, SciPy visits only the pixels that may change

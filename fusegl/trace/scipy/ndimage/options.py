@@ -13,13 +13,13 @@ def chosen_axes(axes: Any, rank: int) -> list[int]:
 
 
 def each_of(option: Any, count: int) -> Sequence[Any]:
-    """From one for all, or a sequence."""
+    """A value for each axis, from one for all or from a sequence."""
     is_one = isinstance(option, str) or not np.iterable(option)
     return [option] * count if is_one else list(option)
 
 
 class Pass(NamedTuple):
-    """Of a separable filter."""
+    """One axis of a separable filter."""
 
     axis: int
     size: int
@@ -44,7 +44,7 @@ def spread(kernel: Any, axes: Sequence[int], rank: int) -> Any:
 
 def spread_origins(origin: Any, axes: Sequence[int], rank: int) -> list[int]:
     origins = [int(each) for each in each_of(origin, len(axes))]
-    if len(axes) == rank:  # and here too
+    if len(axes) == rank:  # SciPy then ignores their order here too
         return origins
     by_axis = dict(zip(axes, origins, strict=True))
     return [by_axis.get(axis, 0) for axis in range(rank)]

@@ -14,23 +14,15 @@ from fusegl.ir.shape import Shape
 from fusegl.trace.call_times import host_takes
 from fusegl.trace.operands import as_node, traced
 from fusegl.trace.recording import builder
-from fusegl.trace.scipy.ndimage.calls import (
-    NoShader,
-    implements_ndimage,
-)
+from fusegl.trace.scipy.ndimage.calls import NoShader, implements_ndimage
 from fusegl.trace.scipy.ndimage.extremes import (
     MOST_PIXELS,
     converted,
     extremes,
+    leave_nan_to_scipy,
     require_plain_conversions,
-    without_nan,
 )
-from fusegl.trace.scipy.ndimage.options import (
-    chosen_axes,
-    each_of,
-    spread,
-    spread_origins,
-)
+from fusegl.trace.scipy.ndimage.options import chosen_axes, each_of, spread, spread_origins
 from fusegl.trace.scipy.ndimage.windows import PAD_MODES, UNROLLED, Windows, stored, tap
 from fusegl.trace.tracer import Tracer
 from fusegl.trace.transforms.calls import differentiated_as
@@ -104,9 +96,9 @@ def rank_filter(
         select = _by_network if fits_network else _by_bisection
         result = select(windows.padded, footprint, rank)
         result = differentiated_as(result, partial(surrogate, result))
-        without_nan(input)
+        leave_nan_to_scipy(input)
         if input.dtype.kind == "f" and PAD_MODES[mode] == "constant":
-            without_nan(traced(cval, input.dtype))
+            leave_nan_to_scipy(traced(cval, input.dtype))
         return result if is_vector else converted(result, output)
 
 
@@ -164,7 +156,7 @@ def _by_bisection(picture: Any, footprint: np.ndarray, rank: int) -> Any:
     windows = Windows(keys, footprint.shape, 0, "constant", 0)
     bits = 1 if picture.dtype == bool else 8 * picture.itemsize
     is_signed = picture.dtype.kind in "if" or bits == 32
-    found = np.full_like(windows.at([0] * keys.ndim), -(1 << bits - 1) if is_signed else 0)
+    found = np.full_like(windows.at([0] * keys.ndim), -(2 ** (bits - 1)) if is_signed else 0)
     for bit in reversed(range(bits)):
         trial = found + np.uint32(1 << bit).astype(INT32)
 

@@ -18,7 +18,7 @@ from fusegl.trace.tracer import Tracer
 
 FAR = 1 << 23  # up to here, coordinates are brought into the picture as SciPy does it
 _LEAST = 1e-15  # that SciPy lets a coordinate lie outside before it reflects it
-OUTSIDE = -2  # as a pixel, for mode "constant"
+_OUTSIDE = -2  # as a pixel, for mode "constant"
 
 
 class Place(NamedTuple):
@@ -35,20 +35,15 @@ def place(coordinate: Any, extent: int, mode: str, order: int, work: np.dtype) -
     if coordinate.dtype == FLOAT64:
         near, moved = near + moved, 0
     pixel = np.floor(near)
-    if (
-        order
-        and extent > 1
-        and mode in ("constant", "wrap")
-        and type(near) is Tracer
-        and is_differentiable(work)
-    ):
+    has_slope = order and type(near) is Tracer and is_differentiable(work)
+    if has_slope and extent > 1 and mode in ("constant", "wrap"):
         pixel = pixel - (pixel + moved == extent - 1)  # the last pixel has a slope only on its near side
     fraction = near - pixel
     if not order:
         pixel = np.floor(near + 0.5) if coordinate.dtype == FLOAT64 else pixel + (near >= pixel + 0.5)
-    pixel = np.clip(pixel + moved, OUTSIDE, extent + 1)
+    pixel = np.clip(pixel + moved, _OUTSIDE, extent + 1)
     if mode == "constant":
-        pixel = np.where((coordinate >= 0) & (coordinate <= extent - 1), pixel, OUTSIDE)
+        pixel = np.where((coordinate >= 0) & (coordinate <= extent - 1), pixel, _OUTSIDE)
     own = 1 - fraction
     other = 1 - own if coordinate.dtype == FLOAT64 else fraction
     return Place(pixel.astype(INT32), own.astype(work), other.astype(work))
@@ -107,8 +102,9 @@ def sampled(x: Any, places: Sequence[Place], order: int, dtype: np.dtype, mode: 
             tests = ((pixel < 0) | (pixel >= n) for pixel, n in zip(pixels, x.shape, strict=True))
             term = np.where(reduce(np.logical_or, tests), fill, term)
         corners.append(term)
-        for each, step in zip(places, corner, strict=True) if order else ():
-            term = term * (each.next_weight if step else each.own_weight)
+        if order:
+            for each, step in zip(places, corner, strict=True):
+                term = term * (each.next_weight if step else each.own_weight)
         terms.append(term)
     total = reduce(np.add, terms)
     if order:  # a corner of no weight may be another colour's
@@ -120,7 +116,7 @@ def sampled(x: Any, places: Sequence[Place], order: int, dtype: np.dtype, mode: 
             total = np.where(is_flat & np.isinf(total), corners[0], total)
         total = levelled(total, corners[0], is_flat)
     if mode == "constant":
-        total = np.where(reduce(np.logical_or, (each.pixel == OUTSIDE for each in places)), fill, total)
+        total = np.where(reduce(np.logical_or, (each.pixel == _OUTSIDE for each in places)), fill, total)
     return total if total.dtype == dtype else _rounded(total, dtype)
 
 

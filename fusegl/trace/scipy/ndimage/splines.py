@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.dtypes import INT32
-from fusegl.trace.operands import as_array, as_node
+from fusegl.trace.operands import as_array, as_node, traced
 from fusegl.trace.recording import builder
 from fusegl.trace.scipy.ndimage import sampling, sums
 from fusegl.trace.scipy.ndimage.options import Pass
@@ -33,12 +33,13 @@ def sampled(
 ) -> Any:
     """The coordinates broadcast to the result. Each axis of the picture adds one for its taps."""
     work = sampling.dtype_of_weights(x.dtype, dtype)
-    x, fill = x.astype(work), Tracer(as_node(cval, work))
+    x, fill = x.astype(work), traced(cval, work)
     if prefilter and mode in ("nearest", "grid-constant"):
         x = np.pad(x, _MARGIN, "edge") if mode == "nearest" else np.pad(x, _MARGIN, constant_values=fill)
         coordinates = [each + _MARGIN for each in coordinates]
-    for axis in range(x.ndim) if prefilter else ():
-        x = _prefiltered(x, axis, order, _CONTINUATIONS.get(mode, "mirror"))
+    if prefilter:
+        for axis in range(x.ndim):
+            x = _prefiltered(x, axis, order, _CONTINUATIONS.get(mode, "mirror"))
 
     coords, weights, outside = [], [], []
     for axis, (coordinate, extent) in enumerate(zip(coordinates, x.shape, strict=True)):

@@ -14,9 +14,9 @@ import numpy as np
 
 from fusegl.ir.dtypes import FLOAT32, FLOAT64
 from fusegl.trace.call_times import host_takes
-from fusegl.trace.operands import as_array, as_node
+from fusegl.trace.operands import as_array, as_node, traced
 from fusegl.trace.recording import apply
-from fusegl.trace.scipy.ndimage.calls import NoShader, is_differentiable
+from fusegl.trace.scipy.ndimage.calls import BOOL_AS_BYTE, NoShader, is_differentiable
 from fusegl.trace.scipy.ndimage.options import Pass
 from fusegl.trace.scipy.ndimage.windows import UNROLLED, Windows, holds_fill
 from fusegl.trace.tracer import Tracer
@@ -47,7 +47,7 @@ def correlated(x: Any, weights: Any, origins: Sequence[int], dtype: np.dtype, mo
     scale = _safe_scale(x, weights, work)
 
     def term(pixels: Any, weight: Any, is_counted: Any) -> Any:
-        pixels, weight = pixels.astype(work), Tracer(as_node(weight, work)) * scale
+        pixels, weight = pixels.astype(work), traced(weight, work) * scale
         product = pixels * weight
         if not is_traced:
             return product if is_counted.all() else np.where(is_counted, product, 0)
@@ -84,14 +84,15 @@ def correlated_along(
             total = windows.folded(np.add, lambda a, b: a.astype(work) * b, kernel)
             return _finished(windows, total, weights, scale, dtype)
         pixels = [each.astype(work) for each in windows.under(np.ones(windows.sizes))]
-        factors = [Tracer(as_node(weight, work)) * scale for weight in weights]
+        factors = [traced(weight, work) * scale for weight in weights]
         if type(symmetry) is not Tracer:
             # In float32 the sum of two pixels could overflow.
             total = _line_sum(pixels, factors, symmetry if work == FLOAT64 else 0)
-            return _finished(windows, total, weights, scale, dtype)
-        total = _line_sum(pixels, factors, 0)
-        for sign in (1, -1) if is_ordered else ():
-            total = np.where(symmetry == sign, _line_sum(pixels, factors, sign), total)
+        else:
+            total = _line_sum(pixels, factors, 0)
+            if is_ordered:
+                for sign in (1, -1):
+                    total = np.where(symmetry == sign, _line_sum(pixels, factors, sign), total)
         return _finished(windows, total, weights, scale, dtype)
 
 
@@ -150,7 +151,7 @@ def _line_sum(pixels: list[Any], weights: list[Any], symmetry: int) -> Any:
 def _arithmetic(x: Any, weights: Any, dtype: np.dtype, mode: str, cval: Any) -> tuple[np.dtype, bool]:
     """The dtype of the sum, and whether its order matters."""
     if dtype.kind == "b":
-        raise NoShader("SciPy stores a sum in a bool as it would in a byte.")
+        raise NoShader(BOOL_AS_BYTE)
     is_known = type(weights) is np.ndarray
     if dtype.kind == "f":
         is_narrow = dtype == FLOAT32 and x.dtype != FLOAT64 and (not is_known or fits_float32(weights))
@@ -172,4 +173,6 @@ def fits_float32(weights: np.ndarray) -> bool:
 def exact_dtype(integers: np.dtype, count: float) -> np.dtype | None:
     """A float dtype in which no sum of so many of these rounds."""
     largest = math.ldexp(count, 8 * integers.itemsize)
-    return next((each for each in (FLOAT32, FLOAT64) if largest <= 2 << np.finfo(each).nmant), None)
+    if largest <= 2**24:
+        return FLOAT32
+    return FLOAT64 if largest <= 2**53 else None

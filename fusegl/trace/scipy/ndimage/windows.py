@@ -10,7 +10,7 @@ import numpy as np
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Index, axes
 from fusegl.ir.primitives import Materialize, View
-from fusegl.trace.operands import as_node
+from fusegl.trace.operands import as_node, traced
 from fusegl.trace.recording import builder
 from fusegl.trace.scipy.ndimage.calls import NoShader, decided
 from fusegl.trace.scipy.ndimage.options import Pass, along
@@ -29,7 +29,7 @@ PAD_MODES = {
 }
 UNROLLED = 32  # taps, past which a loop is faster
 _LONG_ROW = 16  # pixels
-_DRIFT = 2.0**-20  # of the level, which the roundings of such a mean stay within
+_DRIFT = 2.0**-20  # of the level, which the roundings of a flat region's mean stay within
 _BLOCK = 4  # pixels, of which a tile holds a whole number
 
 
@@ -44,7 +44,7 @@ class Windows:
 
     @classmethod
     def around(cls, x: Any, sizes: Sequence[int], origins: Sequence[int], mode: str, cval: Any) -> Self:
-        """One for each pixel."""
+        """A window for each pixel."""
         widths = [(n // 2 + origin, (n - 1) // 2 - origin) for n, origin in zip(sizes, origins, strict=True)]
         if np.min(widths) < 0:
             raise NoShader("The origin lies outside the kernel.")
@@ -58,7 +58,7 @@ class Windows:
     @cached_property
     def padded(self) -> Any:
         if self._mode == "constant":
-            return np.pad(self._x, self._widths, constant_values=Tracer(as_node(self._fill, self.dtype)))
+            return np.pad(self._x, self._widths, constant_values=traced(self._fill, self.dtype))
         return np.pad(self._x, self._widths, self._mode)
 
     @cached_property
@@ -67,19 +67,19 @@ class Windows:
         innermost = max(axis for axis, size in enumerate(self.sizes) if size > 1)
         if self._mode == "constant" or math.prod(self._x.shape[innermost + 1 :]) >= _LONG_ROW:
             return self.padded
-        # Or the kernel that pads would compute the picture, and with the same fetches of single pixels.
+        # Unless the picture is stored, the kernel that pads would compute it, fetching single pixels.
         source = self._x if _is_in_memory(as_node(self._x)) else stored(self._x)
         return stored(np.pad(source, self._widths, self._mode))
 
     def at(self, offset: Sequence[int]) -> Any:
-        """The pixel at this offset in each."""
+        """The pixel at this offset in each window."""
         return tap(self._for_loops if self._joins_channels else self.padded, self.sizes, offset)
 
     def under(self, footprint: np.ndarray) -> list[Any]:
         return [self.at(offset) for offset in np.argwhere(footprint).tolist()]
 
     def folded(self, combine: np.ufunc, term: Callable[..., Any], *kernels: Any) -> Any:
-        """Combines `term(pixels, *kernels)` over each, in a loop. Each axis that they span is one more."""
+        """Combines `term(pixels, *kernels)` over each window, in a loop for each axis that it spans."""
         picture, long = self._for_loops, [axis for axis, size in enumerate(self.sizes) if size > 1]
         sizes = [self.sizes[axis] for axis in long]
         shape = (*(n - size + 1 for n, size in zip(picture.shape, self.sizes, strict=True)), *sizes)
@@ -93,7 +93,7 @@ class Windows:
         return result
 
     def mean_of_equals(self, footprint: np.ndarray, chosen: Any) -> Any:
-        """For a derivative, which the pixels of each that have the chosen value share."""
+        """For a derivative, which a window's pixels share if they have the chosen value."""
 
         def is_chosen(pixels: Any, is_inside: Any) -> Any:
             return (pixels.astype(chosen.dtype) == chosen[..., *[None] * is_inside.ndim]) & is_inside
@@ -102,20 +102,18 @@ class Windows:
         return total / self.folded(np.add, lambda a, b: is_chosen(a, b).astype(a.dtype), footprint)
 
     def levelled(self, mean: Any, scale: float = 1.0) -> Any:
-        """`mean` is a weighted one of each, times `scale`."""
-        first, last = (
-            self.at(offset) for offset in ([0] * len(self.sizes), np.subtract(self.sizes, 1).tolist())
-        )
+        """`mean` is a weighted mean of each window, times `scale`."""
+        first, last = self.at([0] * len(self.sizes)), self.at([size - 1 for size in self.sizes])
         return levelled(mean, first.astype(mean.dtype) * scale, first == last)
 
     def finished(self, result: Any, dtype: np.dtype) -> Any:
-        """Of what is computed from `at` or `folded`."""
+        """The function `finished`, for what is computed from `at` or `folded`."""
         if not self._joins_channels:
             return finished(result, dtype)
         return stored(finished(result.reshape(*result.shape[:-2], -1), dtype)).reshape(result.shape)
 
     def combined(self, combine: np.ufunc, dtype: np.dtype) -> Any:
-        """All the pixels of each, an axis at a time."""
+        """Combines all the pixels of each window, an axis at a time."""
         result = self.padded
         for axis, size in enumerate(self.sizes):
             result = _running(combine, result, size, axis, dtype) if size > 1 else result
@@ -153,7 +151,7 @@ def finished(result: Any, dtype: np.dtype) -> Any:
     width = result.shape[-1]
     if result.ndim == 1 or width < _LONG_ROW or width * dtype.itemsize % 4 == 0:
         return result
-    wider = _taken(result, result.ndim - 1, width + -width % _LONG_ROW, lambda i: i, 0)
+    wider = _taken(result, result.ndim - 1, math.ceil(width / _LONG_ROW) * _LONG_ROW, lambda i: i, 0)
     return stored(wider)[..., :width]
 
 
@@ -192,7 +190,7 @@ def _in_pairs(combine: np.ufunc, pixels: list[Any]) -> Any:
     """So the runs of one tile have most of their steps in common."""
     if len(pixels) == 1:
         return pixels[0]
-    half = 1 << (len(pixels) - 1).bit_length() - 1
+    half = 2 ** ((len(pixels) - 1).bit_length() - 1)  # the largest power of two below their number
     return combine(_in_pairs(combine, pixels[:half]), _in_pairs(combine, pixels[half:]))
 
 
