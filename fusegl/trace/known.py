@@ -94,7 +94,7 @@ def call(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any
             if np.may_share_memory(leaf, copies[key]):
                 return _view_of(each, leaf)
         is_borrowed = any(type(each) is np.ndarray and np.may_share_memory(leaf, each) for each in leaves)
-        return leaf if is_borrowed else wrap(leaf, all(map(tracer.keeps_c_order, leaves)))
+        return leaf if is_borrowed else wrap(leaf, all(map(tracer.copies_in_c_order, leaves)))
 
     return trees.rebuild(result, stand_in)
 

@@ -51,6 +51,11 @@ def test_sampling_draws_no_item_of_probability_zero():
         assert weights[drawn].all()
 
 
+def test_a_gradient_on_uneven_gaps_keeps_an_infinity():
+    values, positions = np.float32([1, 2, np.inf, 3, 4, 5]), np.float32([0, 1, 3, 4, 7, 8])
+    assert np.isinf(check(np.gradient, values, positions, rtol=1e-6)[1:4]).all()
+
+
 def test_a_survival_curve_never_rises():
     chances = 1 - sparse(3000, np.float32) / 1e4
     assert_follows_its_terms(check(np.cumprod, chances, rtol=1e-4), chances - 1)

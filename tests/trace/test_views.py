@@ -88,6 +88,7 @@ def test_writes(source):
     [
         "x.reshape(4, -1)",
         "x.T.reshape(-1, copy=False)",
+        "np.asarray(x, order='F', copy=False)",
         "x.transpose(0, 0)",
         "x.squeeze(0)",
         "np.split(x, 2)",
@@ -122,6 +123,64 @@ def test_numpys_errors(source):
 def test_a_write_that_depends_on_an_unknown_layout_is_refused(source):
     with pytest.raises(fusegl.TraceError, match="memory layout"):
         fusegl.jit(program(source))(M)
+
+
+@pytest.mark.parametrize("order", "CFAK")
+@pytest.mark.parametrize("view", ["x", "x.T", "x[:, ::2]"])
+@pytest.mark.parametrize("call", ["{}.astype(x.dtype, order, copy=False)", "np.asarray({}, order=order)"])
+def test_an_order_decides_whether_there_is_a_copy(call, view, order):
+    check(program(f"order = '{order}'; y = {call.format(view)}; y[0] = 7; y + 1"), M)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        # "F" is also complex64, and an order of indices.
+        "x.astype('F'), np.full_like(x, x, 'F'), np.sum(np.sign(x), 0, 'F')",
+        "i = (x > 0) * 3; np.unravel_index(i, (2, 3), 'F')[1]",
+        "i = (x > 0) * 3; np.ravel_multi_index((i, i), (4, 4), order='F')",
+        "x.copy('F'), np.copy(x, 'f'), x.astype(int, 'F'), np.full_like(x, x, None, 'F')",
+        "np.abs(x, order='F'), np.abs(x, order='f'), np.asfortranarray(x)",
+        "np.copy(x.T, 'C'), x.T.astype(int, 'C'), np.full_like(x.T, x.T, order='C')",
+        "y = np.sign(x); np.cross(y, y[::-1], axis=0), np.linalg.cross(y, y[::-1], axis=0)",
+        "y = np.broadcast_to(x[0], x.shape); y + 1, y**2, y.copy(), np.where(y > 0, y, 0), np.mgrid[:2, :3]",
+    ],
+)
+def test_new_arrays_lie_in_memory_as_numpys_do(source):
+    *steps, arrays = source.split("; ")
+    check(program("; ".join([*steps, f"[each.ravel('K') for each in [{arrays}]]"])), X)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.copy(y)",
+        "np.array(y)",
+        "y.astype(int)",
+        "np.zeros_like(y)",
+        "np.sort(y)",
+        "np.concatenate([y, y])",
+        "np.nanquantile(x, [0.2, 0.6], 1)",
+    ],
+)
+def test_a_result_that_is_not_in_c_order_is_not_taken_to_be(source):
+    function = program(f"y = np.broadcast_to(x[0], x.shape); z = {source}; z.ravel()[0] = 99; z")
+    assert function(X).max() < 99
+    with pytest.raises(fusegl.TraceError, match="memory layout"):
+        fusegl.jit(function)(X)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "y = np.zeros_like(x[0]); np.copyto(y, x[:1]); y, np.full_like(y, x[None, :1])",
+        "shift = np.argmax(x); np.roll(x, shift, (0, 1)), np.roll(x, shift, (1, 1)), np.roll(x, shift, ())",
+        "i = (x > 0) * 3; np.ravel_multi_index((i[:, :1], i[0]), (4, 4))",
+        "i = (x > 0) * 5; [np.ravel_multi_index((i, i), (4, 4), mode) for mode in (0, 1, (1, 'clip'))]",
+    ],
+)
+def test_rarer_forms_of_arguments(source):
+    check(program(source), M)
 
 
 def test_a_long_chain_of_views():

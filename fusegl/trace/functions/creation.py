@@ -12,9 +12,10 @@ from fusegl.ir.shape import Shape
 from fusegl.ir.spec import as_shape
 from fusegl.trace import floats, known, tracer
 from fusegl.trace.floats import HostNumber
+from fusegl.trace.functions.parts.orders import in_order, new_array
 from fusegl.trace.lines import as_user
-from fusegl.trace.operands import as_node, built_on_host, join
-from fusegl.trace.recording import builder
+from fusegl.trace.operands import as_node, built_on_host, fitted, join
+from fusegl.trace.recording import builder, cast
 from fusegl.trace.registry import implements
 from fusegl.trace.tracer import Tracer
 
@@ -56,30 +57,11 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", **opt
         value = np.full(np.shape(fill_value), fill_value, dtype)
     else:
         return np.full(shape, fill_value, dtype, order)
-    shape, node = _shape(shape), as_node(value)
-    while len(node.shape) > len(shape) and node.shape[0] == 1:
-        node = builder().reshape(node, node.shape[1:])
-    result = Tracer(builder().full(shape, 0, node.dtype), dtype=value.dtype)
-    tracer.write(result, node)
-    return _copy(result, order or "C")
+    return new_array(filled(_shape(shape), as_node(value)), value.dtype, order)
 
 
-def _copy(source: Tracer, order: str) -> Any:
-    """The order decides, later, whether `reshape` and `ravel` give views."""
-    if order.upper() == "F":
-        return _copy(source.T, "C").T
-    contiguous = order.upper() == "C" or tracer.keeps_c_order(source)
-    return Tracer(as_node(source), dtype=source.dtype, contiguous=contiguous)
-
-
-def _in_order(source: Tracer, order: str) -> Any:
-    """`source` itself if it lies in memory in that order, else a copy."""
-    if order.upper() not in ("C", "F") or source.size <= 1:
-        return source
-    if not tracer.is_laid_out(source):
-        return tracer.view_or_copy(source, as_node(source))
-    seen = source.T if order.upper() == "F" else source
-    return source if tracer.layout(seen).is_contiguous else _copy(source, order)
+def filled(shape: Shape, value: Node) -> Node:
+    return cast(fitted(value, shape), value.dtype, shape)
 
 
 @implements(np.ndarray)
@@ -101,15 +83,15 @@ def array(
         copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     is_array = type(object) is Tracer and not tracer.is_scalar(object)
     if is_array and not copy and (dtype is None or object.dtype == dtype):
-        result = _in_order(object, order or "K")
+        # Unlike `astype`, it takes any array as being in order "A".
+        order = "K" if order in (None, "A", "a") else order
+        result = in_order(object, order, may_copy=copy is None)
     elif copy is False:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     else:
         if dtype is None:
             dtype = object.dtype if is_array else np.result_type(*_dtypes(object))
-        contiguous = not is_array or tracer.keeps_c_order(object)
-        node = _stacked(object, np.dtype(dtype))
-        result = _copy(Tracer(node, dtype=np.dtype(dtype), contiguous=contiguous), order or "K")
+        result = new_array(_stacked(object, np.dtype(dtype)), np.dtype(dtype), order, like=object)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
@@ -183,7 +165,7 @@ def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C",
     if not _is_traceable(dtype):
         return np.eye(N, M, k, dtype, order, **options)
     dtype = np.eye(0, 0, k, dtype, order, **options).dtype
-    return _copy((_diagonals(N, M, k) == 0).astype(dtype), order)
+    return new_array(as_node(_diagonals(N, M, k) == 0, dtype), dtype, order)
 
 
 @implements(np.identity)

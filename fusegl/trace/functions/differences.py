@@ -108,8 +108,13 @@ def _slope(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
         gaps = _on_axis(_gaps(traced(spacing)), axis, f.ndim)
         left, right = _cut(gaps, 0, None, -1), _cut(gaps, 0, 1, None)
         first, second, next_to_last, last = (_cut(gaps, 0, i, i + 1 or None) for i in (0, 1, -2, -1))
+        # Each value has one weight, or an infinite one would be subtracted from itself.
+        uneven = (
+            -right / (left * (left + right)) * before
+            + (right - left) / (left * right) * here
+            + left / (right * (left + right)) * after
+        )
         # Even gaps leave the middle value out altogether, which shows when it is NaN.
-        uneven = (right * (here - before) / left + left * (after - here) / right) / (left + right)
         middle = np.where(np.all(gaps == first), (after - before) / (2.0 * first), uneven)
         if as_node(gaps).varies:  # a change in the positions makes them uneven
             middle = differentiated_as(middle, lambda: uneven)

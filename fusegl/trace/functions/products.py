@@ -139,7 +139,7 @@ def kron(a: Any, b: Any) -> Any:
     return deliver(builder().reshape(interleaved, shape))
 
 
-@implements(np.cross)
+@implements(np.cross, own_layout=True)
 def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None) -> Any:
     if axis is not None:
         axisa = axisb = axisc = axis
@@ -156,10 +156,11 @@ def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axi
 
     if a.shape[-1] == b.shape[-1] == 2:
         return traced(component(0, 1))
-    return np.stack([component(1, 2), component(2, 0), component(0, 1)], axisc)
+    vectors = np.stack([component(1, 2), component(2, 0), component(0, 1)], -1)
+    return np.moveaxis(traced(vectors), -1, axisc)
 
 
-@implements(np.linalg.cross)
+@implements(np.linalg.cross, own_layout=True)
 def _cross_in_space(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     np.linalg.cross(np.zeros(traced(x1).shape[axis]), np.zeros(traced(x2).shape[axis]))
     return cross(x1, x2, axis=axis)

@@ -18,7 +18,7 @@ from fusegl.trace.functions.parts.samples import UNSET
 from fusegl.trace.lines import as_user
 from fusegl.trace.operands import as_node, deliver, operand, sample, traced
 from fusegl.trace.recording import apply, builder, cast, compare, require_none
-from fusegl.trace.registry import FUNCTIONS
+from fusegl.trace.registry import FUNCTIONS, implements
 from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
 
@@ -164,6 +164,16 @@ def _quantile(
     return rows.result(np.where(share < 0.5, from_low, from_high), leading, out)
 
 
+def _nan_quantile(
+    function: Any, a: Any, q: Any, axis: Any = None, out: Any = None, *args: Any, **options: Any
+) -> Tracer:
+    """NumPy goes row by row, which puts the axis of `q` innermost in memory."""
+    result = _quantile(function, a, q, axis, out, *args, **options)
+    if out is None and result.ndim > 1:
+        return Tracer(as_node(result), contiguous=np.ndim(q) == 0)
+    return result
+
+
 def _on_zeros(function: Any, a: Tracer, q: Any, axis: Any, method: str, keepdims: Any) -> Any:
     """NumPy checks the call and picks its dtype. For an empty array this is the very result."""
     if type(q) is Tracer:
@@ -194,5 +204,7 @@ def _between(method: str, n: Any, q: Any) -> tuple[Any, Any]:
 
 for _function in (np.median, np.nanmedian):
     FUNCTIONS[_function] = partial(_median, _function)
-for _each in (np.quantile, np.nanquantile, np.percentile, np.nanpercentile):
+for _each in (np.quantile, np.percentile):
     FUNCTIONS[_each] = partial(_quantile, _each)
+for _each in (np.nanquantile, np.nanpercentile):
+    implements(_each, own_layout=True)(partial(_nan_quantile, _each))

@@ -215,7 +215,7 @@ def grid(maker: Any, key: Any) -> Any:
         return arange(key.start or 0, key.stop, key.step)
     vectors = np.ogrid[tuple(map(_plain_slice, key))]
     vectors = tuple(_as_range(vector).reshape(vector.shape) for vector in vectors)
-    return vectors if maker.sparse else np.stack(np.broadcast_arrays(*vectors))
+    return vectors if maker.sparse else np.stack(np.broadcast_arrays(*vectors)).copy()
 
 
 def _plain_slice(key: Any) -> slice:

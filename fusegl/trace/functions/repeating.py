@@ -59,10 +59,12 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if axis is None:
         return roll(a.flatten(), shift, 0).reshape(a.shape)
     if type(shift) is Tracer and shift.dtype.kind in "iu" and not shift.ndim and as_node(shift).varies:
-        extent = a.shape[normalize_axis_index(axis, a.ndim)]
-        counting = Tracer(builder().positions((extent,)))
-        distance = (shift.astype(f"{shift.dtype.kind}8") % max(extent, 1)).astype(np.int32)
-        return a.take(counting - distance, axis, mode="wrap")
+        result = a.copy()
+        for each in normalize_axis_tuple(axis, a.ndim, allow_duplicate=True):
+            counting = Tracer(builder().positions((a.shape[each],)))
+            distance = (shift.astype(f"{shift.dtype.kind}8") % max(a.shape[each], 1)).astype(np.int32)
+            result = result.take(counting - distance, each, mode="wrap")
+        return result
     pairs = np.broadcast(np.asarray(shift), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True))
     if pairs.ndim > 1:
         raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")

@@ -27,7 +27,7 @@ from fusegl.trace.registry import implements
 from fusegl.trace.release import NUMPY
 from fusegl.trace.tracer import Tracer
 
-_WRAP, _RAISE = ("wrap", 1), ("raise", 2, None)  # as NumPy lets each mode be given
+WRAP, RAISE = ("wrap", 1), ("raise", 2, None)  # as NumPy lets each mode be given
 
 
 def _in_mode(indices: Any, extent: int, mode: Any) -> Any:
@@ -38,11 +38,11 @@ def _in_mode(indices: Any, extent: int, mode: Any) -> Any:
     indices = operand(indices)
     indices = indices[...] if type(indices) is Tracer else np.asarray(indices)
     sample(indices).astype(np.intp, casting="same_kind")
-    if mode in _RAISE or not extent:
+    if mode in RAISE or not extent:
         return indices.astype(np.uint8) if indices.dtype == BOOL else indices
     if indices.dtype.kind != "i" or extent > np.iinfo(indices.dtype).max:
         indices = indices.astype(INT64)
-    return (indices % extent if mode in _WRAP else indices.clip(0, extent - 1))[...]
+    return (indices % extent if mode in WRAP else indices.clip(0, extent - 1))[...]
 
 
 def _into(result: Tracer, out: Any) -> Tracer:
@@ -151,7 +151,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Tracer
     choices = [operand(choice) for choice in choices]
     dtype = np.choose(sample(as_array(a)), [sample(choice) for choice in choices], mode=mode).dtype
     picks = as_node(_in_mode(a, len(choices), mode))
-    if mode in _RAISE:
+    if mode in RAISE:
         recording.require_between(picks, 0, len(choices), ValueError, "invalid entry in choice array")
     picks = recording.cast(picks, INT32)
     convert = as_node if NUMPY >= (2, 6) else wrapped

@@ -10,7 +10,7 @@ from fusegl.trace.tracer.array import (
     view_or_copy,
 )
 from fusegl.trace.tracer.dispatch import Lazy, call_function, call_method, call_ufunc, on_host
-from fusegl.trace.tracer.order import keeps_c_order
+from fusegl.trace.tracer.order import copies_in_c_order, keeps_c_order
 from fusegl.trace.tracer.stored import is_laid_out, is_reinterpreted, layout, read, write
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "call_method",
     "call_ufunc",
     "captured",
+    "copies_in_c_order",
     "is_laid_out",
     "is_reinterpreted",
     "is_scalar",

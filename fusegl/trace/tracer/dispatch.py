@@ -10,7 +10,7 @@ from fusegl.trace import trees
 from fusegl.trace.call_times import SEVERAL_PASSES, as_one_call, is_native
 from fusegl.trace.recording import refuse, shaped_by_data, unsupported
 from fusegl.trace.registry import FUNCTIONS, HOST, METHODS, UFUNC_METHODS, definition
-from fusegl.trace.tracer.order import keeps_c_order, laid_out
+from fusegl.trace.tracer.order import copies_in_c_order, keeps_c_order, laid_out
 from fusegl.trace.tracer.stored import Stored
 
 _SHAPED_BY_DATA = re.compile(r"\.(nonzero|argwhere|unique.*|extract|trim_zeros|(union|intersect|set.*)1d)$")
@@ -32,11 +32,18 @@ def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     for leaf in leaves:
         if issubclass(type(leaf), Lazy):
             return leaf.call(function, args, kwargs)
-    # np.einsum returns whichever order suits its loops.
-    in_c_order = function is not np.einsum and all(map(keeps_c_order, leaves))
+    in_c_order = _gives_c_order(function, leaves)
     if is_native(function):
         return as_one_call(_traced_or_called, traced, function, args, kwargs, in_c_order)
     return _traced_or_called(traced, function, args, kwargs, in_c_order)
+
+
+def _gives_c_order(function: Any, operands: list[Any]) -> bool:
+    if function is np.einsum:  # it returns whichever order suits its loops
+        return False
+    if type(function) is np.ufunc or function is np.where:
+        return all(map(keeps_c_order, operands))
+    return all(map(copies_in_c_order, operands))
 
 
 def _name(function: Any) -> str:
@@ -77,9 +84,8 @@ def call_method(name: str, /, *args: Any, **kwargs: Any) -> Any:
         raise unsupported(f"ndarray.{name}")
     if name not in METHODS:
         return on_host(f"ndarray.{name}", method, args, kwargs)
-    leaves = trees.leaves((args, kwargs))
-    is_c_copy = name == "copy" and all(order in ("C", "c") for order in leaves[1:])
-    in_c_order = is_c_copy or all(map(keeps_c_order, leaves))
+    is_in_c_order = keeps_c_order if name == "__pow__" else copies_in_c_order
+    in_c_order = all(map(is_in_c_order, trees.leaves((args, kwargs))))
     if name == "astype" or (name == "__pow__" and not kwargs):
         return _traced_or_called(METHODS[name], method, args, kwargs, in_c_order)
     if name in SEVERAL_PASSES:

@@ -27,13 +27,9 @@ def laid_out(implementation: Callable[..., Any], args: Any, kwargs: dict[str, An
             contiguous = in_c_order or not _has_order(leaf)
             if is_several or not _is_fresh(leaf, contiguous):
                 leaf._hold(Storage(read(leaf), contiguous))
-            if len(leaf.shape) > 1 and _asks_for_fortran(args, kwargs):
+            if len(leaf.shape) > 1 and kwargs.get("order") in ("F", "f"):
                 _lay_out_as_fortran(leaf)
     return result
-
-
-def _asks_for_fortran(args: Any, kwargs: dict[str, Any]) -> bool:
-    return "F" in [each for each in (*args, kwargs.get("order")) if type(each) is str]
 
 
 def _has_order(array: Stored) -> bool:
@@ -53,10 +49,21 @@ def _lay_out_as_fortran(array: Stored) -> None:
 
 
 def keeps_c_order(argument: Any) -> bool:
-    if issubclass(type(argument), Stored):
-        if not _has_order(argument):
-            return True
-        return is_laid_out(argument) and (not argument._view or argument._view.is_ordered)
+    """Whether a ufunc's results from it are in C order. Its broadcast axes have no say in that."""
     if type(argument) is np.ndarray:
         return Layout(argument.shape, argument.strides).is_ordered
-    return not (type(argument) is str and argument in ("F", "f"))
+    if not issubclass(type(argument), Stored) or not _has_order(argument):
+        return True
+    return is_laid_out(argument) and (not argument._view or argument._view.is_ordered)
+
+
+def copies_in_c_order(argument: Any) -> bool:
+    """The same for a copy, which puts broadcast axes last. A repeated row's is in Fortran's order."""
+    if type(argument) is np.ndarray:
+        view = Layout(argument.shape, argument.strides)
+    elif issubclass(type(argument), Stored) and argument._view:
+        view = argument._view
+    else:
+        return keeps_c_order(argument)
+    are_broadcast = [stride == 0 for extent, stride in view.pairs if extent > 1]
+    return keeps_c_order(argument) and are_broadcast == sorted(are_broadcast)
