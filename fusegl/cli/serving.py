@@ -4,6 +4,8 @@ import logging
 import os
 import warnings
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,9 +19,11 @@ from fusegl.cli.mistakes import Mistake, explain, failing_to
 from fusegl.cli.models import ModelTarget
 from fusegl.cli.progress import Progress
 from fusegl.errors import DeviceError
-from fusegl.serve import signatures, store
+from fusegl.serve import signatures
 from fusegl.serve.models import Models, ServedFunction, ServedModel, ServedOnnx
-from fusegl.serve.originals import Changed, Originals
+from fusegl.serve.restarts import store
+from fusegl.serve.restarts.originals import Originals
+from fusegl.serve.restarts.reads import Changed
 from fusegl.serve.settings import Settings
 from fusegl.trace.arguments import Arguments
 
@@ -78,25 +82,38 @@ def _load(
     named: dict[str, str], kept: store.Store, device: str | None, require_gpu: bool, max_memory: int
 ) -> Models:
     """In the worker process, each time that it starts."""
-    originals, models, lost = Originals(kept), {}, {}
+    originals, functions, models, lost = Originals(kept), {}, {}, {}
+
+    @contextmanager
+    def or_lost(name: str) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit, Changed) as error:
+            cause = str(error) if isinstance(error, Changed) else explain(error)
+            if "started" not in kept or isinstance(error, DeviceError):
+                raise Mistake(cause) from None  # here, as a traceback can't leave the process
+            logging.getLogger("fusegl").error("%s is no longer served: %s", name, cause)
+            lost[name] = cause
+
     with Progress():
         for name, target in named.items():
-            try:
-                if targets.is_model(target):
-                    function = _onnx(target, device, kept)
-                else:
-                    with originals.loading(target):
-                        function = targets.load(target, device, originals.source)
-                models[name] = _model(name, target, function, require_gpu, max_memory)
-            except (Exception, SystemExit, Changed) as error:
-                cause = str(error) if isinstance(error, Changed) else explain(error)
-                if "started" not in kept or isinstance(error, DeviceError):
-                    raise Mistake(cause) from None  # here, as a traceback can't leave the process
-                logging.getLogger("fusegl").error("%s is no longer served: %s", name, cause)
-                lost[name] = cause
+            with or_lost(name):
+                functions[name] = _function(target, device, kept, originals)
+        for name, function in functions.items():  # once all are loaded, as one may change another's data
+            with or_lost(name):
+                if not isinstance(function, ModelTarget):
+                    originals.check_function(name, function)
+                models[name] = _model(name, named[name], function, require_gpu, max_memory)
     kept["started"] = True
     warnings.filterwarnings("ignore", ".* keeps being traced again")  # the clients choose the shapes
     return Models(models, lost)
+
+
+def _function(target: str, device: str | None, kept: store.Store, originals: Originals) -> Any:
+    if targets.is_model(target):
+        return _onnx(target, device, kept)
+    with originals.loading(target):
+        return targets.load(target, device, originals.source)
 
 
 def _onnx(path: str, device: str | None, kept: store.Store) -> ModelTarget:

@@ -11,7 +11,7 @@ from types import TracebackType
 import numpy as np
 
 from fusegl.errors import FuseGLError, LimitError, TraceError
-from fusegl.serve.originals import is_library
+from fusegl.serve.libraries import is_library
 from fusegl.serve.refusals import LONGEST_CAUSE, Refusal, logged
 
 # What NumPy, or a function's own checks, raise for inputs that don't suit.

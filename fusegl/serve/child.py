@@ -5,6 +5,7 @@ import gc
 import io
 import multiprocessing
 import os
+import secrets
 import socket
 import sys
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ from fusegl.serve.refusals import Refusal, logged
 
 NO_CACHES = CacheInfo(0, 0, 0, 0)
 _FIRST_FOLDER = Path.cwd()
+_HASH_SEED = str(1 + secrets.randbelow(2**32 - 1))
 _EXIT_SECONDS = 2  # for a model's atexit functions
 
 
@@ -43,7 +45,7 @@ class Child:
         self._thread = ThreadPoolExecutor(1)  # all that waits for the process
         _leave_a_deleted_folder()
         self._socket, theirs = socket.socketpair()
-        with theirs, _main_module_hidden():
+        with theirs, _main_module_hidden(), _one_hash_seed():
             # Spawned, as OpenGL doesn't survive a fork.
             self._process = multiprocessing.get_context("spawn").Process(target=_main, args=(theirs, load))
             self._process.start()
@@ -127,6 +129,19 @@ def _main_module_hidden() -> Iterator[None]:
         yield
     finally:
         sys.modules["__main__"] = main
+
+
+@contextmanager
+def _one_hash_seed() -> Iterator[None]:
+    """So that every child goes through a set of strings in the same order, as in numbering a vocabulary."""
+    if os.environ.get("PYTHONHASHSEED", "").isdigit():
+        yield
+        return
+    os.environ["PYTHONHASHSEED"] = _HASH_SEED
+    try:
+        yield
+    finally:
+        del os.environ["PYTHONHASHSEED"]
 
 
 def _main(server: socket.socket, load: Callable[[], Any]) -> None:

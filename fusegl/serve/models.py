@@ -19,8 +19,8 @@ from fusegl.report import html, traffic
 from fusegl.serve import ceiling, protocol
 from fusegl.serve.blame import cause_of
 from fusegl.serve.interface import Interface, Ports, port_of
-from fusegl.serve.originals import Changed
 from fusegl.serve.refusals import Refusal, logged
+from fusegl.serve.restarts.reads import Changed
 from fusegl.serve.signatures import Call, FunctionSignature, OnnxSignature
 from fusegl.serve.tensors import Tensors
 from fusegl.trace.arguments import Arguments

@@ -1,16 +1,13 @@
 """No client holds the server up, whether by endless work or by stalling."""
 
-import shutil
 import socket
 from contextlib import ExitStack
 
 import numpy as np
-import onnx
 import psutil
 import pytest
 
 from tests.helpers import assert_same, normal
-from tests.onnx.test_models import X, dense, save
 from tests.serve.serving import encoded, reply_on, serving, wait_until
 
 ONES = np.ones(3, np.float32)
@@ -185,48 +182,3 @@ def test_addresses_share_the_queue(tmp_path):
         assert [reply_on(each).status for each in greedy + modest] == [200] * 4
         assert (tmp_path / "order").read_text().split() == ["10", "0", "11", "1"]
         assert server.metric("fusegl_requests_in_flight") == 0
-
-
-FILES = {
-    "v.py": "from parts.two import TWO\ndef edited(x): import late; return x * TWO * late.ONE",
-    "parts/two.py": "TWO = 2",
-    "late.py": "ONE = 1",
-    "shared.py": "try: N = int(open('n.txt').read())\nexcept: N = 0",
-    "a.py": "from shared import N\ndef first(x): return x * N",
-    "b.py": "from shared import N\ndef second(x): return x * N",
-    "c.py": "import glob\nN = int(open(max(glob.glob('*.step'))).read())\ndef newest(x): return x * N",
-    "d.py": "open('log', 'a').write('.')\nN = int(open('same.txt').read())\ndef steady(x): return x * N",
-    "e.py": "import os\ndef crash(x): os._exit(7)",
-    "n.txt": "2",
-    "1.step": "2",
-    "same.txt": "2",
-}
-
-
-def test_a_restart_serves_what_was_loaded_at_the_start_or_nothing(tmp_path):
-    def assert_after_a_crash(served, lost):
-        assert server.infer("crash", {"x": ONES}).status == 500
-        assert_same(server.infer("dense", {"x": X}).outputs, dense(X), 1e-5, 1e-5)
-        for name in served:
-            assert_same(server.infer(name, {"x": ONES}).outputs["output0"], 2 * ONES)
-        for name in lost:
-            server.infer(name, {"x": ONES}).assert_refused(503, "in the server's log")
-            assert server.ask(f"/v2/models/{name}/ready").status == 503
-        assert server.ask("/v2/health/ready").status == 200
-
-    (folder := tmp_path / "models").mkdir()
-    (folder / "parts").mkdir()
-    for name, text in FILES.items():
-        (folder / name).write_text(text)
-    model = onnx.load(save(folder / "dense.onnx"))
-    onnx.save(model, folder / "dense.onnx", save_as_external_data=True, location="data", size_threshold=1000)
-    words = "v.py:edited", "a.py:first", "b:second", "c.py:newest", "d.py:steady", "dense.onnx", "e.py:crash"
-    with serving(folder, *words, FUSEGL_STRICT="0") as server:
-        assert server.infer("edited", {"x": ONES}).status == 200
-        edits = {"v.py": "def (", "parts/two.py": "TWO = 300", "late.py": "ONE = 5", "data": "", "n.txt": "3"}
-        for name, text in (edits | {"2.step": "3", "same.txt": "2"}).items():
-            (folder / name).write_text(text)
-        assert_after_a_crash(["edited", "steady"], ["first", "second", "newest"])
-        assert "n.txt is not as it was" in server.log.read_text()
-        shutil.rmtree(folder)
-        assert_after_a_crash(["edited"], ["first", "second", "newest", "steady"])
