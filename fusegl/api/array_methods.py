@@ -9,6 +9,7 @@ import numpy as np
 from fusegl.api.array import Array
 from fusegl.api.array_calls import Function, call
 from fusegl.api.array_views import as_data, getitem, part_of, setitem, viewed
+from fusegl.trace import trees
 from fusegl.trace.operands import hollow
 
 _UNARY = ("neg", "pos", "abs", "invert")
@@ -25,6 +26,12 @@ _COMPUTING = (
 )
 _INDEXING = ("put", "take")  # their first argument is an index
 _VIEWING = ("diagonal", "reshape", "squeeze", "swapaxes", "transpose")
+# These convert their argument, and may give a view of that.
+_VIEWING_A_COPY = {
+    *(np.atleast_1d, np.atleast_2d, np.atleast_3d, np.broadcast_arrays, np.expand_dims, np.ravel),
+    *(np.einsum, np.fliplr, np.flipud, np.rot90, np.matrix_transpose, np.linalg.matrix_transpose),
+    *(np.lib.stride_tricks.sliding_window_view, np.real_if_close),
+}
 
 
 def _define(name: str, method: Function) -> None:
@@ -36,6 +43,31 @@ def _array_ufunc(self: Array, ufunc: np.ufunc, method: str, *args: Any, **kwargs
     if method == "at":
         args = (args[0], as_data(args[1]), *args[2:])
     return call(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
+
+
+def _array_function(self: Array, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """NumPy's own code does the work. A write to its view of a copy would be lost, so that is read-only."""
+    others = [kind for kind in types if kind is not Array and kind is not np.ndarray]
+    if any(kind.__module__.startswith("fusegl.") for kind in others):  # a stand-in, which takes Arrays
+        return NotImplemented
+    if not hasattr(function, "_implementation"):  # as for `like=`
+        return NotImplemented
+    if function in _VIEWING_A_COPY or any(map(_has_own_functions, others)):
+        args, kwargs = trees.rebuild((args, kwargs), _read_only)
+        return function(*args, **kwargs)
+    return function._implementation(*args, **kwargs)
+
+
+def _has_own_functions(kind: Any) -> bool:
+    return kind.__array_function__ is not np.ndarray.__array_function__
+
+
+def _read_only(value: Any) -> Any:
+    if type(value) is not Array:
+        return value
+    values = np.asarray(value)
+    values.flags.writeable = False
+    return values
 
 
 def _operand(array: Array, other: Any, function: Function) -> Any:
@@ -174,6 +206,7 @@ def _define_operators() -> None:
     for name in _ARITHMETIC:
         _define(f"__i{name}__", _in_place(getattr(operator, f"__i{name}__")))
     _define("__array_ufunc__", _array_ufunc)
+    _define("__array_function__", _array_function)
     _define("__getitem__", getitem)
     _define("__setitem__", setitem)
     _define("__delitem__", _delitem)

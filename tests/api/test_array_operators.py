@@ -6,6 +6,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import dask.array
 import numpy as np
 import pytest
 
@@ -255,6 +256,27 @@ def test_numpy_reads_arrays_and_views():
             assert_holds((twin, ours), (theirs + 1, theirs))
     assert_same(np.concatenate([a, a[:1]]), np.concatenate([X, X[:1]]))
     assert repr(a[0]).startswith("<Array float32[4] on ")
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        *(np.ravel, np.fliplr, np.rot90, np.atleast_3d, np.matrix_transpose),
+        lambda a: np.expand_dims(a=a, axis=0),
+        lambda a: np.einsum("ii->i", a),
+        lambda a: np.broadcast_arrays(Y, a)[1],
+    ],
+)
+def test_a_write_to_numpys_view_of_a_copy_is_refused(view):
+    got = view(to_device(X))
+    assert_same(got, view(X))
+    with pytest.raises(ValueError, match="read-only"):
+        got[...] = 0
+
+
+def test_numpys_functions_take_an_array_beside_another_packages():
+    joined = np.concatenate([to_device(X), dask.array.from_array(Y)])
+    assert_same(joined.compute(scheduler="sync"), np.concatenate([X, Y]))
 
 
 def test_a_view_outlives_its_device():
