@@ -28,6 +28,7 @@ from fusegl.serve.refusals import Refusal, logged
 from fusegl.serve.settings import Settings
 from fusegl.serve.worker import Worker
 
+_MOST_MISLED = 65_536
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
 
 
@@ -35,6 +36,8 @@ class App:
     def __init__(self, settings: Settings, worker: Worker, coder: Coder) -> None:
         self.models: dict[str, Interface] | None = None  # until they are loaded
         self._settings, self._worker, self._coder = settings, worker, coder
+        # The addresses, each with a model, whose raw bytes may be of another kind than they would be read as.
+        self._misled: dict[tuple[str, str], None] = {}
         self._bodies = Bodies(settings)
         self._places = Places(settings.max_queue)
         self._metrics = Metrics(lambda: len(self._places), lambda: worker.caches)
@@ -90,6 +93,17 @@ class App:
             raise Refusal(f"{name} has only the version {protocol.VERSION}", 404)
         return name, models[name]
 
+    def _described(self, request: Request) -> tuple[str, Interface]:
+        """The model, of whose inputs this client is about to be told."""
+        name, interface = self._model(request)
+        reader = Connection.of(request).peer, name
+        self._misled.pop(reader, None)
+        if not interface.shows_raw_input():
+            self._misled[reader] = None
+        if len(self._misled) > _MOST_MISLED:
+            del self._misled[next(iter(self._misled))]
+        return name, interface
+
     @contextmanager
     def _place(self, connection: Connection) -> Iterator[None]:
         """Held from a request's last byte until its answer is ready, so never while waiting for a client."""
@@ -111,11 +125,11 @@ class App:
         return Response(encode(self._metrics.registry), media_type=media_type)
 
     async def _metadata(self, request: Request) -> Response:
-        name, interface = self._model(request)
+        name, interface = self._described(request)
         return _json(interface.metadata(name))
 
     async def _config(self, request: Request) -> Response:
-        name, interface = self._model(request)
+        name, interface = self._described(request)
         return _json(interface.config(name))
 
     async def _model_ready(self, request: Request) -> Response:
@@ -161,6 +175,11 @@ class App:
     async def _answer(self, request: Request, name: str, interface: Interface) -> protocol.Answer:
         body = await self._bodies.receive(request)
         connection = Connection.of(request)
+        if body.json_length == 0 and (connection.peer, name) in self._misled:
+            raise Refusal(
+                f"a raw binary request to {name} can't have the datatype and shape that its metadata showed, "
+                "which were another request's. Send the JSON with the bytes"
+            )
         with self._place(connection):
             inference, inputs = await self._coder.decode(body, interface, connection.peer)
             del body  # the inputs hold what they need of it

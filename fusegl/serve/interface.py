@@ -37,6 +37,15 @@ class Interface:
         # Not as the metadata shows it: another client's request must not change what these bytes mean.
         return name, self.inputs[name]
 
+    def shows_raw_input(self) -> bool:
+        """Whether the metadata shows it as it is read."""
+        try:
+            name, port = self.raw_input()
+        except Refusal:
+            return True
+        shown = self._shown[0][name]
+        return shown.datatype == port.datatype and len(shown.shape) <= max(len(port.shape), 1)
+
     def learn(self, inputs: Tensors, outputs: Ports) -> None:
         """Notes the datatypes and ranks that are known to work."""
         # With **kwargs, the outputs may be named after one client's inputs.

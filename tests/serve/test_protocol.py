@@ -288,6 +288,13 @@ def test_raw_binary_requests(server):
     raw("affine", ONES.tobytes()).assert_refused(400, "one input, and this has 2")
     server.infer("echo", {"x": np.int8([1])})
     assert_same(raw("echo", ONES.tobytes()).outputs, {"output0": ONES})  # whatever others have sent
+    for kind in (np.ones(3), np.ones((1, 3), np.float32)):
+        server.infer("echo", {"x": kind})
+        server.ask("/v2/models/echo")
+        raw("echo", kind.tobytes()).assert_refused(400, "its metadata showed")
+    server.infer("echo", {"x": ONES})
+    server.ask("/v2/models/echo/config")
+    assert raw("echo", ONES.tobytes()).status == 200
 
 
 def test_no_route_shows_another_requests_values(server):
