@@ -44,12 +44,14 @@ class Child:
         self.caches = NO_CACHES
         self._thread = ThreadPoolExecutor(1)  # all that waits for the process
         _leave_a_deleted_folder()
+        self._tether = tether.Tether()
         self._socket, theirs = socket.socketpair()
         with theirs, _main_module_hidden(), _one_hash_seed():
             # Spawned, as OpenGL doesn't survive a fork.
-            self._process = multiprocessing.get_context("spawn").Process(target=_main, args=(theirs, load))
+            arguments = theirs, load, self._tether.group
+            self._process = multiprocessing.get_context("spawn").Process(target=_main, args=arguments)
             self._process.start()
-        tether.in_parent(self._process)
+        self._tether.hold(self._process.sentinel)
         self._work: asyncio.Future[Any] | None = self._aside(self._await_load)
 
     def begin(self, job: Job) -> None:
@@ -67,6 +69,7 @@ class Child:
         """Returns once the process has let go of its memory."""
         self._process.kill()
         self._hang_up()
+        await self._aside(self._tether.cut)
         await self._aside(self._process.join)
         self._socket.close()
 
@@ -75,6 +78,7 @@ class Child:
         if self._work is None:
             self._process.join(_EXIT_SECONDS)
         self._process.kill()
+        self._tether.cut()
         self._thread.shutdown()
         self._process.join()
         self._socket.close()
@@ -144,9 +148,11 @@ def _one_hash_seed() -> Iterator[None]:
         del os.environ["PYTHONHASHSEED"]
 
 
-def _main(server: socket.socket, load: Callable[[], Any]) -> None:
-    tether.in_child()
+def _main(server: socket.socket, load: Callable[[], Any], group: int) -> None:
+    tether.in_child(group)
     server.set_inheritable(False)
+    if sys.platform != "win32":  # or a process that a model forks would hide this one's crash
+        os.register_at_fork(after_in_child=server.close)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # else a kill would lose a model's prints
     loaded = None

@@ -182,3 +182,31 @@ def test_addresses_share_the_queue(tmp_path):
         assert [reply_on(each).status for each in greedy + modest] == [200] * 4
         assert (tmp_path / "order").read_text().split() == ["10", "0", "11", "1"]
         assert server.metric("fusegl_requests_in_flight") == 0
+
+
+STARTS_PROCESSES = """
+import multiprocessing, os, subprocess, sys
+POOL = multiprocessing.get_context("fork").Pool(1)
+HELPER = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(100)"])
+def crash(x): os._exit(7)
+def echo(x): return x
+"""
+
+
+def test_a_models_own_processes_end_with_its_worker(tmp_path):
+    (tmp_path / "m.py").write_text(STARTS_PROCESSES)
+    with serving(tmp_path, "m.py:crash", "m.py:echo", FUSEGL_STRICT="0") as server:
+
+        def started_by_models():
+            workers = psutil.Process(server.process.pid).children()
+            pids = [each.pid for worker in workers for each in worker.children()]
+            assert len(pids) == 4
+            return pids
+
+        pids = started_by_models()
+        server.infer("crash", {"x": ONES}).assert_refused(500, "in the server's log")
+        assert_serves(server)
+        wait_until(lambda: all(map(has_ended, pids)))
+        pids = started_by_models()
+        server.process.kill()
+        wait_until(lambda: all(map(has_ended, pids)))
