@@ -1,6 +1,7 @@
 """The files that a model names. Compiled code opens files unseen, so they stand for what it hides."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -27,7 +28,9 @@ def states(found: Fingerprint, sources: dict[str, bytes], written: set[str]) -> 
     texts = dict(_texts(found, sources)) if found.is_sealed else {}
     folders = set(filter(os.path.isdir, texts.values()))
     named = {place: _files(text, folders) for place, text in (texts | found.databases).items()}
-    held = {*found.databases.values(), *map(os.path.realpath, Path("/proc/self/fd").glob("*"))}
+    held = set(found.databases.values())
+    if sys.platform == "linux":
+        held.update(map(os.path.realpath, Path("/proc/self/fd").glob("*")))
     state_of = {}
     for path in set().union(*named.values()):
         status = os.stat(path)
