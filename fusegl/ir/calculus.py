@@ -1,6 +1,7 @@
 """The builder that the primitives' rules for derivatives and batches are written with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
@@ -25,10 +26,32 @@ _FARTHEST_MASK = 64  # nodes
 
 
 class Calculus(Builder):
-    def __init__(self, graph: Graph, loop: Loop | None) -> None:
-        """It adds to this graph, inside this loop."""
+    def __init__(self, graph: Graph, loop: Loop | None, is_nested: bool = False) -> None:
+        """It adds to this graph, inside this loop. If it `is_nested`, what it adds will be differentiated."""
         super().__init__()
-        self.graph, self.loop = graph, loop
+        self.graph, self.loop, self.is_nested = graph, loop, is_nested
+        self._nan_gate: Node | None = None
+
+    def apply(self, name: str, *args: Node, dtype: np.dtype | None = None) -> Node:
+        node = super().apply(name, *args, dtype=dtype)
+        if name != "chain" or self._nan_gate is None:
+            return node
+        return self.nan_where(self.apply("bitwise_and", self.compare("isnan", args[0]), self._nan_gate), node)
+
+    @contextmanager
+    def keeping_nan(self, gate: Node | None) -> Iterator[None]:
+        """Meanwhile, where the gate is true, a change that is NaN beats a partial that is 0."""
+        before, self._nan_gate = self._nan_gate, gate
+        try:
+            yield
+        finally:
+            self._nan_gate = before
+
+    def nan_where(self, condition: Node, change: Node) -> Node:
+        """It subtracts, so that it has the change's derivatives, and isn't taken for a mask."""
+        number = complex(np.nan, np.nan) if change.dtype.kind == "c" else np.nan
+        nan, zero = self.constant(number, change.dtype), self.constant(0, change.dtype)
+        return self.apply("subtract", change, self.apply("where", condition, nan, zero))
 
     def value(self, node: Node) -> Any:
         return Value(self, node)
@@ -127,7 +150,9 @@ class Calculus(Builder):
         """Builds the node's tangent for a stand-in, and goes back through that."""
         source = node.args[position]
         seed = self.add(Variable(), (source,), source.shape, source.dtype)
-        result = node.op.tangent(self, node, [seed if i == position else None for i in range(len(node.args))])
+        seeds = [seed if i == position else None for i in range(len(node.args))]
+        with self.keeping_nan(None):  # it has to be linear
+            result = node.op.tangent(self, node, seeds)
         linear = {seed: None}
         for each in self.graph.nodes[seed.id + 1 :]:
             if any(arg in linear for arg in each.args):

@@ -64,33 +64,33 @@ class Program:
         loops = {node.op.loop for node in nodes if isinstance(node.op, LoopEnd)}
         own = {node for node in nodes if not _is_given(node, loops)}
         needed = reached(results, lambda node: node.args if node in own else ())
-        self._nodes = [node for node in nodes if node in needed and node in own]
-        self._nexts = nexts_of(self._nodes)
+        self.nodes = [node for node in nodes if node in needed and node in own]
+        self._own = set(self.nodes)
+        self._nexts = nexts_of(self.nodes)
         free = needed - own - set(variables)  # from the trace around it
         self.free = sorted(free, key=lambda node: node.id)
-        self.steps = _nested(self._nodes)
+        self.steps = _nested(self.nodes)
 
     def active(self, results: Sequence[Node]) -> set[Node]:
         """The nodes through which a derivative passes, from the variables to these results."""
-        own = set(self._nodes)
+        useful = reached([node for node in results if is_inexact(node) and node.size], self.passing)
+        return _dependents(useful, [node for node in self.variables if node in useful], self.passing)
 
-        def sources(node: Node) -> list[Node]:
-            args = self._sources(node) if node in own else ()
-            passing = (arg for i, arg in enumerate(args) if node.op.passes_derivative(i))
-            return [arg for arg in passing if is_inexact(arg) and arg.size]
-
-        useful = reached([node for node in results if is_inexact(node) and node.size], sources)
-        return _dependents(useful, [node for node in self.variables if node in useful], sources)
+    def passing(self, node: Node) -> list[Node]:
+        """The nodes from which a derivative may pass straight to this one."""
+        args = self._sources(node) if node in self._own else ()
+        passing = (arg for i, arg in enumerate(args) if node.op.passes_derivative(i))
+        return [arg for arg in passing if is_inexact(arg) and arg.size]
 
     def dependents(self) -> set[Node]:
         """The nodes whose values depend on the variables in any way."""
-        controls = {node.op.loop: node.args[2] for node in self._nodes if isinstance(node.op, LoopEnd)}
+        controls = {node.op.loop: node.args[2] for node in self.nodes if isinstance(node.op, LoopEnd)}
 
         def sources(node: Node) -> tuple[Node, ...]:
             control = (controls[node.op.loop],) if isinstance(node.op, Carry) else ()
             return *self._sources(node), *control
 
-        return _dependents(self._nodes, self.variables, sources)
+        return _dependents(self.nodes, self.variables, sources)
 
     def _sources(self, node: Node) -> tuple[Node, ...]:
         if node in self._nexts:

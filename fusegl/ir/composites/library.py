@@ -14,6 +14,7 @@ from fusegl.ir.builder import Builder
 from fusegl.ir.composites import Composite
 from fusegl.ir.composites.matrices import Matrix
 from fusegl.ir.composites.matrix_tangents import TANGENTS, solve_cotangent, tangents_of
+from fusegl.ir.composites.repeated import undetermined
 from fusegl.ir.dtypes import complex_of, native, real_of
 from fusegl.ir.graph import Node
 from fusegl.ir.primitives import HostCall
@@ -117,6 +118,20 @@ class LibraryFunction(Composite):
             dtype = complex_of(dtype)
         a = self._operands(b, node.args)[0] or b.constant(self.call.args[0], dtype)
         return Matrix(b, by_lapack, b.cast(a, np.promote_types(a.dtype, dtype)))
+
+    @property
+    def gives_vectors(self) -> bool:
+        """Eigenvectors or singular vectors."""
+        return self._takes_matrices and self.name in ("eigh", "eig", "svd") and len(self.arrays) > 1
+
+    def undetermined(self, b: Calculus, node: Node) -> Node:
+        """The entries of such vectors that have no derivative, as their values are repeated."""
+        a, results = self._matrix(b, node), self.unpacked(b, node)
+        marks = []
+        for mark, result in zip(undetermined(a, *map(a.result, results)), results, strict=True):
+            own = b.reshape(b.cast(mark.node, real_of(result.dtype)), result.shape)
+            marks.append(b.complex(own, own) if result.dtype.kind == "c" else own)
+        return (b.value(self._packed(b, marks)) != 0).node
 
     def passes_derivative(self, position: int) -> bool:
         """A tolerance only decides on a rank."""

@@ -131,6 +131,9 @@ class Matrix:
     def __sub__(self, other: Matrix | float) -> Matrix:
         return self.of(self.b.apply("subtract", *self._promoted(other)))
 
+    def __abs__(self) -> Matrix:
+        return self.of(self.b.apply("absolute", self.node, dtype=real_of(self.node.dtype)))
+
     def __neg__(self) -> Matrix:
         return self.of(self.b.apply("negative", self.node))
 

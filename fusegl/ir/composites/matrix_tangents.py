@@ -12,6 +12,8 @@ from functools import reduce
 from itertools import combinations, permutations
 from typing import Any
 
+import numpy as np
+
 from fusegl.ir.composites.matrices import Matrix
 from fusegl.ir.graph import Node
 
@@ -118,12 +120,19 @@ def _eigh(a: Matrix, da: Matrix, values: Matrix, vectors: Matrix, UPLO: str) -> 
 
 def _eigvals(a: Matrix, da: Matrix, values: Matrix) -> list[Matrix]:
     _, vectors = a.call("eig")
-    return [((da @ vectors) * _inverse_or_nan(vectors).T).sum(-2)]
+    return [((da @ vectors) * _left_vectors(vectors).T).sum(-2)]
+
+
+def _left_vectors(vectors: Matrix) -> Matrix:
+    """NaN for those of a defective eigenvalue, whose vectors only rounding has kept apart."""
+    inverse = _inverse_or_nan(vectors)
+    largest = float(np.finfo(inverse.node.dtype).eps) ** -0.75
+    return inverse.where(abs(inverse).sum(-1).compared("less", largest), math.nan)
 
 
 def _eig(a: Matrix, da: Matrix, values: Matrix, vectors: Matrix) -> list[Matrix]:
     """LAPACK gives each vector a length of 1, and makes its largest entry real."""
-    change = _inverse_or_nan(vectors) @ da @ vectors
+    change = _left_vectors(vectors) @ da @ vectors
     moved = vectors @ _over_gaps(change, values)
     sizes = (vectors * vectors.conjugate).real
     real_sizes = sizes.where(vectors.imaginary.compared("equal", 0), 0)

@@ -44,13 +44,13 @@ class Apply(Primitive):
         return partials is None or (position < len(partials) and partials[position] is not None)
 
     def tangent(self, b: Calculus, node: Node, tangents: Sequence[Node | None]) -> Node:
-        terms = [self._times_partial(b, node, each, i) for i, each in enumerate(tangents) if each]
+        terms = [self.times_partial(b, node, each, i) for i, each in enumerate(tangents) if each]
         return b.broadcast_to(b.sum_of(terms), node.shape)
 
     def cotangent(self, b: Calculus, node: Node, cotangent: Node, position: int) -> Node:
-        return b.summed_to(self._times_partial(b, node, cotangent, position), node.args[position].shape)
+        return b.summed_to(self.times_partial(b, node, cotangent, position), node.args[position].shape)
 
-    def _times_partial(self, b: Calculus, node: Node, change: Node, position: int) -> Node:
+    def times_partial(self, b: Calculus, node: Node, change: Node, position: int) -> Node:
         partial = self.function.partials and self.function.partials[position]
         if not partial:
             raise b.no_derivative(node)

@@ -10,7 +10,7 @@ import numpy as np
 from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT64, real_of
 from fusegl.ir.graph import Node
 from fusegl.ir.ops import OPS
-from fusegl.ir.primitives import Full
+from fusegl.ir.primitives import ComplexElementwise, Full
 from fusegl.ir.shape import broadcast_shape
 from fusegl.trace import known, recording, tracer
 from fusegl.trace.functions.parts.ufunc_loops import loop_dtypes
@@ -111,9 +111,20 @@ def _smoothed(node: Node) -> Node:
         is_square = node.args[1].op.value == 2
     else:
         is_square = node.applies("square", "multiply") and node.args[0] is node.args[-1]
-    if not is_square or not node.args[0].applies("sqrt"):
+    if not is_square:
         return node
-    return as_node(differentiated_as(Tracer(node), lambda: Tracer(node.args[0].args[0])))
+    root = node.args[0]
+    if root.applies("sqrt"):
+        return as_node(differentiated_as(Tracer(node), lambda: Tracer(root.args[0])))
+    if root.applies("hypot") or (isinstance(root.op, ComplexElementwise) and root.op.name == "absolute"):
+        return as_node(differentiated_as(Tracer(node), lambda: _sum_of_squares(root.args)))
+    return node
+
+
+def _sum_of_squares(nodes: tuple[Node, ...]) -> Any:
+    """Of two reals, or of a complex number's parts."""
+    first, last = Tracer(nodes[0]), Tracer(nodes[-1])
+    return np.square(first.real) + np.square(last.imag if len(nodes) == 1 else last)
 
 
 def _root_where(is_half: Node, root: Node, power: Node) -> Node:

@@ -110,7 +110,7 @@ def _holding(checks: list[PendingCheck]) -> Iterator[None]:
 
 def calculus() -> Calculus:
     current = recording.active()
-    b = Calculus(current.graph, current.loop)
+    b = Calculus(current.graph, current.loop, current.is_differentiated)
     b.line = recording.user_line()
     return b
 
