@@ -98,6 +98,7 @@ _op(
     d=(lambda y, a, b: b, lambda y, a, b: a),
 )
 # The chain rule's product. Zero times anything is zero, so what goes unused leaks no NaN into a derivative.
+# `transforms/singular.py` finds where that would hide one.
 _op("chain", _chain, cost=3, f="chain_T({a}, {b})", d=(lambda y, a, b: b, lambda y, a, b: a))
 _op("divide", cost=3, f="{a} / {b}", d=(lambda y, a, b: 1 / b, lambda y, a, b: -y / b))
 _op("negative", iuf="-{a}", IU="negative_u64({a})", d=minus_one)

@@ -7,7 +7,7 @@ from fusegl.ir.dtypes import BOOL
 from fusegl.ir.graph import Node
 from fusegl.transforms.masks import Masks, everywhere, holds, nonzero
 from fusegl.transforms.program import Nest, Program, Step, Values, replay, zipped
-from fusegl.transforms.singular import Singularities, operand, position_of
+from fusegl.transforms.singular import JUMPS, Singularities, operand, position_of
 
 
 def push_forward(
@@ -43,10 +43,15 @@ def _tangent(b: Calculus, step: Node, node: Node, given: list[Node | None], mask
         change = step.op.tangent(b, node, given)
     if step not in singular.nodes:
         return change
-    is_reached = nonzero(b, given[position_of(step)] or change)
-    if step in singular.steep:
-        is_reached = masks.moving(operand(step)) if step.op.is_pointwise else everywhere(b, step)
-    return masks.nan_at_points(step, node, is_reached, change)
+    if not step.op.is_pointwise:
+        is_reached = everywhere(b, step)
+    elif step.op.name in JUMPS:
+        is_reached = masks.moving(step)
+    elif step in singular.steep:
+        is_reached = masks.moving(operand(step))
+    else:
+        is_reached = nonzero(b, given[position_of(step)] or change)
+    return b.nan_where(masks.reached_points(step, node, is_reached), change)
 
 
 def _keeping_nan(b: Calculus, step: Node, node: Node, given: list[Node | None], masks: Masks) -> Node:

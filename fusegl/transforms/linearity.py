@@ -20,11 +20,16 @@ def is_product(node: Node) -> bool:
     return isinstance(node.op, Apply) and node.op.name in ("multiply", "chain")
 
 
+def is_sign(node: Node, active: set[Node]) -> bool:
+    """Of an active value. It has no derivative, and yet doesn't stay at 0."""
+    return node.applies("sign") and node.args[0] in active
+
+
 def is_curved(node: Node, active: set[Node]) -> bool:
     """False if it is linear in its active arguments, between kinks."""
     op = node.op
     if is_product(node) or isinstance(op, Contraction | Correlation):
-        return sum(arg in active for arg in node.args) > 1
+        return sum(arg in active or is_sign(arg, active) for arg in node.args) > 1
     if isinstance(op, Apply) and op.name == "divide":
         return node.args[1] in active
     if isinstance(op, Apply) and op.name == "absolute":

@@ -12,7 +12,7 @@ from fusegl.ir.dtypes import real_of
 from fusegl.ir.graph import Node
 from fusegl.ir.index import axes
 from fusegl.ir.primitives import Apply, AsComplex, AsPairs, Cast, Full, Reduce, Surrogate, Update, View
-from fusegl.transforms.linearity import EXTREMES, is_product, rearranges
+from fusegl.transforms.linearity import EXTREMES, is_product, is_sign, rearranges
 from fusegl.transforms.program import Values
 from fusegl.transforms.singular import Singularities, points, position_of
 
@@ -69,11 +69,12 @@ class Masks:
         self._moving: Values = {}
         self.used: Values = {}  # in reverse mode, where the results depend on each watched node
 
-    def nan_at_points(self, step: Node, node: Node, is_reached: Node, change: Node) -> Node:
-        """The change, with NaN at those of a singular step's points that the derivative reaches."""
+    def reached_points(self, step: Node, node: Node, mask: Node) -> Node:
+        """Those of a singular step's points that the mask and its gate let a derivative reach."""
         b = self._b
-        is_reached = both(b, is_reached, self.gate(step, position_of(step)))
-        return b.nan_where(b.apply("bitwise_and", points(b, node), holds(b, is_reached)), change)
+        mask = both(b, mask, self.gate(step, position_of(step)))
+        found = points(b, node)
+        return found if is_everywhere(mask) else b.apply("bitwise_and", found, holds(b, mask))
 
     def use(self, step: Node, mask: Node) -> None:
         if step in self.singular.watched:
@@ -126,7 +127,7 @@ class Masks:
         """Where it changes with the variables, if only to a higher order."""
         b, singular = self._b, self.singular
         if step not in singular.active:
-            return nowhere(b, step)
+            return everywhere(b, step) if is_sign(step, singular.active) else nowhere(b, step)
         if self._tangents and step not in singular.curved and step not in singular.after_curves:
             return nonzero(b, self._tangents[step])
         if not depth or not all(arg in self._values for arg in step.args):

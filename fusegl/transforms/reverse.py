@@ -9,7 +9,7 @@ from fusegl.ir.primitives import Final, Variable
 from fusegl.transforms import checkpoints
 from fusegl.transforms.masks import Masks, everywhere, holds, in_full, is_everywhere, nonzero, nowhere
 from fusegl.transforms.program import Nest, Program, Step, Values, reached, reads, replay, zipped
-from fusegl.transforms.singular import Singularities, position_of
+from fusegl.transforms.singular import JUMPS, Singularities, position_of
 
 _SMALL_SHARE = 4
 
@@ -55,13 +55,13 @@ def _sweep(b: Calculus, steps: list[Step], values: Values, totals: Values, masks
 
 def _cotangent(b: Calculus, step: Node, node: Node, total: Node, own: int, masks: Masks) -> Node:
     singular, gate = masks.singular, None
-    is_singular = step in singular.nodes and own == position_of(step)
-    if is_singular and step in singular.steep:
-        total = masks.nan_at_points(step, node, masks.used[step], total)
-    elif is_singular:  # any other cotangent becomes infinite
-        vanishes = b.apply("where", holds(b, total), b.constant(0, masks.used[step].dtype), masks.used[step])
-        total = masks.nan_at_points(step, node, vanishes, total)
-    if step in singular.strict_backward or (is_singular and step.op.name == "sign"):
+    is_singular = step in singular.nodes and (own == position_of(step) or step.op.name in JUMPS)
+    if is_singular:
+        found = masks.reached_points(step, node, masks.used[step])
+        if step not in singular.steep:  # a cotangent that isn't 0 becomes infinite, which shows
+            found = (b.value(found) & (b.value(total) == 0)).node
+        total = b.nan_where(found, total)
+    if step in singular.strict_backward or (is_singular and step.op.name in JUMPS):
         gate = holds(b, masks.gate(step, own))
     with b.keeping_nan(gate):
         return step.op.cotangent(b, node, total, own)

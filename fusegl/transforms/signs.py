@@ -6,6 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.graph import Node
 from fusegl.ir.primitives import Cast, Constant, Full, Gather, Reduce, Surrogate, View
 
@@ -39,7 +40,7 @@ def _sign(node: Node, args: list[Sign]) -> Sign:
         return args[0]
     if node.applies("exp", "exp2", "cosh", "sigmoid", "softplus", "ndtr", "erfc"):
         return Sign.POSITIVE
-    if is_even(node):
+    if is_even(node) or _is_inner_square(node):
         return max(args[0], Sign.SQUARES)
     if node.applies("absolute"):
         return max(args[0], Sign.NOT_NEGATIVE)
@@ -52,6 +53,12 @@ def _sign(node: Node, args: list[Sign]) -> Sign:
     if node.applies("add", "maximum") and min(args):
         return Sign.POSITIVE if Sign.POSITIVE in args else min(args)
     return min(args[1:]) if node.applies("where") else Sign.ANY
+
+
+def _is_inner_square(node: Node) -> bool:
+    """As `x @ x`."""
+    is_pair = isinstance(node.op, Contraction) and len(node.args) == 2 and node.args[0] is node.args[1]
+    return is_pair and len(set(node.op_as(Contraction).labels)) == 1
 
 
 def is_even(node: Node) -> bool:

@@ -40,6 +40,10 @@ def _at_low_power(y: Any, base: Any, exponent: Any) -> Any:
     return (base == 0) & (exponent < 1) & (exponent != 0)
 
 
+def _at_origin(y: Any, a: Any, b: Any) -> Any:
+    return (a == 0) & (b == 0)
+
+
 def _at_pole(y: Any, x: Any) -> Any:
     return ~np.isfinite(y) & (x <= 1)
 
@@ -50,7 +54,7 @@ def _each(names: str, test: Test) -> dict[str, Test]:
 
 # The value is finite there.
 ROOTS: dict[str, Test] = {
-    **_each("sqrt cbrt sign", _at_zero),
+    **_each("sqrt cbrt", _at_zero),
     **_each("arcsin arccos arccosh", _at_one),
     **_each("power power_fraction", _at_low_power),
     "arcsinh": _at_i,
@@ -62,7 +66,9 @@ POLES: dict[str, Test] = {
     **_each("gamma gammaln digamma", _at_pole),
     "arctan": _at_i,
 }
-_TESTS = ROOTS | POLES
+# It jumps there, and the partials are taken to be 0.
+JUMPS: dict[str, Test] = {"sign": _at_zero, "arctan2": _at_origin}
+_TESTS = ROOTS | POLES | JUMPS
 _ONLY_COMPLEX = ("sign", "arcsinh", "arctan")
 _POWERS = ("power", "power_fraction")
 _KEEP_INFINITY = ("multiply", "square", "sqrt", "cbrt", "log", "log2", "log10", "log1p", "hypot", "absolute")
@@ -86,9 +92,9 @@ class Singularities:
         self.steep = set(filter(self._is_steep, candidates))  # what vanishes before them may hide one too
         self.nodes = self.steep | set(filter(self._may_be_flattened, candidates))
         self.watched = self.nodes | self._after(self.nodes)  # it matters which of their elements are used
-        # In these, a zero must not beat the NaN. A function of a square is even, so its slope at 0 is 0.
+        # In these, a zero must not beat the NaN.
         self.strict_forward = self._after(self.nodes) & self.curved
-        self.strict_backward = {node for node in self._before(self.steep) & self.curved if not is_even(node)}
+        self.strict_backward = set(filter(_may_hide, self._before(self.steep) & self.curved))
 
     def _before(self, nodes: Iterable[Node]) -> set[Node]:
         return reached([arg for node in nodes for arg in self._sources[node]], self._sources.__getitem__)
@@ -111,8 +117,8 @@ class Singularities:
         return node in (self._before_saturation if _is_pole(node) else self._before_curves)
 
     def _is_steep(self, node: Node) -> bool:
-        if isinstance(node.op, LibraryFunction):
-            return True
+        if not isinstance(node.op, Apply):
+            return node.op.name != "slogdet"
         arg = operand(node)
         if self._signs[arg] is not Sign.ANY or not (arg in self.curved or arg in self.after_curves):
             return False
@@ -120,7 +126,7 @@ class Singularities:
             return node in self._before_saturation
         if node.op.name in _POWERS:
             return not 0.5 <= _exponent(node) < 1 or arg.applies("sqrt", *_POWERS)
-        return node.op.name in ("cbrt", "sign") or arg.applies("sqrt", *_POWERS)
+        return node.op.name in ("cbrt", *JUMPS) or arg.applies("sqrt", *_POWERS)
 
 
 def operand(node: Node) -> Node:
@@ -134,6 +140,8 @@ def position_of(node: Node) -> int:
 
 def points(b: Calculus, node: Node) -> Node:
     """The elements at which it is."""
+    if node.op.name == "slogdet":
+        return b.compare("isinf", node)
     if isinstance(node.op, LibraryFunction):
         return node.op.undetermined(b, node)
     return _test(node)(*map(b.value, (node, *node.args))).node
@@ -144,6 +152,8 @@ def _test(node: Node) -> Any:
 
 
 def _may_be_singular(node: Node, active: set[Node]) -> bool:
+    if node.op.name in ("slogdet", "arctan2"):
+        return True
     if isinstance(node.op, LibraryFunction):
         return node.op.gives_vectors
     if not _test(node) or operand(node) not in active:
@@ -160,7 +170,7 @@ def _exponent(power: Node) -> float:
 
 
 def _is_pole(node: Node) -> bool:
-    return node.op.name in POLES or (node.op.name in _POWERS and _exponent(node) < 0)
+    return node.op.name in (*POLES, "slogdet") or (node.op.name in _POWERS and _exponent(node) < 0)
 
 
 def _may_saturate(node: Node) -> bool:
@@ -168,6 +178,11 @@ def _may_saturate(node: Node) -> bool:
     if node.applies(*_POWERS):
         return not _exponent(node) > 0
     return not (isinstance(node.op, Contraction) or node.op.name in _KEEP_INFINITY or _is_prod(node))
+
+
+def _may_hide(node: Node) -> bool:
+    """Whether its slope may vanish and so hide a derivative. A function of a square is even, and has none."""
+    return not (is_even(node) or node.applies("sqrt", "cbrt", "log", "divide"))
 
 
 def _is_prod(node: Node) -> bool:

@@ -72,6 +72,9 @@ HIDDEN = {
     "reciprocals": lambda x: 1 / (1 / x + 1),
     "a slope": lambda x: np.arctan(1 / x),
     "complex roots": lambda x: (np.sqrt(x + 0j) * np.sqrt(x + 0j)).real,
+    "a signed root": lambda x: (np.sign(x) * abs(x) ** (1 / 3)) ** 3,
+    "polar coordinates": lambda x: np.hypot(x, x[0]) * np.cos(np.arctan2(x[0], x)),
+    "a determinant": lambda x: (found := np.linalg.slogdet(np.diag(x))).sign * np.exp(found.logabsdet),
     "a loop": across_iterations,
     "rows in a loop": by_rows,
 }
@@ -194,7 +197,7 @@ def test_the_tables_have_each_op_with_an_infinite_slope():
         if np.isinf(interpreted(gradient)(grids)).any():
             found.add(op.name)
     jumps = {"remainder", "fmod"}  # by 0, where they have no value
-    assert found - jumps == {*ROOTS, *POLES} - {"sign", "arcsinh", "arctan"}
+    assert found - jumps == {*ROOTS, *POLES} - {"arcsinh", "arctan"}
 
 
 ROTATION = np.linalg.qr(normal(3, 3))[0]
@@ -249,6 +252,20 @@ def test_the_vectors_of_a_repeated_value_give_nan(function, a):
 def test_they_spoil_no_other_result(function, a):
     found, want = matrix_derivatives(function, a)
     assert_close(list(found), [want, want], 1e-5)
+
+
+def recomposed(a):
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return (u * s) @ vh
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (4, 3), (3, 4)])
+@pytest.mark.parametrize("function", [recomposed, lambda a: np.matmul(*np.linalg.qr(a))])
+def test_the_factors_of_a_singular_matrix_are_right_or_nan(function, shape):
+    for seed in range(5):
+        a = np.outer(normal(shape[0], seed=seed), normal(shape[1], seed=seed + 9))
+        found, want = matrix_derivatives(function, a)
+        assert_close(np.where(np.isnan(found), want, found), np.full(2, want), 1e-5)
 
 
 def test_a_defective_eigenvalue_gives_nan():

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.ir.composites.matrices import Matrix
+from fusegl.ir.composites.repeated import has_full_rank
 from fusegl.ir.graph import Node
 
 _LARGEST_EXPANDED = 4  # matrix, whose cofactors are written out as sums of products
@@ -204,7 +205,7 @@ def _qr(a: Matrix, da: Matrix, *results: Matrix, mode: str) -> list[Matrix]:
     whole_q, whole_r = a.call("qr", mode="reduced") if mode == "r" else results
     count = min(a.rows, a.columns)
     q, r = whole_q[:, :count], whole_r[:count, :]
-    scaled = da[:, :count] @ _inverse_or_nan(r[:, :count])
+    scaled = da[:, :count] @ _inverse_or_nan(r[:, :count]).where(has_full_rank(r[:, :count]), math.nan)
     change = q.H @ scaled
     below = change.only("greater")
     turn = below - below.H + change.imaginary.only("equal")  # R's diagonal stays real

@@ -1,4 +1,4 @@
-"""Which eigenvectors and singular vectors have no derivative, as their values are repeated."""
+"""Which factors of a matrix have no derivative, as its values are repeated or its rank is deficient."""
 
 import numpy as np
 
@@ -19,6 +19,14 @@ def undetermined(a: Matrix, *results: Matrix) -> list[Matrix]:
     if a.is_complex or a.rows != a.columns:  # the vectors that complete a basis have the value 0 too
         marks += marks.filled(1).where(sizes.compared("less_equal", rounding), 0)
     return [_in_columns(marks, results[0]), marks.filled(0), _in_columns(marks, results[2].T).T]
+
+
+def has_full_rank(r: Matrix) -> Matrix:
+    """For each triangle from `qr`, whether more than rounding keeps its columns independent."""
+    sizes = abs(r)
+    rounding = sizes.sum(-2) * float(_ROUNDING * np.finfo(sizes.node.dtype).eps)
+    lacking = rounding.filled(1).where(sizes.diagonal.compared("less_equal", rounding), 0)
+    return lacking.sum(-1).compared("equal", 0)
 
 
 def _in_columns(marks: Matrix, vectors: Matrix) -> Matrix:
