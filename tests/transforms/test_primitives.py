@@ -163,8 +163,9 @@ def test_rows_that_are_left_out_leak_no_nan(loss):
     x, w, kept = np.float32(X), np.float32(X[0]), np.array([True, False, True, True])
     x[1] = np.nan, np.inf, 1, 0, -np.inf
     of_x, of_w = as_shaders(fusegl.grad(loss, (0, 1)))(x, w, kept)
-    np.testing.assert_allclose(of_w, 2 * (x[kept] @ w) @ x[kept], rtol=1e-5)
-    np.testing.assert_allclose(of_x[kept], 2 * np.outer(x[kept] @ w, w), rtol=1e-5)
+    rows = np.float64(x[kept])  # for 5 float32 columns, OpenBLAS on AVX-512 may warn of a NaN on its stack
+    np.testing.assert_allclose(of_w, 2 * (rows @ w) @ rows, rtol=1e-5)
+    np.testing.assert_allclose(of_x[kept], 2 * np.outer(rows @ w, w), rtol=1e-5)
     assert not of_x[1].any()
 
 
