@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.errors import DeviceError, TraceError
+from fusegl.live.once.caches import Caches
 from fusegl.live.once.escaped import Escaped
 from fusegl.live.once.hooks import HOOKS
 from fusegl.live.once.outside import ChangingOutside
@@ -23,6 +24,7 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], run: Run)
         choices.start()
         current = Recording([], start, package_of(function), _call.__code__)
         current.outside, current.choices, current.hooks = ChangingOutside(SMALL), choices, HOOKS
+        current.outside.caches = Caches(current.outside)
         current.demand = Demand(current.graph, current.outside.inputs, run)
         try:
             with recording.recorded(current):
@@ -44,6 +46,7 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], current:
             refuse("An error has left a rolled loop.")
         if current.refusal:  # whatever the function has made of it
             raise current.refusal
+        outside.caches.require_no_hit()
     except Exception as error:
         if current.choices.is_committed:
             _finish(None, current, checks=[])

@@ -1,5 +1,6 @@
 """The hooks of a trace that serves one call. What a plan would refuse, they do on the spot."""
 
+import json
 import operator
 import traceback
 from collections.abc import Callable
@@ -7,14 +8,16 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from fusegl.errors import TraceError
 from fusegl.live import operators
 from fusegl.live.hooks import Thunk, given
-from fusegl.live.members import Origin, origin
+from fusegl.live.members import Origin, is_users, origin
 from fusegl.live.once import opaque
 from fusegl.live.once.outside import ChangingOutside
 from fusegl.live.whole import builtins, namespace
-from fusegl.live.whole.calls import is_draw
+from fusegl.live.whole.calls import CACHED, is_draw
 from fusegl.live.whole.hooks import TracingHooks
 from fusegl.live.whole.outside import CONTAINERS
 from fusegl.live.whole.values import is_stand_in
@@ -34,28 +37,58 @@ class OnceHooks(TracingHooks):
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Thunk:
         if recording.thread.recording is None:  # a generator expression has outlived the call
             return partial(function, *args, **kwargs)
-        traced = partial(super().call, function, *args, **kwargs)
         if isinstance(function, Transformed):  # it can't be called for real
-            return traced()
+            return super().call(function, *args, **kwargs)
+        caches = self.outside.caches
+        if found := caches.lookup(self._call, function, args, kwargs):
+            self._commit()
+        thunk = found or self._call(function, *args, **kwargs)
+        if is_users(function) or _looks_at_its_caller(function):
+            return thunk
+
+        def watched() -> Any:
+            result = thunk()
+            self.outside.keys.follow(function, opaque.operands(function, args, kwargs), result)
+            caches.compare(function, args, result)
+            return result
+
+        return watched
+
+    def _call(self, function: Any, /, *args: Any, **kwargs: Any) -> Thunk:
+        traced = partial(super().call, function, *args, **kwargs)
         if recording.active().mapped_since and is_draw(function):
             raise recording.refuse(
                 "Under vmap, all rows would get the same random draw. Draw outside, and pass the numbers in."
             )
         really = partial(self._really, traced, function, args, kwargs)
-        if recording.active().demand.written and opaque.reads_back(function, args) and self._commit():
+        if self._reads_back(function, args, kwargs) and self._commit():
             return really
         if self._is_foreign(function, args, kwargs) and self._commit():
             return given(opaque.call(self.outside, function, args, kwargs))
         thunk = _unless_refused(traced, lambda: given(really()))
-        looks_at_its_caller = function is super or function is locals or function is vars
-        return thunk if looks_at_its_caller else partial(_unless_refused, thunk, really)
+        return thunk if _looks_at_its_caller(function) else partial(_unless_refused, thunk, really)
+
+    def _reads_back(self, function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+        """Whether a call that could be traced may make numbers of what has left the trace."""
+        readers = self.outside.readers
+        if function is getattr:
+            return readers.holds(args[0])
+        instance = getattr(function, "__self__", None)
+        is_method = type(instance) is np.ndarray or builtins.is_pure(instance)
+        takes_data = namespace.is_callable(function) or builtins.is_pure(function) or is_method
+        if not takes_data and type(function) is not CACHED and not _is_librarys(function):
+            return False
+        return bool(readers.found_in(opaque.operands(function, args, kwargs)))
 
     def _is_foreign(self, function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
-        """Whether it is another package's, and is given nothing that is traced."""
+        """Whether it is another package's, and is given nothing that is traced or only puts it out."""
+        if function is json.dumps:  # which would take a stand-in for an object
+            return any(map(is_stand_in, trees.leaves(args)))
         code = function.__func__ if type(function) is MethodType else function
-        is_librarys = type(code) is FunctionType and origin(code) is Origin.LIBRARY
-        if not is_librarys or namespace.is_callable(code):
+        if not _is_librarys(code) or namespace.is_callable(code):
             return False
+        if opaque.is_plot(function) or "io" in code.__module__.split("."):
+            return True
         if code is not function and not self.outside.holds(function.__self__):  # it may hold stand-ins
             return False
         is_own = code.__module__.partition(".")[0] == recording.active().package
@@ -67,6 +100,8 @@ class OnceHooks(TracingHooks):
         def for_real() -> Any:
             self._commit()
             if (holder := _changed_by(function, args)) is None:
+                for arg in args:
+                    self.outside.caches.require_plain_keys(arg)
                 return opaque.call(self.outside, function, args, kwargs)
             self.outside.forget()
             self.outside.stores.append((holder, (args, kwargs)))
@@ -96,9 +131,15 @@ class OnceHooks(TracingHooks):
         return self._or_as_it_is(super().tested, value)
 
     def seen(self, value: Any) -> Any:
+        if recording.thread.recording:
+            self.outside.keys.show(value)
         return self._or_as_it_is(super().seen, value)
 
     def iterated(self, value: Any) -> Any:
+        if recording.thread.recording:
+            self.outside.caches.require_plain_keys(value)
+            if self.outside.readers.holds(value):
+                return map(partial(opaque.read_from, value), value)
         return self._or_as_it_is(super().iterated, value)
 
     def mapping(self, value: Any) -> Any:
@@ -116,6 +157,15 @@ class OnceHooks(TracingHooks):
             return value
 
         return _unless_refused(partial(super().stored, name, reader, value), for_real)
+
+
+def _looks_at_its_caller(function: Any) -> bool:
+    return function is super or function is locals or function is vars
+
+
+def _is_librarys(function: Any) -> bool:
+    code = function.__func__ if type(function) is MethodType else function
+    return type(code) is FunctionType and origin(code) is Origin.LIBRARY
 
 
 def _unless_refused(attempt: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:

@@ -1,18 +1,19 @@
 """Calls what can't be traced, on real values. A derivative that reaches its results then raises an error."""
 
-import re
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import partial
-from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from fusegl.ir.calculus import is_inexact
+from fusegl.ir.dtypes import BOOL
 from fusegl.ir.graph import Node
 from fusegl.ir.primitives import Opaque
-from fusegl.live.members import is_users, name_of
+from fusegl.live.members import name_of
 from fusegl.live.once.outside import ChangingOutside
+from fusegl.live.once.readers import module_of
 from fusegl.live.whole.values import is_immutable, is_stand_in
 from fusegl.trace import known, recording, tracer, trees, weak
 from fusegl.trace.lines import as_user
@@ -24,52 +25,72 @@ from fusegl.trace.transforms.calls import like
 # Their code reads and writes no array that it isn't given.
 _SELF_CONTAINED = ("builtins", "logging", "warnings", "time", "random", "_random", "_io", "numpy", "tqdm")
 _SHOWS = ("print", "logging.", "warnings.", "tqdm.")
-_CONVERTERS = ("float", "complex", "np.array", "np.asarray", "np.float64", "np.float32")
-_READERS = re.compile(
-    r"(\w+_)?load(s|txt|mat)?|(gen)?from(file|buffer|string|regex|txt)|read_\w+|\w*unpack|\w*eval"
-)
+_READ_BACK = "{} of what may have been written from the variables"
 
 
-def reads_back(function: Any, args: Any) -> bool:
-    """Whether it may make numbers of text, bytes or a file."""
-    if _name(function) in _CONVERTERS:
-        return any(isinstance(leaf, str | bytes) for leaf in trees.leaves(args[:1]))
-    return not is_users(function) and bool(_READERS.fullmatch(str(getattr(function, "__name__", ""))))
+def operands(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """All that a call is given. The first is a method's instance, or None."""
+    if type(function) is partial:
+        return None, function.args, args, kwargs
+    return getattr(function, "__self__", None), args, kwargs
+
+
+def is_plot(function: Any) -> bool:
+    return str(getattr(function, "__module__", None)).startswith(("matplotlib.", "mpl_toolkits."))
 
 
 def with_values(function: Any, args: Any, kwargs: dict[str, Any], call: Callable[[], Any]) -> Any:
     """`call` makes the function's call, and may take any values."""
-    demand = recording.active().demand
+    demand, readers, name = recording.active().demand, recording.active().outside.readers, _name(function)
+    given = operands(function, args, kwargs)
     arrays = [leaf for leaf in trees.leaves((args, kwargs)) if type(leaf) is Tracer]
-    before = [each._storage.held for each in arrays]
+    before, found = [each._storage.held for each in arrays], readers.found_by(function, given)
     with demand.leaking() as leaks:
         result = call()
-    name = _name(function)
-    if (result is None or isinstance(result, str | bytes)) and not name.startswith(_SHOWS):
-        demand.written |= dict.fromkeys(leaks)
-    if demand.written and reads_back(function, args):
-        name, leaks = f"{name} of what may have been written from the variables", [*leaks, *demand.written]
+    if name.startswith(_SHOWS) and not kwargs.get("file"):
+        readers.show([*leaks, *found])
+        return result
+    readers.note(function, given, result, leaks, found)
+    leaks, keeps_objects = list(dict.fromkeys([*leaks, *found])), is_plot(function) or not leaks
     if not leaks:
         return result
-    leaks = list(dict.fromkeys(leaks))
+    name = _READ_BACK.format(name) if found else name
     for array, node in zip(arrays, before, strict=True):
         if array._storage.held is not node:
             tracer.write(array, _opaque(name, tracer.read(array), leaks))
+    return guarded(name, result, leaks, arrays, keeps_objects)
 
-    def guarded(leaf: Any) -> Any:
-        if any(leaf is each for each in arrays):
+
+def read_from(holder: Any, item: Any) -> Any:
+    """An item of what may hold the variables' values."""
+    name, readers = _READ_BACK.format(name_of(type(holder))), recording.active().outside.readers
+    return guarded(name, item, readers.found_in(holder), keeps_objects=True)
+
+
+def guarded(
+    name: str, result: Any, leaks: list[Node], given: Sequence[Any] = (), keeps_objects: bool = False
+) -> Any:
+    """The result, such that no derivative can reach its floats. If it `keeps_objects`, they are watched."""
+
+    def guard(leaf: Any) -> Any:
+        if any(leaf is each for each in given):
             return leaf
         if weak.is_number(leaf) or isinstance(leaf, np.ndarray | np.number):
-            node = as_node(leaf)
-            return like(leaf, _opaque(name, node, leaks)) if is_inexact(node) else leaf
-        if is_immutable(leaf):
+            has_floats = isinstance(leaf, float | complex) or getattr(leaf, "dtype", BOOL).kind in "fc"
+            return like(leaf, _opaque(name, as_node(leaf), leaks)) if has_floats else leaf
+        if is_immutable(leaf) and not isinstance(leaf, Fraction):
+            return leaf
+        if keeps_objects and not isinstance(leaf, Fraction):
+            recording.active().outside.readers.watch(leaf, leaks)
             return leaf
         raise refuse(
             f"{name} makes a {type(leaf).__name__} from values whose derivative can't be followed there. "
             "Write that part with NumPy's functions."
         )
 
-    return trees.rebuild(result, guarded)
+    old = trees.leaves(result)
+    new = list(map(guard, old))
+    return result if all(map(operator.is_, old, new)) else trees.filled(result, new)
 
 
 def _opaque(name: str, node: Node, leaks: list[Node]) -> Node:
@@ -101,7 +122,10 @@ def call(outside: ChangingOutside, function: Any, args: Any, kwargs: dict[str, A
     kwargs = {key: _with(behind, each) for key, each in kwargs.items()}
     given = trees.leaves((getattr(function, "__self__", None), args, kwargs))
     reals = [leaf for leaf in given if issubclass(type(leaf), np.ndarray)]
-    before = [each.tobytes() for each in reals] if _has_derivative((args, kwargs)) else None
+    may_leak = _has_derivative((args, kwargs)) or outside.readers.found_by(
+        function, operands(function, args, kwargs)
+    )
+    before = [each.tobytes() for each in reals] if may_leak else None
     try:
         result = with_values(function, args, kwargs, partial(_on_host, function, args, kwargs))
         if before is not None and before != [each.tobytes() for each in reals]:
@@ -154,10 +178,7 @@ def _on_host(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
 
 def _owner(function: Any) -> str:
     """The package."""
-    instance = getattr(function, "__self__", None)
-    if type(function) is MethodType or not getattr(function, "__module__", None):
-        function = type(function if instance is None else instance)
-    return str(function.__module__).partition(".")[0]
+    return module_of(function).partition(".")[0]
 
 
 def _is_self_contained(function: Any) -> bool:

@@ -1,11 +1,14 @@
 """The surroundings of a function that may change them."""
 
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from fusegl.ir import dtypes
 from fusegl.ir.graph import Node
+from fusegl.live.once.keys import Keys
+from fusegl.live.once.readers import Readers
 from fusegl.live.whole.outside import Outside
 from fusegl.trace import recording
 from fusegl.trace.recording import refuse
@@ -15,12 +18,21 @@ from fusegl.trace.tracer import Tracer
 class ChangingOutside(Outside):
     """A captured array's stand-in may be written to. The array itself gets the values later."""
 
+    caches: Any  # a `Caches`
+
     def __init__(self, largest_constant: float) -> None:
         super().__init__(0, largest_constant)
         self._synced: dict[
             int, tuple[np.ndarray, Node]
         ] = {}  # by its id, what each array and its stand-in held
+        self.entered: dict[FunctionType, None] = {}
+        self.keys = Keys()
+        self.readers = Readers(self.keys)
         self.stores: list[tuple[Any, Any]] = []  # what has been changed, and what was put in it
+
+    def enter(self, function: FunctionType) -> None:
+        super().enter(function)
+        self.entered[function] = None
 
     def forget(self) -> None:
         """Anything may have changed."""

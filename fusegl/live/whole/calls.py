@@ -40,7 +40,7 @@ from fusegl.trace.functions import vectorized
 from fusegl.trace.recording import refuse
 from fusegl.trace.transforms.calls import Transformed
 
-_CACHED = type(functools.cache(len))
+CACHED = type(functools.cache(len))
 _BOUND_IN_C = (BuiltinFunctionType, MethodWrapperType)
 _OUR_IMPURE = ("cache_info", "clear_caches", "devices", "load")
 _OF_NAMED_TUPLES = ("_asdict", "_make", "_replace")
@@ -214,7 +214,7 @@ class Caller:
     def _of_other(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Thunk:
         if builtins.is_pure(function):
             return self._pure(function, args, kwargs)
-        if type(function) is _CACHED:
+        if type(function) is CACHED:
             return given(self._from_cache(function, args, kwargs))
         if type(function) is np.vectorize:
             settings = {name: self.hooks.call(getattr, function, name)() for name in vectorized.SETTINGS}
