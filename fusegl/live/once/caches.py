@@ -118,7 +118,7 @@ class Caches:
                     self._test(first, second, partial(_are_equal, within=bound))
 
     def _test(self, first: Any, second: Any, is_equal: Callable[[Any, Any], bool]) -> None:
-        if not self._keys.sources((first, second)):
+        if not self._keys.sources((first, second)) or _are_computed(first, second):
             return
         if any(each is None or keys.is_literal(each) for each in (first, second)):
             return
@@ -140,8 +140,7 @@ class Caches:
         """Whether this call has kept `second`, and `first` only happens to be equal."""
         if type(first) is not Tracer or type(second) is not Tracer or not self._is_stored(second):
             return False
-        nodes = tracer.read(first), tracer.read(second)
-        return all(map(_is_variable, nodes)) and not keys.are_same(*nodes)
+        return not keys.are_same(tracer.read(first), tracer.read(second))
 
     def _match(self, key: Any, is_own: bool = False, place: Any = None) -> None:
         """`is_own` tells whether this call has kept the key, and so the result too."""
@@ -189,6 +188,13 @@ def _dict_operation(function: Any, args: tuple[Any, ...]) -> tuple[Any, int, boo
 
 def _has_values(leaf: Any) -> bool:
     return type(leaf) is not Tracer or recording.active().demand.has(tracer.read(leaf))
+
+
+def _are_computed(first: Any, second: Any) -> bool:
+    """Whether both come from the variables, and not both are copies: as in a test of convergence."""
+    if not (keys.is_derived(first) and keys.is_derived(second)):
+        return False
+    return not (_is_variable(tracer.read(first)) and _is_variable(tracer.read(second)))
 
 
 def _is_variable(node: Node) -> bool:

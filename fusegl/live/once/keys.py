@@ -27,7 +27,9 @@ def is_derived(value: Any) -> bool:
     if type(value) is not Tracer or value.dtype == BOOL or (node := tracer.read(value)).applies(*_STEPS):
         return False
     demand = recording.active().demand
-    if not demand.has(node) or not active_behind([node]):
+    if demand.is_active(node):
+        return demand.has(node)
+    if not demand.has(node) or not any(map(demand.is_active, nearby(node))):
         return False
     return is_inexact(node) or abs(demand.values([node])[0]).max(initial=0) >= _LARGE
 
@@ -137,7 +139,13 @@ class Keys:
         is_text = type(result) in (str, bytes) and len(result) > 1
         if is_text or (type(result) is int and _makes_digest(function, given, result)):
             products.append(result)
-        if not products or function is getattr or not (found := self.sources(given)):
+        if not products or function is getattr:
+            return
+        if type(result) is str:  # its numbers can be looked for later, if it becomes a key
+            found = [node for leaf in trees.leaves(given) for node in self._behind(leaf)]
+        else:
+            found = self.sources(given)
+        if not found:
             return
         self._made |= {id(each): _Made(each, found) for each in products}
         if type(result) is bytes:
