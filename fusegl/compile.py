@@ -17,6 +17,7 @@ from fusegl.codegen.sharing import by_structure
 from fusegl.fusion.fuse import fuse
 from fusegl.fusion.group import Group, Region
 from fusegl.fusion.order import groups_in
+from fusegl.fusion.underflow import Watching
 from fusegl.ir.graph import Graph
 from fusegl.limits import SLACK, TEXEL, Limits
 from fusegl.passes.blocks import in_blocks
@@ -109,13 +110,13 @@ def into_kernels(graph: Graph, limits: Limits, *, fused: bool = True, host_calls
 
 @progress.shown()
 def compile_kernels(
-    name: str, traced: Graph, fused: Fused, *, doubles: bool = True, tracks: bool = False
+    name: str, traced: Graph, fused: Fused, *, doubles: bool = True, watching: Watching = Watching.OPERANDS
 ) -> Compilation:
-    """For `tracks`, see fusion/underflow.py."""
     graph, regions, limits = fused
     groups = list(groups_in(regions))
-    arithmetic = Arithmetic(graph, limits, doubles=doubles, tracks=tracks)
+    arithmetic = Arithmetic(graph, limits, doubles=doubles, watching=watching)
     kernels = kernels_of(groups, _generate(graph, groups, limits, arithmetic))
+    tracks = watching is Watching.SOURCES
     artifact = _made(
         "assemble", steps.assemble(graph, regions, kernels, traced.outputs, tracks_underflow=tracks)
     )
@@ -124,7 +125,7 @@ def compile_kernels(
 
 def compile_alone(graph: Graph, limits: Limits) -> Artifact:
     """For a small graph of fusegl's own making, which needs no optimizing and no report."""
-    artifact = compile_kernels("", graph, into_kernels(graph, limits))._artifact
+    artifact = compile_kernels("", graph, into_kernels(graph, limits), watching=Watching.NOTHING)._artifact
     assert artifact
     return artifact
 

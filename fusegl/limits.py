@@ -29,7 +29,6 @@ class Limits:
     float64: bool = True
     emulates_float64: bool = False  # in integers, which takes seconds to compile
     workarounds: Workarounds = frozenset()
-    has_host: bool = True  # NumPy can do a call again after an underflow, so shaders watch for one
     blocks: int = 16  # storage blocks in one shader
     block_bytes: int = 1 << 27
     textures: int = 32  # buffer textures in one shader

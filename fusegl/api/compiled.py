@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
@@ -18,6 +19,7 @@ from fusegl.errors import DeviceError, Redo
 from fusegl.fusion.estimate import plain_call_reason, too_small_reason
 from fusegl.fusion.group import Group
 from fusegl.fusion.order import groups_in
+from fusegl.fusion.underflow import Watching
 from fusegl.ir.dtypes import FLOAT64
 from fusegl.ir.graph import Graph
 from fusegl.ir.interpreter import Interpreter
@@ -41,7 +43,7 @@ by_structure: "WeakValueDictionary[Hashable, Compiled]" = WeakValueDictionary()
 
 def compiled_for(traced: Graph, name: str, device: Device, options: Options, *, keeps: bool) -> "Compiled":
     """If it `keeps` the result, that outlives the function for a while."""
-    key = device, name, options.precision, options.fuse, options.host_calls, structure(traced)
+    key = device, name, replace(options, fullgraph=False), structure(traced)
     compiled = by_structure.get(key)
     if compiled is None:
         compiled = by_structure[key] = Compiled(traced, name, device, options)
@@ -91,11 +93,13 @@ class Compiled:
 
     @cached_property
     def compilation(self) -> Compilation:
-        return self.for_host(_lack(self.name, self.device)) if self.lack else self._compile(tracks=False)
+        if self.lack:
+            return self.for_host(_lack(self.name, self.device))
+        return self._compile(Watching.NOTHING if self.options.flush_to_zero else Watching.OPERANDS)
 
-    def _compile(self, *, tracks: bool) -> Compilation:
+    def _compile(self, watching: Watching) -> Compilation:
         return self._timed(
-            compile_kernels, self.name, self.traced, self._fused, doubles=self.doubles, tracks=tracks
+            compile_kernels, self.name, self.traced, self._fused, doubles=self.doubles, watching=watching
         )
 
     def for_host(self, reason: str) -> Compilation:
@@ -165,7 +169,7 @@ class Compiled:
             results = self._executable.run(leases(arrays), numbers, resident=resident, shapes=shapes)
         except MetZero:
             # These give the same bits, so they stay: data with a zero tends to come again.
-            self._executable = self._loaded(self._compile(tracks=True))
+            self._executable = self._loaded(self._compile(Watching.SOURCES))
             results = self._executable.run(leases(arrays), numbers, resident=resident, shapes=shapes)
         if not resident:
             return results

@@ -274,6 +274,7 @@ def jit(
     fuse: bool = True,
     fullgraph: bool | None = None,
     host_calls: bool | None = None,
+    flush_to_zero: bool = False,
 ) -> Jitted: ...
 @overload
 def jit(
@@ -284,6 +285,7 @@ def jit(
     fuse: bool = True,
     fullgraph: bool | None = None,
     host_calls: bool | None = None,
+    flush_to_zero: bool = False,
 ) -> Callable[[Callable[..., Any]], Jitted]: ...
 def jit(
     fn: Callable[..., Any] | None = None,
@@ -294,6 +296,7 @@ def jit(
     fuse: bool = True,
     fullgraph: bool | None = None,
     host_calls: bool | None = None,
+    flush_to_zero: bool = False,
 ) -> Any:
     """Runs a NumPy function as fused shaders. Use it as `@jit` or `@jit(...)`.
 
@@ -304,10 +307,11 @@ def jit(
     fuse: False gives each op a shader of its own.
     fullgraph: True demands one plan for the whole function, and raises a `TraceError` where there is none.
     host_calls: False keeps on the device every op that has a shader, however small or slow it is there.
+    flush_to_zero: True lets a device take subnormal numbers for zero, even where that changes a result.
 
-    `FUSEGL_STRICT=1` turns the defaults, False and True, of the last two around.
+    `FUSEGL_STRICT=1` turns the defaults, False and True, of fullgraph and host_calls around.
     """
-    options = chosen(precision, fuse, fullgraph, host_calls)
+    options = chosen(precision, fuse, fullgraph, host_calls, flush_to_zero)
     if fn is None:
         return lambda fn: Jitted(fn, device, static_argnames, options)
     return Jitted(fn, device, static_argnames, options)

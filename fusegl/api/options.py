@@ -10,13 +10,20 @@ class Options:
     fuse: bool = True
     fullgraph: bool = False
     host_calls: bool = True
+    flush_to_zero: bool = False
 
     def __post_init__(self) -> None:
         if self.precision not in (None, 32, 64):
             raise ValueError(f"precision must be None, 32 or 64, not {self.precision!r}")
 
 
-def chosen(precision: int | None, fuse: bool, fullgraph: bool | None, host_calls: bool | None) -> Options:
+def chosen(
+    precision: int | None,
+    fuse: bool,
+    fullgraph: bool | None,
+    host_calls: bool | None,
+    flush_to_zero: bool = False,
+) -> Options:
     """With the defaults that `FUSEGL_STRICT` gives."""
     is_strict = os.environ.get("FUSEGL_STRICT", "") not in ("", "0")
     return Options(
@@ -24,4 +31,5 @@ def chosen(precision: int | None, fuse: bool, fullgraph: bool | None, host_calls
         fuse,
         is_strict if fullgraph is None else fullgraph,
         not is_strict if host_calls is None else host_calls,
+        flush_to_zero,
     )

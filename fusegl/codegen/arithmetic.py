@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fusegl.codegen.scalars import Scalars
-from fusegl.codegen.ssa.expressions import TRUE, Expression, Formula, call
-from fusegl.fusion.underflow import Test, watches
+from fusegl.codegen.ssa.expressions import Expression, Formula
+from fusegl.fusion.underflow import Watching, watches
 from fusegl.ir.dtypes import BOOL, FLOAT32, FLOAT64
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.ops import Op
@@ -30,30 +30,19 @@ _REPLACEMENTS = {
         "nonzero": "nonzero_T({a})",
     },
 }
-_WATCHES = {
-    Test.FAINT: "watch_faint",
-    Test.TIE: "watch_tie",
-    Test.SUBNORMAL: "watch_subnormal",
-    Test.SMALL_TERM: "watch_term",
-    Test.SMALL_FACTOR: "watch_factor",
-    Test.VANISHED: "watch_vanished",
-    Test.DECAYED: "watch_vanished",
-}
 # With one value for both operands, an optimiser thinks that it knows their results.
 _FOLDED = ("subtract", "divide", "equal", "not_equal", "less_equal", "greater_equal")
 
 
 class Arithmetic:
-    def __init__(self, graph: Graph, limits: Limits, *, doubles: bool, tracks: bool) -> None:
+    def __init__(self, graph: Graph, limits: Limits, *, doubles: bool, watching: Watching) -> None:
         self.scalars, self._limits = Scalars(doubles), limits
         flushed = [
             dtype
             for dtype in (FLOAT32, FLOAT64)
             if limits.needs(Workaround.SUBNORMAL, self.scalars.suffix(dtype))
         ]
-        self.watches = watches(graph, flushed, tracks)
-        if not limits.has_host:
-            self.watches = self.watches._replace(operands={})
+        self.watches = watches(graph, flushed, watching)
 
     def compute(self, node: Node, args: Sequence[Expression]) -> Expression:
         """A built-in op or a cast; for a reduction, one step."""
@@ -108,18 +97,3 @@ class Arithmetic:
         if dtype.kind != "f" or not (is_known_divisor or (node.applies(*_FOLDED) and args[0] == args[1])):
             return args
         return [args[0], self.scalars.hidden(args[1], dtype)]
-
-    def watch(
-        self, test: Test, node: Node, x: Expression, other: Expression, counts: Expression | None
-    ) -> Expression:
-        """It gives `x`, the value of `node`, and sets a flag if the test says so. None always counts."""
-        suffix = self.scalars.suffix(node.dtype)
-        operands = [x]
-        if test is Test.TIE:
-            operands.append(other)
-        elif test is Test.VANISHED:
-            operands.append(Formula("{a} != 0.0", suffix, (other,)))
-        elif test is Test.DECAYED:
-            lowest = "exp_lowest_T * log2_e_T" if node.applies("exp2") else "exp_lowest_T"
-            operands.append(Formula("{a} < -1.0 && {a} > " + lowest, suffix, (other,)))
-        return call(f"{_WATCHES[test]}_{suffix}", *operands, TRUE if counts is None else counts)

@@ -31,9 +31,9 @@ from fusegl.codegen.ssa.expressions import (
 )
 from fusegl.codegen.ssa.statements import Return, Statement
 from fusegl.codegen.stores import packed
-from fusegl.codegen.tiles import Tiles, length_name
+from fusegl.codegen.tiles import Tiles
+from fusegl.codegen.watcher import Watcher
 from fusegl.fusion.group import Group
-from fusegl.fusion.underflow import Test
 from fusegl.ir.access import Between, in_box, operands, tables
 from fusegl.ir.graph import Ending, Node
 from fusegl.ir.index import Coords, Index, axes, flatten
@@ -60,7 +60,7 @@ from fusegl.ir.primitives import (
     View,
     depth,
 )
-from fusegl.ir.shape import Bounded, Shape, has_padding
+from fusegl.ir.shape import Shape
 from fusegl.ir.snippet import Snippet
 from fusegl.ir.unrolled import Unrolled
 from fusegl.limits import Limits
@@ -102,6 +102,7 @@ class Lowered:
         self._values: dict[tuple[Node, Coords], Expression] = {}
         self._declared: set[Index] = set()
         self._runs = Runs(self.body, arithmetic)
+        self.watcher = Watcher(self.body, arithmetic, schedule.any_length)
 
         self._demand = self._demand_type(group, schedule, limits, self.tiles, self.body)
         self.results = Results(group, schedule, limits, scalars, self)
@@ -170,42 +171,14 @@ class Lowered:
         return call(f"isnan_{self._scalars.suffix(node.dtype)}", value)
 
     def combine(self, node: Node, a: Expression, b: Expression) -> Expression:
-        if test := self._arithmetic.watches.results.get(node):
-            a, b = (self._arithmetic.watch(test, node, each, each, None) for each in (a, b))
-        return self._arithmetic.compute(node, (a, b))
+        return self._arithmetic.compute(node, [self.watcher.partial(node, each) for each in (a, b)])
 
     def value(self, node: Node, coords: Coords) -> Expression:
         """Views and loads are made on demand, as a gather's position is known only then."""
         if (value := self._values.get((node, coords))) is None:
             value = self._load(node, coords) if node in self.readers else self._leaf(node, coords)
             self._values[node, coords] = value
-        if test := self._arithmetic.watches.values.get(node):
-            return self._watched(test, node, value, value, self._is_inside(node, coords))
-        return value
-
-    def _watched(
-        self, test: Test, node: Node, value: Expression, other: Expression, counts: Expression | None
-    ) -> Variable:
-        watching = self._arithmetic.watch(test, node, value, other, counts)
-        return self.body.assign(self.glsl_type(node), "watched", watching)
-
-    def _is_inside(self, node: Node, coords: Coords) -> Expression | None:
-        """A tile's overhang, and the side of an update that isn't chosen, compute what nobody asked for."""
-        if self._schedule.any_length and not has_padding(node.shape):
-            index = flatten(coords, node.shape)
-            if index.low >= 0 and index.high < node.size:
-                return None
-            count = call("uint", self.body.uniform("count"))
-            return self.body.assign("bool", "inside", infix(call("uint", index), "<", count))
-        # Axis by axis: past the end of a row lies the next, but its operands may lie past their arrays.
-        tests = []
-        for coord, extent in zip(coords, node.shape, strict=True):
-            length = self.body.uniform(length_name(extent.number)) if isinstance(extent, Bounded) else extent
-            if isinstance(extent, Bounded) or coord.low < 0 or coord.high >= extent:
-                test = infix(call("uint", coord), "<", call("uint", length))
-                tests.append(self.body.assign("bool", "inside", test))
-        inside = all_of(*tests)
-        return None if inside is None else self.body.assign("bool", "inside", inside)
+        return self.watcher.value(node, coords, value)
 
     def _leaf(self, node: Node, coords: Coords) -> Expression:
         if isinstance(node.op, View):
@@ -248,8 +221,9 @@ class Lowered:
         return self.snippets[snippet]
 
     def _read_anywhere(self, table: Node) -> list[Statement]:
-        main = self.body, self._values
+        main = self.body, self._values, self.watcher
         self.body, self._values = Body(self._limits, self.body.uniforms), {}
+        self.watcher = Watcher(self.body, self._arithmetic, self._schedule.any_length)
         # They are the function's parameters, so no printer may rename them.
         given = [Formula(f"at{axis}", "", ()) for axis in range(len(table.shape))]
         tests = [
@@ -261,7 +235,7 @@ class Lowered:
         value = self.value(table, axes(table.shape))
         self.body.do(Return(select(inside, value, call(self.glsl_type(table), 0))))
         statements = self.body.root.statements
-        self.body, self._values = main
+        self.body, self._values, self.watcher = main
         return statements
 
     def _compute(self, node: Node) -> None:
@@ -289,12 +263,11 @@ class Lowered:
             elif isinstance(node.op, Bitcast):
                 expression = self._bitcast(node, args[0])
             else:
-                args = self._guarded(node, reads, args)
+                points = [point for _, point in reads]
+                args = self.watcher.operands(node, points, self._arithmetic.kept_apart(node, args))
                 expression = call(function, *args) if function else self._arithmetic.compute(node, args)
             value = self.body.assign(self.glsl_type(node), self._named.get(node, node.op.name), expression)
-            if test := self._arithmetic.watches.results.get(node):
-                value = self._watched(test, node, value, args[0], self._is_inside(node, coords))
-            self._values[node, coords] = value
+            self._values[node, coords] = self.watcher.result(node, coords, value, args[0])
 
     def _bitcast(self, node: Node, value: Expression) -> Expression:
         words = packed([value], node.args[0].dtype, node.op.name, self.body, self._scalars)
@@ -317,18 +290,6 @@ class Lowered:
             self.body.assign("bool", "inside", _holds(test)) for test in in_box(box, shape, coords)[0] or ()
         ]
         return self.body.assign("bool", "inside", all_of(*tests) or TRUE)
-
-    def _guarded(
-        self, node: Node, reads: list[tuple[Node, Coords]], args: list[Expression]
-    ) -> list[Expression]:
-        """An op's operands, behind what the device's workarounds put in the way."""
-        guarded = self._arithmetic.kept_apart(node, [*args])
-        for position, test in self._arithmetic.watches.operands.get(node, ()):
-            # A broadcast operand is tested once, not for each element that shares it.
-            judged = reads if test is Test.TIE else [reads[position]]
-            counts = all_of(*(self._is_inside(*read) for read in judged))
-            guarded[position] = self._watched(test, node.args[position], guarded[position], args[-1], counts)
-        return guarded
 
     def declared_position(self, node: Node, coords: Coords, extent: int = 0) -> Index:
         position = self._demand.position(node, coords, extent)

@@ -12,6 +12,7 @@ from fusegl.codegen.ssa.body import Body
 from fusegl.codegen.ssa.expressions import Expression, Variable, call, element, infix, select
 from fusegl.codegen.ssa.statements import Assign, Declare, Evaluate, If, Scope
 from fusegl.codegen.tiles import MEMBER, bounded_span, span
+from fusegl.codegen.watcher import Watcher
 from fusegl.fusion.cost import UNROLL, is_rolled
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index
@@ -24,6 +25,7 @@ _SHARED = 512  # values of one type; with those of all others, they fit the 16 K
 
 class Emitter(Protocol):
     body: Body
+    watcher: Watcher
     shared: dict[str, tuple[str, int]]  # the work group's arrays, with their types and lengths
 
     def value(self, node: Node, coords: Coords) -> Expression: ...

@@ -12,6 +12,8 @@ from fusegl.codegen.tiles import MEMBER
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, Index, broadcast
 
+_SLABS = "slab_a", "slab_b"  # in the order of the factors
+
 
 class StagedMatmul(Reduction):
     """A work group computes a square block. Each iteration puts a slab of both operands in shared memory."""
@@ -52,7 +54,10 @@ class StagedMatmul(Reduction):
             out.shared["slab_a"] = out.shared["slab_b"] = "float", STAGE_SIDE * STAGE_TILE * STAGE_DEPTH
             barrier(out.body, loop)  # until all have done with the slabs of the iteration before
             for name, position, arg, coords in self._slabs():
-                out.body.do(Assign(element(Variable(name), position), out.value(arg, coords)), loop)
+                value = out.watcher.factor(
+                    self._node.args[0], _SLABS.index(name), coords, out.value(arg, coords)
+                )
+                out.body.do(Assign(element(Variable(name), position), value), loop)
             barrier(out.body, loop)
         return super().emit(out)
 

@@ -1,8 +1,9 @@
 """Finds where a subnormal number that the driver takes for zero could spoil a result that is no subnormal.
 
-That needs an op that magnifies its operand: a division, a logarithm, a comparison with zero. Shaders watch
-those operands, which is cheap. Most zeros are true ones, so a call that meets any is run again with shaders
-that also *track* the values on the way there. Only if one of those was too small does the host redo the call.
+That needs an op that magnifies its operand: a root, a logarithm, a comparison with zero, a product with
+something huge. Shaders watch those operands, which is cheap. Most zeros are true ones, so a call that meets
+any is run again with shaders that also *track* the values on the way there. Only if one of those was too
+small does the host redo the call.
 """
 
 from collections.abc import Collection, Iterator
@@ -19,17 +20,24 @@ from fusegl.ir.primitives import Bitcast, Carry, Cast, Full, HostCall, Reduce, V
 
 _NORMAL = 2.0**-126
 _FAINT = 2.0**-100  # from here on, a lost subnormal doesn't show in a sum's digits
+_GAIN = 2.0**24  # a larger factor makes a subnormal that large
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _CHOICES = ("maximum", "minimum", "fmax", "fmin")
 _SINGULAR = ("logit", "ndtri", "gamma", "gammaln", "digamma")  # at zero
-# The operand that makes a result infinite, NaN or of another kind by being zero.
-_POLES = dict.fromkeys(("reciprocal", "log", "log2", "log10", "power", "cbrt", "sign", "heaviside"), 0)
-_POLES |= dict.fromkeys(("floor", "ceil", "ldexp", "frexp_mantissa", "frexp_exponent"), 0)
-_POLES |= dict.fromkeys(("divide", "floor_divide", "remainder", "fmod", "xlogy"), 1)
-_POLES |= dict.fromkeys(_SINGULAR, 0)
+# The operands that make a result infinite, NaN, far larger or of another kind by being subnormal, not zero.
+_POLES: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(("reciprocal", "sqrt", "cbrt", "log", "log2", "log10", *_SINGULAR), (0,)),
+    **dict.fromkeys(
+        ("sign", "heaviside", "floor", "ceil", "ldexp", "frexp_mantissa", "frexp_exponent"), (0,)
+    ),
+    **dict.fromkeys(("divide", "fmod"), (1,)),
+    **dict.fromkeys(("power", "floor_divide", "remainder", "xlogy"), (0, 1)),
+}
+_PRODUCTS = ("multiply", "chain")
 # These only shift a subnormal into the normal range. They are watched for one that the caller gave.
-_RAISERS = ("sqrt", "power_fraction", "arctan2", "floor_divide", "remainder", "fmod", "divide")
+_RAISERS = ("power_fraction", "arctan2", "fmod", "divide")
+_BOUNDED = ("sin", "cos", "tanh", "sigmoid", "erf", "erfc", "ndtr", "sign", "arctan", "arctan2")
 _SIGNS = ("absolute", "negative", "copysign")
 # A tiny operand doesn't make their results tiny.
 _FORGETFUL = {"exp", "exp2", "sigmoid", "softplus", "cos", "cosh", "arccos", "log", "log2", "log10", "sign"}
@@ -39,12 +47,22 @@ _SHRINKERS = {"divide", "reciprocal", "power", "power_fraction", "ldexp", "arcta
 _SHRINKERS |= {"erfc", "log_ndtr", "gamma"}
 
 
+class Watching(Enum):
+    NOTHING = auto()
+    OPERANDS = auto()  # of the ops that magnify them
+    SOURCES = auto()  # those operands, and the values that they come from
+
+
 class Test(Enum):
     """What a shader asks of a value."""
 
     FAINT = auto()  # is this operand zero, or nearly?
     TIE = auto()  # are this operand and the other both zero or subnormal?
     SUBNORMAL = auto()  # is this operand subnormal?
+    HUGE = auto()  # is this factor large enough to magnify the other?
+    MINUTE = auto()  # is this divisor small enough for that?
+    BY_HUGE = auto()  # is this factor faint, and the other huge?
+    OVER_MINUTE = auto()  # is this numerator faint, and its divisor minute?
     SMALL_TERM = auto()  # is this value small enough for a sum to underflow?
     SMALL_FACTOR = auto()  # and for a product?
     VANISHED = auto()  # is this result zero, though its first operand isn't?
@@ -61,28 +79,33 @@ class Watches(NamedTuple):
         return node in self.ranked, self.operands.get(node), self.results.get(node), self.values.get(node)
 
 
-def watches(graph: Graph, flushed: Collection[np.dtype], tracks: bool) -> Watches:
+def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> Watches:
     """`flushed` are the dtypes whose subnormals the device takes for zero."""
     if not flushed:
         return Watches(frozenset(), {}, {}, {})
-    analysis = _Analysis(graph, flushed)
-    operands = {node: tests for node in graph.nodes if (tests := tuple(analysis.tests(node)))}
+    analysis = _Analysis(graph, flushed, watching)
     ranked = frozenset(filter(analysis.may_compare_subnormals, graph.nodes))
-    if not tracks:
+    if watching is Watching.NOTHING:
+        return Watches(ranked, {}, {}, {})
+    operands = {node: tests for node in graph.nodes if (tests := tuple(analysis.tests(node)))}
+    if watching is Watching.OPERANDS:
         return Watches(ranked, operands, {}, {})
-    suspects = [
-        arg
-        for node, tests in operands.items()
-        for position, test in tests
-        if test is not Test.SUBNORMAL
-        for arg in (node.args if test is Test.TIE else [node.args[position]])
-    ]
+    suspects = [arg for node, tests in operands.items() for each in tests for arg in _suspects(node, *each)]
     sources = analysis.sources(suspects)
     results = {node: test for node in sources if node.dtype in flushed and (test := _result_test(node))}
     values = {
         node: test for node, test in sources.items() if node.dtype in flushed and _is_tracked(node, graph)
     }
     return Watches(ranked, operands, results, values)
+
+
+def _suspects(node: Node, position: int, test: Test) -> tuple[Node, ...]:
+    """The operands that may have been lost, if the test fires."""
+    if test is Test.SUBNORMAL:
+        return ()
+    if test is Test.TIE:
+        return node.args
+    return (node.args[1 - position if test in (Test.HUGE, Test.MINUTE) else position],)
 
 
 def _reduces(node: Node, *names: str) -> bool:
@@ -114,6 +137,10 @@ def _is_sizeable(node: Node, least: float = _FAINT) -> bool:
     return size is not None and not size < least
 
 
+def _is_huge(node: Node) -> bool:
+    return (_size(node) or 0) > _GAIN
+
+
 def _is_normal(node: Node) -> bool:
     return _is_sizeable(node, _NORMAL)
 
@@ -134,16 +161,19 @@ def _is_tracked(node: Node, graph: Graph) -> bool:
 
 
 class _Analysis:
-    def __init__(self, graph: Graph, flushed: Collection[np.dtype]) -> None:
-        self._flushed = flushed
+    def __init__(self, graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> None:
+        self._graph, self._flushed, self._watching = graph, flushed, watching
         self._nexts = nexts_of(graph.nodes)
         self._doubtful: set[Node] = set()  # where a zero may stand for a subnormal
         self._verbatim: set[Node] = set()  # where the caller's subnormals may stand
+        self._moderate: set[Node] = set()  # too small to magnify anything
         for node in graph.nodes:
             if _is_float(node) and self._may_be_flushed(node):
                 self._doubtful.add(node)
             if node.dtype in flushed and self._may_be_verbatim(node):
                 self._verbatim.add(node)
+            if self._is_moderate(node):
+                self._moderate.add(node)
 
     def _may_be_flushed(self, node: Node) -> bool:
         if not node.args or (node.applies("add", "subtract") and any(map(_is_sizeable, node.args))):
@@ -164,6 +194,14 @@ class _Analysis:
         hands_on = _moves_or_signs(node) and any(arg in self._verbatim for arg in _operands(node))
         return hands_on or not node.args or isinstance(node.op, Carry | HostCall)
 
+    def _is_moderate(self, node: Node) -> bool:
+        if isinstance(node.op, Full):
+            return not _is_huge(node)
+        if node.dtype.kind != "f":
+            return node.dtype.itemsize <= 2
+        is_handed_on = isinstance(node.op, Cast | View) or node.applies("where", *_SIGNS, *_CHOICES)
+        return node.applies(*_BOUNDED) or (is_handed_on and self._moderate.issuperset(node.args))
+
     def may_compare_subnormals(self, node: Node) -> bool:
         """Against a normal constant, a subnormal compares as zero does."""
         is_test = isinstance(node.op, Cast) and node.dtype == BOOL
@@ -182,12 +220,28 @@ class _Analysis:
             and not any(map(_is_sizeable, args))
         ):
             yield 0, Test.TIE
-        pole = _pole(node)
+        poles = _poles(node)
         for position, arg in enumerate(args):
-            if position == pole and arg in self._doubtful:
+            if position in poles and arg in self._doubtful:
                 yield position, Test.FAINT
-            elif arg in self._verbatim and node.dtype != BOOL and (position == pole or _raises(node)):
+            elif arg in self._verbatim and node.dtype != BOOL and (position in poles or _raises(node)):
                 yield position, Test.SUBNORMAL
+        yield from self._gains(node)
+
+    def _gains(self, node: Node) -> Iterator[tuple[int, Test]]:
+        """Where one operand may magnify the other. A test of it alone is cheaper, but fires more often."""
+        if not node.applies(*_PRODUCTS, "divide", "arctan2") or node.args[0] is node.args[1]:
+            return
+        is_product = node.applies(*_PRODUCTS)
+        by_pairs = self._watching is Watching.SOURCES and not is_contracted(node, self._graph)
+        for position in (0, 1) if is_product else (0,):
+            lost, other = node.args[position], node.args[1 - position]
+            if isinstance(other.op, Full) or not (lost in self._doubtful or lost in self._verbatim):
+                continue
+            if is_product and other not in self._moderate:
+                yield (position, Test.BY_HUGE) if by_pairs else (1 - position, Test.HUGE)
+            elif not is_product and lost in self._doubtful:
+                yield (position, Test.OVER_MINUTE) if by_pairs else (1 - position, Test.MINUTE)
 
     def sources(self, suspects: list[Node]) -> dict[Node, Test]:
         """The values whose smallness could make these zero."""
@@ -201,7 +255,7 @@ class _Analysis:
             if node.applies(*_FORGETFUL) or not (node in self._doubtful or isinstance(node.op, View)):
                 continue
             if not _moves_or_signs(node):
-                test = Test.SMALL_FACTOR if node.applies("multiply", "square", "chain") else Test.SMALL_TERM
+                test = Test.SMALL_FACTOR if node.applies("square", *_PRODUCTS) else Test.SMALL_TERM
             pending += ((each, test) for each in _operands(node))
             if node in self._nexts:
                 pending.append((self._nexts[node], test))
@@ -233,18 +287,17 @@ def _narrows(cast: Node) -> bool:
     return cast.dtype.itemsize < cast.args[0].dtype.itemsize
 
 
-def _pole(node: Node) -> int | None:
-    """The position of the operand that the node magnifies from zero, or nearly."""
+def _poles(node: Node) -> tuple[int, ...]:
+    """The positions of the operands that the node always magnifies from zero, or nearly."""
     if isinstance(node.op, Cast) and node.dtype == BOOL:
-        return 0
-    if node.applies("power_fraction") and node.args[1].op_as(Full).value < 0.5:
-        return 0
-    if node.applies("divide") and isinstance(node.args[1].op, Full):
-        return 0 if abs(node.args[1].op.value) < 2.0**-24 else None
-    if node.applies("multiply") and _is_float(node):
-        huge = [(_size(arg) or 0) > 2.0**24 for arg in node.args]
-        return huge.index(False) if any(huge) and not all(huge) else None
-    return _POLES.get(node.op.name)
+        return (0,)
+    if node.applies("power_fraction") and node.args[1].op_as(Full).value < 1:
+        return (0,)
+    if node.applies("divide", "arctan2") and isinstance(node.args[1].op, Full):
+        return () if _is_sizeable(node.args[1], 1 / _GAIN) else (0,)
+    if node.applies(*_PRODUCTS) and _is_float(node):
+        return tuple(position for position in (0, 1) if _is_huge(node.args[1 - position]))
+    return _POLES.get(node.op.name, ())
 
 
 def _raises(node: Node) -> bool:

@@ -182,6 +182,8 @@ _op("rint", f="rint_T({a})", d=_STEPS)
 _op("isnan", biuIU="false", f="isnan_T({a})")
 _op("isinf", biuIU="false", f="isinf({a})")
 _op("isfinite", biuIU="true", f="isfinite_T({a})")
+# Unlike `equal`, it lets a device take a subnormal number for zero.
+_op("iszero", np.logical_not, f="{a} == 0.0")
 _op("signbit", f="signbit_T({a})")
 _op(
     "copysign",

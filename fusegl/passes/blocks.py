@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from fusegl.fusion.cost import cost
 from fusegl.fusion.serial import as_serial
-from fusegl.fusion.underflow import watches
+from fusegl.fusion.underflow import Watching, watches
 from fusegl.ir.dtypes import FLOAT32, FLOAT64
 from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.index import at, axes, unflatten
@@ -26,7 +26,7 @@ def in_blocks(graph: Graph, limits: Limits) -> Graph:
     if not chosen:
         return graph
     flushed = (FLOAT32, FLOAT64) if limits.needs(Workaround.SUBNORMAL) else ()
-    watched = watches(graph, flushed, tracks=False).operands
+    watched = watches(graph, flushed, Watching.OPERANDS).operands
 
     def rule(b: Rewriter, node: Node) -> Node | None:
         if isinstance(node.op, LoopEnd) and node.op.loop in chosen:

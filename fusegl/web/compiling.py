@@ -11,6 +11,7 @@ from fusegl.api.rolled_loops import may_do_without_float64, rolled_loops
 from fusegl.codegen.compilation import Compilation
 from fusegl.compile import compile_kernels, into_kernels, optimize
 from fusegl.errors import LimitError, TraceError
+from fusegl.fusion.underflow import Watching
 from fusegl.ir.composites.library import LibraryFunction
 from fusegl.ir.dtypes import FLOAT64
 from fusegl.ir.graph import Graph
@@ -30,7 +31,6 @@ _ALWAYS = frozenset([(Workaround.OPAQUE, "f32"), (Workaround.SUBNORMAL, "f32")])
 _EXACT = Limits(
     software=False,
     float64=False,
-    has_host=False,
     glsl="300 es",
     workarounds=_ALWAYS,
     side=8192,
@@ -97,7 +97,9 @@ def _for_webgl(name: str, traced: Graph, options: Options) -> list[Compilation]:
     fused = [into_kernels(graph, limits, fused=options.fuse) for limits in VARIANTS]
     for each in fused:
         _require_shaders(each.graph)
-    return [compile_kernels(name, traced, each, doubles=False) for each in fused]
+    # A browser can't compile the function again, so its shaders track from the start.
+    watching = Watching.NOTHING if options.flush_to_zero else Watching.SOURCES
+    return [compile_kernels(name, traced, each, doubles=False, watching=watching) for each in fused]
 
 
 def _require_shaders(graph: Graph) -> None:

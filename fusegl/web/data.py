@@ -89,7 +89,7 @@ def _program(program: FragmentProgram, tables: Tables) -> Json:
         "points": program.points,
         "band": program.band,
         "work": program.band_work,
-        "probe": FLAGS.index("loops_cut") * ("loops_cut" in program.probes),
+        "probes": [FLAGS.index(flag) for flag in program.probes],
     }
 
 

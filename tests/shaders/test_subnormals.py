@@ -73,6 +73,15 @@ SPOILED = {
     "rounded away from zero": lambda x: (np.ceil(np.exp(x)), np.floor(-np.exp(x))),
     "an angle": lambda x: np.arctan2(np.exp(x), np.exp(x - 1)),
     "scaled up": lambda x: np.exp(x) * 1e30,
+    "a square root": lambda x: (np.sqrt(np.exp(x)), np.linalg.norm(np.exp(x / 2))),
+    "a low root": lambda x: np.exp(x) ** 0.75,
+    "times something huge": lambda x: np.exp(x / 2) * np.exp(x[::-1] / 2) * np.exp(-x * 0.9),
+    "times infinity": lambda x: np.exp(x) * np.exp(-x),
+    "in a sum, times something huge": lambda x: np.exp(x) @ np.exp(-x * 0.9),
+    "over something minute": lambda x: np.exp(x) / np.exp(x * 0.6),
+    "a slight angle": lambda x: np.arctan2(np.exp(x), np.exp(x * 0.6)),
+    "a remainder": lambda x: (-np.exp(x) % 1, -np.exp(x) // 1),
+    "an exponent": lambda x: (x - x) ** np.exp(x),
     "counted": lambda x: (np.count_nonzero(np.exp(x)), np.exp(x) > 0, np.sign(np.exp(x))),
     "argmax": lambda x: np.argmin(np.exp(x)),
     "in a loop": lambda x: np.log(fusegl.fori_loop(0, 3, lambda i, p: p * np.exp(x / 3), np.ones_like(x))),
@@ -96,6 +105,27 @@ def test_an_underflow_spoils_no_result(name, dtype, device):
 )
 def test_the_callers_subnormals_are_not_magnified_as_zeros(function, dtype, device):
     check(function, tiny_values(dtype), rtol=1e-6, device=device)
+
+
+@pytest.mark.underflows
+@pytest.mark.parametrize("side", [3, 512])  # a GPU stages a large product's factors in shared memory
+@pytest.mark.parametrize("function", [np.multiply, np.matmul])
+def test_the_callers_subnormals_times_something_huge(function, side, device):
+    tiny, huge = np.full((side, side), 1e-40, np.float32), np.full((side, side), 1e30, np.float32)
+    check(function, tiny, huge, rtol=1e-4, device=device)
+    check(function, huge, tiny, rtol=1e-4, device=device)
+
+
+def test_huge_and_tiny_numbers_that_lose_nothing_stay_on_the_device(device):
+    boltzmann, avogadro = np.float32([1.38e-23, 2e-23]), np.float32([6.02e23, 7e23])
+    check(lambda k, n, t: k * t * n / (k * t), boltzmann, avogadro, np.float32(300), rtol=1e-6, device=device)
+
+
+def test_flush_to_zero_watches_nothing(device):
+    x = np.float32([-90, -1])
+    jitted = fusegl.jit(lambda x: np.log(np.exp(x)), device=device, flush_to_zero=True)
+    assert_same(jitted(x), np.float32([-np.inf if flushes(device) else -90, -1]), rtol=1e-5)
+    assert "watch" not in jitted.lower(x).kernels[0].source
 
 
 @pytest.mark.underflows

@@ -9,6 +9,7 @@ from PIL import Image
 import fusegl
 from fusegl.web import bundling
 from tests.helpers import normal
+from tests.shaders.test_subnormals import SPOILED
 
 X = normal(6, 5)
 PHOTO = np.random.default_rng(0).integers(256, size=(19, 23, 3), dtype=np.uint8)
@@ -285,6 +286,51 @@ def doubled(_site):
 def test_a_device_that_cannot_do_it_says_so(web, doubled, script, message):
     start = f"{NEW_CONTEXT} const x = new Float32Array(1 << 15);"
     assert message in web.run(doubled, f"{start} return failure(async () => {{ {script} }});")
+
+
+def log_of_weights(x, scale, total):
+    total += np.log(np.exp(x) * scale) + np.exp(x[::-1] - 20)
+    return total
+
+
+def test_an_underflow_that_spoils_a_call_throws_and_changes_nothing(web):
+    x = np.float32([-1, -2])
+    script = """
+        const f = await load();
+        const outcomes = [];
+        for (const [x, scale] of args) {
+          const total = new Float32Array([1, 1]);
+          const message = await failure(() => f(new Float32Array(x), scale, total));
+          outcomes.push([message ?? "", total]);
+        }
+        f.dispose();
+        return outcomes;
+    """
+    # A true zero alone is harmless, and so is an underflow alone, in whichever order they come.
+    usual, zero, tiny, spoiled = ([-1, -2], 1), ([-1, -2], 0), ([-60, -2], 1), ([-90, -2], 1)
+    calls = [usual, zero, zero, spoiled, tiny, spoiled, zero, tiny, usual]
+    outcomes = web.run(web.export(log_of_weights, x, 1.0, x), script, *calls)
+    for call, (message, total) in zip(calls, outcomes, strict=True):
+        assert ("an underflow may have changed the result" in message) == (call is spoiled)
+        with np.errstate(all="ignore"):
+            want = log_of_weights(np.float32(call[0]), call[1], np.ones(2, np.float32))
+        np.testing.assert_allclose(total, 1 if call is spoiled else want, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", SPOILED)
+def test_no_underflow_goes_unnoticed(web, name):
+    x = np.float32([-90, -91])
+    script = """
+        const f = await load();
+        try { return await failure(() => f.resident(...args)); } finally { f.dispose(); }
+    """
+    assert "underflow" in web.run(web.export(SPOILED[name], x), script, x)
+
+
+def test_flush_to_zero_lets_an_underflow_pass(web):
+    x = np.float32([-90, -1])
+    flushing = fusegl.jit(lambda x: np.log(np.exp(x)), flush_to_zero=True)
+    np.testing.assert_allclose(web.call(web.export(flushing, x), x)[0], [-np.inf, -1], rtol=1e-6)
 
 
 def test_large_weights_lie_beside_the_module(web):

@@ -1,7 +1,7 @@
 // Watching for underflow; fusion/underflow.py says where, and why. Each watch gives its x back. `counts` is
 // false for what a tile computes outside its array.
 
-// An op that magnifies its operand has met one that is zero, or nearly.
+// An op that magnifies its operand has met one that is zero, or nearly; or it may have.
 bool met_zero = false;
 
 // A value on the way to such an op was subnormal, or may have been.
@@ -37,6 +37,25 @@ real watch_tie_T(real x, real y, bool counts) {
     uint size = (scale_T(x) | scale_T(y)) + (FAINT - NORMAL);
     least_operand = min(least_operand, counts ? size : SMALL);
     return x;
+}
+
+// A larger factor takes a subnormal number to where its loss shows.
+const float GAIN = 16777216.0;
+
+real watch_huge_T(real x, bool counts) {
+    met_zero = met_zero || (abs(x) > GAIN && counts);
+    return x;
+}
+
+real watch_minute_T(real x, bool counts) {
+    met_zero = met_zero || (abs(x) < 1.0 / GAIN && counts);
+    return x;
+}
+
+real watch_by_huge_T(real x, real factor, bool counts) { return watch_faint_T(x, abs(factor) > GAIN && counts); }
+
+real watch_over_minute_T(real x, real divisor, bool counts) {
+    return watch_faint_T(x, abs(divisor) < 1.0 / GAIN && counts);
 }
 
 // This and the next two are less 1, so that zero wraps round to the largest.

@@ -1,6 +1,6 @@
 // Makes a function from the data that fusegl/web/exporting.py has written.
 
-import { Device } from "./device.js";
+import { Device, release } from "./device.js";
 import { computeNumbers } from "./numbers.js";
 import { failedTrials } from "./selftest.js";
 import { Call, drive, Executable } from "./steps.js";
@@ -65,36 +65,56 @@ function sorted(data, args) {
   return [arrays, floats];
 }
 
-// Nothing of the caller's changes until every check has passed.
-function* run(executable, data, args, staysResident) {
-  const { device } = executable;
-  const [arrays, floats] = sorted(data, args);
-  const numbers = computeNumbers(data.numbers, floats);
-  const call = new Call(executable, numbers);
+// It returns a function that gives the results. Until then, nothing of the caller's changes.
+function* attempt(call, data, arrays, inputs, staysResident) {
+  const { device, numbers } = call;
   const read = (position, empty) => {
     const fill = device.startReading(call.output(position));
     call.reports.push(() => void fill(empty));
     return empty;
   };
-  try {
-    yield* call.run(arrays.map((each) => each.upload));
-    const changes = data.written.map(({ argument, pattern: { array: position } }) => {
-      const { value } = arrays[argument];
-      if (!value) return () => {};
-      if (value[BUFFER]) return () => value[BUFFER](device.gl, call.output(position));
-      const values = read(position, value.slice());
-      return () => value.set(values);
-    });
-    const onHost = (array) =>
-      result(device, array, read(array.array, new (typeOf(array.dtype))(lengthOf(array))));
-    const results = staysResident || filled(data.result, onHost, numbers);
-    if (call.reports.length) yield* call.wait();
+  yield* call.run(inputs);
+  const changes = data.written.map(({ argument, pattern: { array: position } }) => {
+    const { value } = arrays[argument];
+    if (!value) return () => {};
+    if (value[BUFFER]) return () => value[BUFFER](device.gl, call.output(position));
+    const values = read(position, value.slice());
+    return () => value.set(values);
+  });
+  const onHost = (array) =>
+    result(device, array, read(array.array, new (typeOf(array.dtype))(lengthOf(array))));
+  const results = staysResident || filled(data.result, onHost, numbers);
+  if (call.reports.length) yield* call.wait();
+  return () => {
     for (const change of changes) change();
     return staysResident
       ? filled(data.result, (array) => resident(device, array, call.output(array.array)), numbers)
       : results;
+  };
+}
+
+function* run(executable, data, args, staysResident) {
+  const [arrays, floats] = sorted(data, args);
+  const numbers = computeNumbers(data.numbers, floats);
+  const inputs = [];
+  try {
+    for (const each of arrays) inputs.push(each.upload(executable.device));
+    for (const flag of executable.flags) {
+      const call = new Call(executable, numbers, flag);
+      try {
+        const finish = yield* attempt(call, data, arrays, inputs, staysResident);
+        if (!call.isFlagged) return finish();
+        // The next call's data is likely to raise it too.
+        executable.flags = [...executable.flags.filter((each) => each !== flag), flag];
+      } finally {
+        call.close();
+      }
+    }
+    throw new RangeError(
+      "an underflow may have changed the result: scale the data, or use jit's flush_to_zero",
+    );
   } finally {
-    call.close();
+    inputs.forEach(release);
   }
 }
 

@@ -1,5 +1,6 @@
 // The trials of fusegl/api/selftest.py, in a shader that was made as the function's own were.
 
+import { release } from "./device.js";
 import { Call } from "./steps.js";
 
 const ITERATIONS = 65535;
@@ -44,7 +45,9 @@ export function* failedTrials(executable, { count, trials }) {
   const loop = trials.length * count;
   a[loop] = ITERATIONS;
   const call = new Call(executable, []);
-  yield* call.run([a, b, rows].map((each) => (device) => device.upload(each)));
+  const inputs = [a, b, rows].map((each) => executable.device.upload(each));
+  yield* call.run(inputs);
+  inputs.forEach(release);
   const fill = executable.device.startReading(call.output(0));
   call.close();
   yield;

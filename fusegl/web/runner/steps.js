@@ -8,6 +8,10 @@ const BATCH = 4096;
 const MOST_WORK = 2 ** 35;
 const WORK_OF_A_DRAW = MOST_WORK / 512;
 const PRESENT = 0x600d;
+// As in fusegl/artifact.py's FLAGS.
+const LOOPS_CUT = 1;
+const MET_ZERO = 2;
+const UNDERFLOWED = 3;
 
 export async function drive(device, generator) {
   try {
@@ -22,6 +26,9 @@ export async function drive(device, generator) {
 }
 
 export class Executable {
+  // Only both of these spoil a call, so it probes for the second only if it has found the first.
+  flags = [MET_ZERO, UNDERFLOWED];
+
   constructor(device, artifact, texts, weights) {
     const source = (sections) => sections.map((section) => texts[section]).join("\n");
     this.device = device;
@@ -71,15 +78,14 @@ export class Call {
   queries = [];
   work = 0;
 
-  constructor({ device, artifact, linked, constants }, numbers) {
-    Object.assign(this, { device, artifact, linked, numbers });
+  constructor({ device, artifact, linked, constants }, numbers, flag) {
+    Object.assign(this, { device, artifact, linked, numbers, flag });
     this.buffers = new Map(constants.map(([number, buffer]) => [number, hold(buffer)]));
   }
 
-  // `uploads` put the call's arrays on the device.
-  *run(uploads) {
+  *run(inputs) {
     const { device, artifact } = this;
-    for (const [number, position] of artifact.inputs) this.buffers.set(number, uploads[position](device));
+    for (const [number, position] of artifact.inputs) this.buffers.set(number, hold(inputs[position]));
     for (const [number, list] of artifact.lists) this.buffers.set(number, device.upload(this.typed(list)));
     yield* this.steps(artifact.steps);
   }
@@ -186,7 +192,9 @@ export class Call {
       }
       const viewport = step.base ? [0, 0, width, height] : [0, first, width, last - first];
       this.draw(step, launch, viewport);
-      if (program.probe) this.probe(step, launch.with(program.at.probing, program.probe), viewport);
+      for (const flag of program.probes.filter((each) => each === LOOPS_CUT || each === this.flag)) {
+        this.probe(flag, step, launch.with(program.at.probing, flag), viewport);
+      }
       this.work += program.work + WORK_OF_A_DRAW;
       if (this.work > MOST_WORK) yield* this.wait();
     }
@@ -231,8 +239,8 @@ export class Call {
     return [...new Uint32Array(bytes.buffer)];
   }
 
-  // It draws again, with only those pixels let through whose loops the driver has cut short.
-  probe(...drawn) {
+  // It draws again, with only those pixels let through that raise the flag.
+  probe(flag, ...drawn) {
     const { device } = this;
     const gl = device.gl;
     const query = device.create("Query");
@@ -241,9 +249,10 @@ export class Call {
     gl.endQuery(gl.ANY_SAMPLES_PASSED);
     this.queries.push(query);
     this.reports.push(() => {
-      const isCut = gl.getQueryParameter(query, gl.QUERY_RESULT);
+      const isRaised = gl.getQueryParameter(query, gl.QUERY_RESULT);
       device.delete(query);
-      return isCut && "the driver cuts the loops of your GLSL short";
+      this.isFlagged ||= isRaised;
+      return isRaised && flag === LOOPS_CUT && "the driver cuts the loops of your GLSL short";
     });
   }
 }

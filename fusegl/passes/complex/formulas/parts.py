@@ -4,6 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fusegl.ir.value import Value
+
 Real: TypeAlias = Any  # a Value or an array, of float32 or float64
 Mask: TypeAlias = Any  # the same, of bools
 Pair: TypeAlias = tuple[Real, Real]
@@ -21,10 +23,11 @@ def choose(condition: Mask, first: Pair, second: Pair) -> Pair:
 def is_zero(x: Real) -> Mask:
     """`x == 0`, for where it does no harm to take a subnormal number for zero.
 
-    fusion/underflow.py watches a comparison with zero, and then tiny values send a call to the host. It
-    watches a product with a huge constant too, so this infinity is none.
+    fusion/underflow.py watches a comparison with zero, and then tiny values send a call to the host.
     """
-    return np.isfinite(x) & np.isnan(x * (abs(x) + np.inf))
+    if not isinstance(x, Value):
+        return x == 0
+    return Value(x.builder, x.builder.compare("iszero", x.node))
 
 
 def swapped(z: Pair) -> Pair:
