@@ -31,14 +31,16 @@ function largestError(got, wanted) {
   return wanted.reduce((most, value, i) => Math.max(most, Math.abs(got[i] - value)), 0);
 }
 
-// Typed arrays go in and come out. The two take turns, and each one's best time stands.
+// Typed arrays go in and come out. They take turns, and each one's best time stands.
 export async function race({ name, args, result, rounds }) {
   if (!(await tf.setBackend("webgl"))) throw new Error("TensorFlow.js has no WebGL backend here");
   const arrays = await Promise.all(args.map(fetched));
   const shapes = args.map((each) => each.shape);
   const wanted = await fetched(result);
   const exported = await (await import(`./${name}.js`)).default();
-  const calls = [async () => (await exported(...arrays)).data, () => withPeer(name, arrays, shapes)];
+  const flushing = await (await import(`./${name}.flushing.js`)).default();
+  const calls = [exported, flushing].map((each) => async () => (await each(...arrays)).data);
+  calls.push(() => withPeer(name, arrays, shapes));
   const found = calls.map(() => ({ time: Infinity, error: 0 }));
   for (let round = 0; round < rounds; round++) {
     for (const [i, call] of calls.entries()) {
@@ -51,5 +53,6 @@ export async function race({ name, args, result, rounds }) {
   const names = exported.gl.getExtension("WEBGL_debug_renderer_info");
   const renderer = exported.gl.getParameter(names.UNMASKED_RENDERER_WEBGL);
   exported.dispose();
+  flushing.dispose();
   return { found, renderer };
 }

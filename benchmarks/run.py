@@ -20,6 +20,7 @@ SECTIONS = (
     "resident",
     "loops_and_layers",
     "fragment_shaders",
+    "underflow",
     "overhead",
     "live_calls",
     "python_loops",

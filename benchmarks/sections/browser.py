@@ -17,7 +17,7 @@ from tools.screenshot import chromium
 from tools.site import site
 
 NAMES = "add_elu_sigmoid", "softmax", "photo_grade"
-TOOLS = "fusegl", "TensorFlow.js"
+TOOLS = "fusegl", "with flush_to_zero", "TensorFlow.js"
 SPEEDUP, SMALLER = 2, 20
 _PEER = Path(__file__).parents[2] / ".venv/tfjs"
 
@@ -37,6 +37,7 @@ def race(page: Any, folder: Path, name: str) -> tuple[list[float], str]:
     args = make()
     want = function(*args)
     fusegl.export(function, folder / f"{name}.js", *args)
+    fusegl.export(fusegl.jit(function, flush_to_zero=True), folder / f"{name}.flushing.js", *args)
     given = [described(each, folder / f"{name}.{i}") for i, each in enumerate(args)]
     task = {"name": name, "args": given, "result": described(want, folder / f"{name}.result"), "rounds": 12}
     outcome = page.evaluate("async (task) => (await import('./browser.js')).race(task)", task)
@@ -58,12 +59,11 @@ def run() -> None:
         shutil.copy(Path(__file__).parents[1] / "browser.js", folder)
         page.add_script_tag(path=_PEER / "tf.min.js")
         for name in NAMES:
-            (ours, theirs), renderer = race(page, folder, name)
+            (ours, flushing, theirs), renderer = race(page, folder, name)
             speedups.append(theirs / ours)
             sizes.append(download(folder / f"{name}.js"))
-            rows.append(
-                [name, f"{ours:.0f}", f"{theirs:.0f}", f"{speedups[-1]:.2f}x", f"{sizes[-1] / 1e3:.1f}"]
-            )
+            times = (f"{each:.0f}" for each in (ours, flushing, theirs))
+            rows.append([name, *times, f"{speedups[-1]:.2f}x", f"{sizes[-1] / 1e3:.1f}"])
         title = f"Chromium {browser.version}, on {renderer}: milliseconds"
     print_table(title, ["", *TOOLS, "speed-up", "module, kB gzipped"], rows)
     speedup, size = geometric_mean(speedups), geometric_mean(sizes)
