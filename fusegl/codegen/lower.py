@@ -267,7 +267,7 @@ class Lowered:
                 args = self.watcher.operands(node, points, self._arithmetic.kept_apart(node, args))
                 expression = call(function, *args) if function else self._arithmetic.compute(node, args)
             value = self.body.assign(self.glsl_type(node), self._named.get(node, node.op.name), expression)
-            self._values[node, coords] = self.watcher.result(node, coords, value, args[0])
+            self._values[node, coords] = self.watcher.result(node, coords, value, args)
 
     def _bitcast(self, node: Node, value: Expression) -> Expression:
         words = packed([value], node.args[0].dtype, node.op.name, self.body, self._scalars)

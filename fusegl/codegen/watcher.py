@@ -4,7 +4,7 @@ from fusegl.codegen.arithmetic import Arithmetic
 from fusegl.codegen.ssa.body import Body
 from fusegl.codegen.ssa.expressions import TRUE, Expression, Formula, all_of, call, infix
 from fusegl.codegen.tiles import length_name
-from fusegl.fusion.underflow import Test
+from fusegl.fusion.underflow import PRODUCTS, Test
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, flatten
 from fusegl.ir.shape import Bounded, has_padding
@@ -15,14 +15,15 @@ _FUNCTIONS = {
     Test.SUBNORMAL: "watch_subnormal",
     Test.HUGE: "watch_huge",
     Test.MINUTE: "watch_minute",
-    Test.BY_HUGE: "watch_by_huge",
-    Test.OVER_MINUTE: "watch_over_minute",
+    Test.FAINT_BY_HUGE: "watch_faint_by_huge",
+    Test.SUBNORMAL_BY_HUGE: "watch_subnormal_by_huge",
+    Test.FAINT_OVER_MINUTE: "watch_faint_over_minute",
     Test.SMALL_TERM: "watch_term",
     Test.SMALL_FACTOR: "watch_factor",
     Test.VANISHED: "watch_vanished",
     Test.DECAYED: "watch_vanished",
 }
-_OF_PAIRS = Test.TIE, Test.BY_HUGE, Test.OVER_MINUTE
+_OF_PAIRS = Test.TIE, Test.FAINT_BY_HUGE, Test.SUBNORMAL_BY_HUGE, Test.FAINT_OVER_MINUTE
 
 
 class Watcher:
@@ -37,15 +38,11 @@ class Watcher:
             return self._watched(test, node, [value], self._is_inside(node, coords))
         return value
 
-    def result(self, node: Node, coords: Coords, value: Expression, operand: Expression) -> Expression:
+    def result(self, node: Node, coords: Coords, value: Expression, args: list[Expression]) -> Expression:
         test = self._watches.results.get(node)
         if test is None:
             return value
-        condition = "{a} != 0.0"
-        if test is Test.DECAYED:
-            lowest = "exp_lowest_T * log2_e_T" if node.applies("exp2") else "exp_lowest_T"
-            condition = "{a} < -1.0 && {a} > " + lowest
-        is_nonzero = Formula(condition, self._scalars.suffix(node.dtype), (operand,))
+        is_nonzero = Formula(_is_nonzero(node, test), self._scalars.suffix(node.dtype), tuple(args))
         return self._watched(test, node, [value, is_nonzero], self._is_inside(node, coords))
 
     def partial(self, reduction: Node, value: Expression) -> Expression:
@@ -106,3 +103,14 @@ class Watcher:
                 tests.append(body.assign("bool", "inside", test))
         inside = all_of(*tests)
         return None if inside is None else body.assign("bool", "inside", inside)
+
+
+def _is_nonzero(node: Node, test: Test) -> str:
+    """A formula for whether these operands give NumPy a result other than zero."""
+    if test is Test.DECAYED:
+        lowest = "exp_lowest_T * log2_e_T" if node.applies("exp2") else "exp_lowest_T"
+        return "{a} < -1.0 && {a} > " + lowest
+    if node.applies(*PRODUCTS):
+        return "{a} != 0.0 && {b} != 0.0"
+    has_two_floats = len(node.args) == 2 and node.args[1].dtype.kind == "f"
+    return "{a} != 0.0 && !isinf({a})" + " && !isinf({b})" * has_two_floats

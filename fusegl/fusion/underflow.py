@@ -20,6 +20,7 @@ from fusegl.ir.primitives import Bitcast, Carry, Cast, Full, HostCall, Reduce, V
 
 _NORMAL = 2.0**-126
 _FAINT = 2.0**-100  # from here on, a lost subnormal doesn't show in a sum's digits
+_SMALL = 2.0**-63  # from here on, a product of two numbers is normal
 _GAIN = 2.0**24  # a larger factor makes a subnormal that large
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
@@ -34,7 +35,7 @@ _POLES: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("divide", "fmod"), (1,)),
     **dict.fromkeys(("power", "floor_divide", "remainder", "xlogy"), (0, 1)),
 }
-_PRODUCTS = ("multiply", "chain")
+PRODUCTS = ("multiply", "chain")
 # These only shift a subnormal into the normal range. They are watched for one that the caller gave.
 _RAISERS = ("power_fraction", "arctan2", "fmod", "divide")
 _BOUNDED = ("sin", "cos", "tanh", "sigmoid", "erf", "erfc", "ndtr", "sign", "arctan", "arctan2")
@@ -61,11 +62,12 @@ class Test(Enum):
     SUBNORMAL = auto()  # is this operand subnormal?
     HUGE = auto()  # is this factor large enough to magnify the other?
     MINUTE = auto()  # is this divisor small enough for that?
-    BY_HUGE = auto()  # is this factor faint, and the other huge?
-    OVER_MINUTE = auto()  # is this numerator faint, and its divisor minute?
+    FAINT_BY_HUGE = auto()  # is this factor faint, and the other huge?
+    SUBNORMAL_BY_HUGE = auto()
+    FAINT_OVER_MINUTE = auto()  # is this numerator faint, and its divisor minute?
     SMALL_TERM = auto()  # is this value small enough for a sum to underflow?
     SMALL_FACTOR = auto()  # and for a product?
-    VANISHED = auto()  # is this result zero, though its first operand isn't?
+    VANISHED = auto()  # is this result zero, though no operand makes it so?
     DECAYED = auto()  # is this exponential zero, though NumPy's isn't?
 
 
@@ -92,16 +94,20 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
         return Watches(ranked, operands, {}, {})
     suspects = [arg for node, tests in operands.items() for each in tests for arg in _suspects(node, *each)]
     sources = analysis.sources(suspects)
-    results = {node: test for node in sources if node.dtype in flushed and (test := _result_test(node))}
+    results = {
+        node: test for node in sources if node.dtype in flushed and (test := _result_test(node, graph))
+    }
     values = {
-        node: test for node, test in sources.items() if node.dtype in flushed and _is_tracked(node, graph)
+        node: test
+        for node, test in sources.items()
+        if node.dtype in flushed and _is_tracked(node, test, graph)
     }
     return Watches(ranked, operands, results, values)
 
 
 def _suspects(node: Node, position: int, test: Test) -> tuple[Node, ...]:
     """The operands that may have been lost, if the test fires."""
-    if test is Test.SUBNORMAL:
+    if test in (Test.SUBNORMAL, Test.SUBNORMAL_BY_HUGE):
         return ()
     if test is Test.TIE:
         return node.args
@@ -145,9 +151,11 @@ def _is_normal(node: Node) -> bool:
     return _is_sizeable(node, _NORMAL)
 
 
-def _result_test(node: Node) -> Test | None:
+def _result_test(node: Node, graph: Graph) -> Test | None:
     if _reduces(node, "multiply"):  # of each partial product
         return Test.SMALL_FACTOR
+    if node.applies(*PRODUCTS) and not _is_told_by_factors(node, graph):
+        return Test.VANISHED
     if node.applies(*_EXPONENTIALS):
         return Test.DECAYED
     if (node.applies(*_SHRINKERS) or isinstance(node.op, Cast)) and _is_float(node.args[0]):
@@ -155,9 +163,15 @@ def _result_test(node: Node) -> Test | None:
     return None
 
 
-def _is_tracked(node: Node, graph: Graph) -> bool:
-    """A matmul's tile has far fewer factors than products, and they tell as much."""
-    return not is_contracted(node, graph) and not isinstance(node.op, View) and not _is_sizeable(node)
+def _is_told_by_factors(node: Node, graph: Graph) -> bool:
+    """Whether small factors stand for its underflow. A matmul's tile has far fewer of them than products."""
+    is_square = node.applies("square", *PRODUCTS) and node.args[0] is node.args[-1]
+    return is_square or is_contracted(node, graph)
+
+
+def _is_tracked(node: Node, test: Test, graph: Graph) -> bool:
+    is_harmless = _is_sizeable(node, _SMALL if test is Test.SMALL_FACTOR else _FAINT)
+    return not (is_harmless or is_contracted(node, graph) or isinstance(node.op, View))
 
 
 class _Analysis:
@@ -230,18 +244,23 @@ class _Analysis:
 
     def _gains(self, node: Node) -> Iterator[tuple[int, Test]]:
         """Where one operand may magnify the other. A test of it alone is cheaper, but fires more often."""
-        if not node.applies(*_PRODUCTS, "divide", "arctan2") or node.args[0] is node.args[1]:
-            return
-        is_product = node.applies(*_PRODUCTS)
+        args = node.args
         by_pairs = self._watching is Watching.SOURCES and not is_contracted(node, self._graph)
-        for position in (0, 1) if is_product else (0,):
-            lost, other = node.args[position], node.args[1 - position]
-            if isinstance(other.op, Full) or not (lost in self._doubtful or lost in self._verbatim):
+        if (
+            node.applies("divide", "arctan2")
+            and args[0] in self._doubtful
+            and not isinstance(args[1].op, Full)
+        ):
+            yield (0, Test.FAINT_OVER_MINUTE) if by_pairs else (1, Test.MINUTE)
+        if not node.applies(*PRODUCTS) or args[0] is args[1]:
+            return
+        for position, (factor, other) in enumerate([args, args[::-1]]):
+            if other in self._moderate or isinstance(other.op, Full):
                 continue
-            if is_product and other not in self._moderate:
-                yield (position, Test.BY_HUGE) if by_pairs else (1 - position, Test.HUGE)
-            elif not is_product and lost in self._doubtful:
-                yield (position, Test.OVER_MINUTE) if by_pairs else (1 - position, Test.MINUTE)
+            if factor in self._doubtful:
+                yield (position, Test.FAINT_BY_HUGE) if by_pairs else (1 - position, Test.HUGE)
+            elif factor in self._verbatim:
+                yield (position, Test.SUBNORMAL_BY_HUGE) if by_pairs else (1 - position, Test.HUGE)
 
     def sources(self, suspects: list[Node]) -> dict[Node, Test]:
         """The values whose smallness could make these zero."""
@@ -255,7 +274,7 @@ class _Analysis:
             if node.applies(*_FORGETFUL) or not (node in self._doubtful or isinstance(node.op, View)):
                 continue
             if not _moves_or_signs(node):
-                test = Test.SMALL_FACTOR if node.applies("square", *_PRODUCTS) else Test.SMALL_TERM
+                test = Test.SMALL_FACTOR if _is_told_by_factors(node, self._graph) else Test.SMALL_TERM
             pending += ((each, test) for each in _operands(node))
             if node in self._nexts:
                 pending.append((self._nexts[node], test))
@@ -295,7 +314,7 @@ def _poles(node: Node) -> tuple[int, ...]:
         return (0,)
     if node.applies("divide", "arctan2") and isinstance(node.args[1].op, Full):
         return () if _is_sizeable(node.args[1], 1 / _GAIN) else (0,)
-    if node.applies(*_PRODUCTS) and _is_float(node):
+    if node.applies(*PRODUCTS) and _is_float(node):
         return tuple(position for position in (0, 1) if _is_huge(node.args[1 - position]))
     return _POLES.get(node.op.name, ())
 

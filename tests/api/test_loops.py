@@ -11,8 +11,9 @@ import pytest
 import fusegl
 from benchmarks import networks
 from fusegl import fori_loop, nn, scan, while_loop
+from fusegl.runtime.run.call import CLEAR_STATUS
 from tests.compiling import FRAGMENT, GPU_LIKE
-from tests.helpers import TINY, TINY_GPU, assert_same, check, device_with, normal
+from tests.helpers import TINY, TINY_GPU, assert_same, check, device_with, flushes, normal
 from tests.precision import FLOATS
 
 X, ROWS = normal(7, 9), normal(11, 7, 9, seed=1)
@@ -329,7 +330,8 @@ def test_nothing_is_read_back_and_memory_stays_flat(monkeypatch):
 
     jitted, x = fusegl.jit(function), fusegl.to_device(normal(5000, 9))
     memory, peaks = x.device._driver.memory, []
-    monkeypatch.setattr(memory, "read", None)
+    reads, read = [], memory.read
+    monkeypatch.setattr(memory, "read", lambda *args: reads.append(args[1]) or read(*args))
     for steps in (10, 500):
         jitted(x, steps)
         memory.pool.idle.clear()
@@ -338,6 +340,7 @@ def test_nothing_is_read_back_and_memory_stays_flat(monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < peaks[0] + 50_000
+    assert reads == [CLEAR_STATUS.shape] * 4 * flushes()  # each call's status, where underflow is watched
 
 
 @pytest.mark.parametrize("runner", [fusegl.jit, lambda function: function], ids=["jit", "plain"])

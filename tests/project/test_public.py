@@ -38,7 +38,7 @@ fusegl
     fori_loop(lo, hi, body, init)
     get_device(spec=None, *, shaders=None)
     grad(fn, argnums=0, has_aux=False)
-    jit(fn=None, *, device=None, static_argnames=(), precision=None, fuse=True, fullgraph=None, host_calls=None)
+    jit(fn=None, *, device=None, static_argnames=(), precision=None, fuse=True, fullgraph=None, host_calls=None, flush_to_zero=False)
     jvp(fn, primals=None, tangents=None, has_aux=False)
     kernel(parameters, index, body, *, shape=None, dtype=float32, name=None)
     nn

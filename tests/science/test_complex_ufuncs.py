@@ -42,8 +42,9 @@ def signed(dtype, *sizes):
     return np.concatenate([sizes, -sizes])
 
 
-def without_small_parts(args):
-    is_sizeable = np.all([abs(part) > 1e-6 for arg in args for part in (arg.real, arg.imag)], axis=0)
+def without_small_parts(args, most=np.inf):
+    sizes = np.abs([part for arg in args for part in (arg.real, arg.imag)])
+    is_sizeable = ((sizes > 1e-6) & (sizes <= most)).all(axis=0)
     return [arg[is_sizeable] for arg in args]
 
 
@@ -60,7 +61,9 @@ def check_accuracy(ufunc, dtype, count, device, redone):
         assert error <= LIMITS[ufunc], case
 
     random = random_inputs(dtype, ufunc.nin, count)
-    if ufunc is not np.power:  # its results underflow
+    if ufunc is np.divide:  # the ratio of the divisor's parts may underflow, and is then multiplied
+        check(without_small_parts(random, np.sqrt(np.finfo(dtype).max) / 1e12))
+    elif ufunc is not np.power:  # its results underflow
         check(without_small_parts(random))
     check(grid(signed(dtype, 0, 0.01, 0.5, 1, 2, 3), ufunc.nin))
     if ufunc not in (np.divide, np.reciprocal):  # a quotient that vanishes looks like an underflow

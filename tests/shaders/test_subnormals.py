@@ -74,6 +74,7 @@ SPOILED = {
     "an angle": lambda x: np.arctan2(np.exp(x), np.exp(x - 1)),
     "scaled up": lambda x: np.exp(x) * 1e30,
     "a square root": lambda x: (np.sqrt(np.exp(x)), np.linalg.norm(np.exp(x / 2))),
+    "a small constant": lambda x: np.log(np.exp(x / 3) * np.finfo(x.dtype).tiny ** 0.7),
     "a low root": lambda x: np.exp(x) ** 0.75,
     "times something huge": lambda x: np.exp(x / 2) * np.exp(x[::-1] / 2) * np.exp(-x * 0.9),
     "times infinity": lambda x: np.exp(x) * np.exp(-x),

@@ -52,9 +52,11 @@ real watch_minute_T(real x, bool counts) {
     return x;
 }
 
-real watch_by_huge_T(real x, real factor, bool counts) { return watch_faint_T(x, abs(factor) > GAIN && counts); }
+real watch_faint_by_huge_T(real x, real factor, bool counts) {
+    return watch_faint_T(x, abs(factor) > GAIN && counts);
+}
 
-real watch_over_minute_T(real x, real divisor, bool counts) {
+real watch_faint_over_minute_T(real x, real divisor, bool counts) {
     return watch_faint_T(x, abs(divisor) < 1.0 / GAIN && counts);
 }
 
@@ -70,6 +72,10 @@ real watch_subnormal_T(real x, bool counts) {
     uint size = scale_T(x) - 1u;
     least_given = min(least_given, counts ? size : SMALL);
     return x;
+}
+
+real watch_subnormal_by_huge_T(real x, real factor, bool counts) {
+    return watch_subnormal_T(x, abs(factor) > GAIN && counts);
 }
 
 uint least_term = SMALL;
@@ -92,7 +98,7 @@ real watch_factor_T(real x, bool counts) {
     return x;
 }
 
-// For a result that is zero only where its operand is.
+// For a result that its operands don't make zero.
 real watch_vanished_T(real x, bool from_nonzero, bool counts) {
     bool tiny = scale_T(x) < NORMAL;
     underflowed = underflowed || (tiny && from_nonzero && counts);

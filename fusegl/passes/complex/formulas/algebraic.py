@@ -55,7 +55,7 @@ def sqrt(x: Real, y: Real) -> Pair:
 def root_sizes(x: Real, y: Real) -> Pair:
     """The square root in the first quadrant, where nothing cancels. Its real part is the larger."""
     # In these units the sum neither overflows nor is subnormal. The root of half of either is exact.
-    is_large = (x > 1) | (y > 1)
+    is_large = (x > 2.0**-50) | (y > 2.0**-50)
     unit = either(is_large, 8, 2.0**-55, x)
     u, v = x / unit, y / unit
     larger = np.sqrt(u + np.hypot(u, v)) * either(is_large, 2, 2.0**-28, x)
