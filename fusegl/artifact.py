@@ -4,6 +4,7 @@ A buffer is known by a number, which is that of the node whose values it holds.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,12 +15,20 @@ Shape = tuple[int, ...]
 # A shader's uniforms: `launch` holds the integers of a dispatch, and `numbers` the call's Python numbers.
 LAUNCH_LOCATION, NUMBERS_LOCATION = 0, 256
 # What a shader may have to tell the host, each in a variable of that name. The math library sets most.
-FLAGS = ("hard_case", "loops_cut", "met_zero", "underflowed")
+FLAGS = ("hard_case", "loops_cut", "met_zero", "underflowed", "met_gain", "faded")
+# The flags that call for tracking underflow, and the pairs that spoil a call. See fusion/underflow.py.
+ALARMS = frozenset(["met_zero", "met_gain"])
+SPOILERS = {"met_zero", "underflowed"}, {"met_gain", "underflowed"}, {"met_gain", "faded"}
 STATUS = (*FLAGS, "failed", "unfinished", "present")  # the words of a compute shader's status block
 NO_FAILURE = (1 << 31) - 1  # in "failed", which holds the number of the first check to fail
 PRESENT = 0x600D  # in "present": a shader's answer to a ping
 # A kernel's own two buffers: for the carries of a loop that pauses, and for reads that share a block.
 SAVED, PACKED = -2, -1
+
+
+def mask(flags: Iterable[str]) -> int:
+    """As the uniform `probing` holds them."""
+    return sum(1 << FLAGS.index(flag) for flag in flags)
 
 
 class Tensor(NamedTuple):
@@ -128,7 +137,7 @@ class FragmentProgram(Program):
     values: tuple[int, ...]  # of `launch`; 0 for those that the runtime fills in
     viewport: tuple[int, int]
     points: int  # how many a scatter draws; 0 for a rectangle
-    # The flags that a pixel may raise. `full_shader` lets only those through that raise FLAGS[probing].
+    # The flags that a pixel may raise. `full_shader` lets only those through that raise one in `probing`.
     probes: tuple[str, ...]
     # A large draw is made in bands of so many rows of pixels, or for a run, of so many texels.
     band: int
@@ -229,4 +238,4 @@ class Artifact:
     final_steps: tuple[Step, ...]
     outputs: tuple[Output, ...]
     checks: tuple[Check, ...]
-    tracks_underflow: bool  # its shaders tell an underflow from a true zero
+    tracked: frozenset[str]  # the alarms for which its shaders tell whether anything has underflowed

@@ -36,6 +36,7 @@ from fusegl.passes.simplify import simplify
 from fusegl.passes.time_tiles import in_time_tiles
 
 T = TypeVar("T")
+_ALARMS_ALONE = Watching()
 
 STAGES = (
     "trace",
@@ -110,22 +111,23 @@ def into_kernels(graph: Graph, limits: Limits, *, fused: bool = True, host_calls
 
 @progress.shown()
 def compile_kernels(
-    name: str, traced: Graph, fused: Fused, *, doubles: bool = True, watching: Watching = Watching.OPERANDS
+    name: str, traced: Graph, fused: Fused, *, doubles: bool = True, watching: Watching = _ALARMS_ALONE
 ) -> Compilation:
     graph, regions, limits = fused
     groups = list(groups_in(regions))
     arithmetic = Arithmetic(graph, limits, doubles=doubles, watching=watching)
     kernels = kernels_of(groups, _generate(graph, groups, limits, arithmetic))
-    tracks = watching is Watching.SOURCES
     artifact = _made(
-        "assemble", steps.assemble(graph, regions, kernels, traced.outputs, tracks_underflow=tracks)
+        "assemble", steps.assemble(graph, regions, kernels, traced.outputs, tracked=watching.tracked)
     )
     return Compilation(traced, kernel_graph(kernels), kernels, name, graph, regions, artifact)
 
 
 def compile_alone(graph: Graph, limits: Limits) -> Artifact:
     """For a small graph of fusegl's own making, which needs no optimizing and no report."""
-    artifact = compile_kernels("", graph, into_kernels(graph, limits), watching=Watching.NOTHING)._artifact
+    artifact = compile_kernels(
+        "", graph, into_kernels(graph, limits), watching=Watching(alarms=False)
+    )._artifact
     assert artifact
     return artifact
 

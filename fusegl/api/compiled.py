@@ -30,7 +30,7 @@ from fusegl.live.backoff import Backoff
 from fusegl.passes.lengths.outline import Outline, outline
 from fusegl.runtime.device import Device, driver_of
 from fusegl.runtime.objects.pool import Lease
-from fusegl.runtime.run.call import MetZero
+from fusegl.runtime.run.call import Alarm
 from fusegl.runtime.run.executable import Executable
 
 T = TypeVar("T")
@@ -95,7 +95,7 @@ class Compiled:
     def compilation(self) -> Compilation:
         if self.lack:
             return self.for_host(_lack(self.name, self.device))
-        return self._compile(Watching.NOTHING if self.options.flush_to_zero else Watching.OPERANDS)
+        return self._compile(Watching(alarms=not self.options.flush_to_zero))
 
     def _compile(self, watching: Watching) -> Compilation:
         return self._timed(
@@ -165,12 +165,7 @@ class Compiled:
         self, arrays: list[Any], numbers: list[Any], resident: bool, shapes: Sequence[Shape] = ()
     ) -> list[Any]:
         """For `shapes`, see `Executable.run`."""
-        try:
-            results = self._executable.run(leases(arrays), numbers, resident=resident, shapes=shapes)
-        except MetZero:
-            # These give the same bits, so they stay: data with a zero tends to come again.
-            self._executable = self._loaded(self._compile(Watching.SOURCES))
-            results = self._executable.run(leases(arrays), numbers, resident=resident, shapes=shapes)
+        results = self._tracking_alarms(arrays, numbers, resident, shapes)
         if not resident:
             return results
         outputs = self.traced.outputs
@@ -180,6 +175,16 @@ class Compiled:
                 results, outputs, shapes or [each.shape for each in outputs], strict=True
             )
         ]
+
+    def _tracking_alarms(
+        self, arrays: list[Any], numbers: list[Any], resident: bool, shapes: Sequence[Shape]
+    ) -> list[Any]:
+        while True:
+            try:
+                return self._executable.run(leases(arrays), numbers, resident=resident, shapes=shapes)
+            except Alarm as alarm:
+                # These give the same bits, so they stay: such data tends to come again.
+                self._executable = self._loaded(self._compile(Watching(tracked=alarm.to_track)))
 
 
 def _lack(name: str, device: Device) -> str:

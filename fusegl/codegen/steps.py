@@ -36,7 +36,12 @@ from fusegl.ir.primitives import (
 
 
 def assemble(
-    graph: Graph, regions: list[Region], kernels: list[Kernel], results: list[Node], *, tracks_underflow: bool
+    graph: Graph,
+    regions: list[Region],
+    kernels: list[Kernel],
+    results: list[Node],
+    *,
+    tracked: frozenset[str],
 ) -> Artifact:
     """`results` are the outputs as they were traced, where the graph may have pairs of reals."""
     programs = {kernel._group: kernel._program for kernel in kernels if kernel._program}
@@ -66,7 +71,7 @@ def assemble(
         final_steps=steps[checked:],
         outputs=tuple(Output(tensor, graph.overwrites.get(i)) for i, tensor in enumerate(tensors)),
         checks=tuple(checks),
-        tracks_underflow=tracks_underflow,
+        tracked=tracked,
     )
 
 

@@ -13,15 +13,16 @@ _FUNCTIONS = {
     Test.FAINT: "watch_faint",
     Test.TIE: "watch_tie",
     Test.SUBNORMAL: "watch_subnormal",
-    Test.HUGE: "watch_huge",
-    Test.MINUTE: "watch_minute",
-    Test.FAINT_BY_HUGE: "watch_faint_by_huge",
     Test.SUBNORMAL_BY_HUGE: "watch_subnormal_by_huge",
-    Test.FAINT_OVER_MINUTE: "watch_faint_over_minute",
-    Test.SMALL_TERM: "watch_term",
-    Test.SMALL_FACTOR: "watch_factor",
-    Test.VANISHED: "watch_vanished",
-    Test.DECAYED: "watch_vanished",
+}
+# The other tests are formulas, of the value and then of the other operand or of the op's own.
+_CONDITIONS = {
+    Test.HUGE: "abs({a}) > GAIN",
+    Test.MINUTE: "abs({a}) < 1.0 / GAIN",
+    Test.FAINT_BY_HUGE: "scale_T({a}) < FAINT && abs({b}) > GAIN",
+    Test.FAINT_OVER_MINUTE: "scale_T({a}) < FAINT && abs({b}) < 1.0 / GAIN",
+    Test.SMALL_TERM: "scale_T({a}) - 1u < FAINT - 1u",  # zero wraps round to the largest
+    Test.SMALL_FACTOR: "scale_T({a}) - 1u < SMALL - 1u",
 }
 _OF_PAIRS = Test.TIE, Test.FAINT_BY_HUGE, Test.SUBNORMAL_BY_HUGE, Test.FAINT_OVER_MINUTE
 
@@ -34,56 +35,60 @@ class Watcher:
         self._watches, self._scalars = arithmetic.watches, arithmetic.scalars
 
     def value(self, node: Node, coords: Coords, value: Expression) -> Expression:
-        if test := self._watches.values.get(node):
-            return self._watched(test, node, [value], self._is_inside(node, coords))
+        for test, flag in self._watches.values.get(node, {}).items():
+            value = self._raising(flag, _CONDITIONS[test], node, [value], self._is_inside(node, coords))
         return value
 
     def result(self, node: Node, coords: Coords, value: Expression, args: list[Expression]) -> Expression:
-        test = self._watches.results.get(node)
-        if test is None:
-            return value
-        is_nonzero = Formula(_is_nonzero(node, test), self._scalars.suffix(node.dtype), tuple(args))
-        return self._watched(test, node, [value, is_nonzero], self._is_inside(node, coords))
+        for test, flag in self._watches.results.get(node, {}).items():
+            condition = f"scale_T({{a}}) < NORMAL && {_is_nonzero(node, test)}"
+            value = self._raising(flag, condition, node, [value, *args], self._is_inside(node, coords))
+        return value
 
     def partial(self, reduction: Node, value: Expression) -> Expression:
-        if test := self._watches.results.get(reduction):
-            return self._call(test, reduction, [value], None)
+        """It makes no statement, as the value may be a loop's running total."""
+        for test, flag in self._watches.results.get(reduction, {}).items():
+            found = Formula(_CONDITIONS[test], self._scalars.suffix(reduction.dtype), (value,))
+            value = self._call(f"raise_{flag}", reduction, [value, found], None)
         return value
 
     def operands(self, node: Node, points: list[Coords], args: list[Expression]) -> list[Expression]:
         watched = [*args]
         for position, test in self._watches.operands.get(node, ()):
-            if test not in _OF_PAIRS:
-                watched[position] = self._operand(
-                    test, node.args[position], points[position], watched[position]
-                )
-                continue
-            counts = all_of(*map(self._is_inside, node.args, points))
-            pair = [watched[position], args[1 - position]]
-            watched[position] = self._watched(test, node.args[position], pair, counts)
+            # A broadcast operand is tested once, not for each element that shares it.
+            judged = [position, 1 - position] if test in _OF_PAIRS else [position]
+            counts = all_of(*(self._is_inside(node.args[each], points[each]) for each in judged))
+            values = [watched[position], *(args[each] for each in judged[1:])]
+            watched[position] = self._operand(test, node.args[position], values, counts)
         return watched
 
     def factor(self, product: Node, position: int, coords: Coords, value: Expression) -> Expression:
         """Of a contracted product, whose watches never look at both factors at once."""
+        node = product.args[position]
         for each, test in self._watches.operands.get(product, ()):
             if each == position:
-                value = self._operand(test, product.args[position], coords, value)
+                value = self._operand(test, node, [value], self._is_inside(node, coords))
         return value
 
-    def _operand(self, test: Test, node: Node, coords: Coords, value: Expression) -> Expression:
-        """A broadcast one is tested once, not for each element that shares it."""
-        return self._watched(test, node, [value], self._is_inside(node, coords))
-
-    def _watched(
+    def _operand(
         self, test: Test, node: Node, args: list[Expression], counts: Expression | None
     ) -> Expression:
-        glsl_type = self._scalars.glsl_type(node.dtype)
-        return self._body.assign(glsl_type, "watched", self._call(test, node, args, counts))
+        if test in _CONDITIONS:
+            return self._raising("met_gain", _CONDITIONS[test], node, args, counts)
+        return self._watched(node, self._call(_FUNCTIONS[test], node, args, counts))
 
-    def _call(self, test: Test, node: Node, args: list[Expression], counts: Expression | None) -> Expression:
+    def _raising(
+        self, flag: str, condition: str, node: Node, args: list[Expression], counts: Expression | None
+    ) -> Expression:
+        found = Formula(condition, self._scalars.suffix(node.dtype), tuple(args))
+        return self._watched(node, self._call(f"raise_{flag}", node, [args[0], found], counts))
+
+    def _watched(self, node: Node, watching: Expression) -> Expression:
+        return self._body.assign(self._scalars.glsl_type(node.dtype), "watched", watching)
+
+    def _call(self, name: str, node: Node, args: list[Expression], counts: Expression | None) -> Expression:
         """None always counts."""
-        name = f"{_FUNCTIONS[test]}_{self._scalars.suffix(node.dtype)}"
-        return call(name, *args, TRUE if counts is None else counts)
+        return call(f"{name}_{self._scalars.suffix(node.dtype)}", *args, TRUE if counts is None else counts)
 
     def _is_inside(self, node: Node, coords: Coords) -> Expression | None:
         """A tile's overhang, and the side of an update that isn't chosen, compute what nobody asked for."""
@@ -106,11 +111,11 @@ class Watcher:
 
 
 def _is_nonzero(node: Node, test: Test) -> str:
-    """A formula for whether these operands give NumPy a result other than zero."""
+    """A formula for whether the operands `b` and `c` give NumPy a result other than zero."""
     if test is Test.DECAYED:
         lowest = "exp_lowest_T * log2_e_T" if node.applies("exp2") else "exp_lowest_T"
-        return "{a} < -1.0 && {a} > " + lowest
+        return "{b} < -1.0 && {b} > " + lowest
     if node.applies(*PRODUCTS):
-        return "{a} != 0.0 && {b} != 0.0"
+        return "{b} != 0.0 && {c} != 0.0"
     has_two_floats = len(node.args) == 2 and node.args[1].dtype.kind == "f"
-    return "{a} != 0.0 && !isinf({a})" + " && !isinf({b})" * has_two_floats
+    return "{b} != 0.0 && !isinf({b})" + " && !isinf({c})" * has_two_floats

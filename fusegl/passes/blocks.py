@@ -26,7 +26,7 @@ def in_blocks(graph: Graph, limits: Limits) -> Graph:
     if not chosen:
         return graph
     flushed = (FLOAT32, FLOAT64) if limits.needs(Workaround.SUBNORMAL) else ()
-    watched = watches(graph, flushed, Watching.OPERANDS).operands
+    watched = watches(graph, flushed, Watching()).operands
 
     def rule(b: Rewriter, node: Node) -> Node | None:
         if isinstance(node.op, LoopEnd) and node.op.loop in chosen:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fusegl.api.options import Options
 from fusegl.api.rolled_loops import may_do_without_float64, rolled_loops
+from fusegl.artifact import ALARMS
 from fusegl.codegen.compilation import Compilation
 from fusegl.compile import compile_kernels, into_kernels, optimize
 from fusegl.errors import LimitError, TraceError
@@ -98,7 +99,7 @@ def _for_webgl(name: str, traced: Graph, options: Options) -> list[Compilation]:
     for each in fused:
         _require_shaders(each.graph)
     # A browser can't compile the function again, so its shaders track from the start.
-    watching = Watching.NOTHING if options.flush_to_zero else Watching.SOURCES
+    watching = Watching(not options.flush_to_zero, ALARMS)
     return [compile_kernels(name, traced, each, doubles=False, watching=watching) for each in fused]
 
 

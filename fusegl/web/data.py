@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.artifact import FLAGS, Artifact, Check, FragmentProgram, KernelStep, LoopStep, Step, Tensor
+from fusegl.artifact import Artifact, Check, FragmentProgram, KernelStep, LoopStep, Step, Tensor, mask
 from fusegl.ir.dtypes import native
 from fusegl.limits import TEXEL
 
@@ -89,7 +89,7 @@ def _program(program: FragmentProgram, tables: Tables) -> Json:
         "points": program.points,
         "band": program.band,
         "work": program.band_work,
-        "probes": [FLAGS.index(flag) for flag in program.probes],
+        "probes": mask(program.probes),
     }
 
 

@@ -122,11 +122,19 @@ def test_huge_and_tiny_numbers_that_lose_nothing_stay_on_the_device(device):
     check(lambda k, n, t: k * t * n / (k * t), boltzmann, avogadro, np.float32(300), rtol=1e-6, device=device)
 
 
+def unrelated(x, scale):
+    return np.where(x * 2 > 0, 1, np.exp(-x * x) * scale)
+
+
+def test_a_true_zero_and_an_underflow_that_never_meet_stay_on_the_device(device):
+    check(unrelated, np.float32([0, -9.5, 1]), np.float32([2, 3, 4]), rtol=1e-6, atol=1e-37, device=device)
+
+
 def test_flush_to_zero_watches_nothing(device):
     x = np.float32([-90, -1])
     jitted = fusegl.jit(lambda x: np.log(np.exp(x)), device=device, flush_to_zero=True)
     assert_same(jitted(x), np.float32([-np.inf if flushes(device) else -90, -1]), rtol=1e-5)
-    assert "watch" not in jitted.lower(x).kernels[0].source
+    assert "met_zero = " not in jitted.lower(x).kernels[0].source
 
 
 @pytest.mark.underflows
@@ -151,7 +159,7 @@ def test_an_ordinary_softmax_runs_once(device):
         jitted = fusegl.jit(function, device=device)
         assert_same(jitted(x), function(x), rtol=1e-4, atol=1e-6)
         (variant,) = jitted._whole.variants.entries()
-        assert variant.compiled._executable._zeros.name == "SUSPECT"  # it never had to look closer
+        assert not variant.compiled._executable._tracked  # it never had to look closer
 
 
 def test_sampling_at_a_low_temperature_runs_once(device):

@@ -9,7 +9,7 @@ from PIL import Image
 import fusegl
 from fusegl.web import bundling
 from tests.helpers import normal
-from tests.shaders.test_subnormals import SPOILED
+from tests.shaders.test_subnormals import SPOILED, unrelated
 
 X = normal(6, 5)
 PHOTO = np.random.default_rng(0).integers(256, size=(19, 23, 3), dtype=np.uint8)
@@ -325,6 +325,11 @@ def test_no_underflow_goes_unnoticed(web, name):
         try { return await failure(() => f.resident(...args)); } finally { f.dispose(); }
     """
     assert "underflow" in web.run(web.export(SPOILED[name], x), script, x)
+
+
+def test_flags_that_make_no_pair_spoil_nothing(web):
+    web.check(unrelated, np.float32([0, -9.5, 1]), np.float32([2, 3, 4]))
+    web.check(unrelated, np.float32([0, -30, 1]), np.float32([2, 1e30, 4]))
 
 
 def test_flush_to_zero_lets_an_underflow_pass(web):

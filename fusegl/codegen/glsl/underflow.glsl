@@ -1,11 +1,17 @@
 // Watching for underflow; fusion/underflow.py says where, and why. Each watch gives its x back. `counts` is
 // false for what a tile computes outside its array.
 
-// An op that magnifies its operand has met one that is zero, or nearly; or it may have.
+// An op that magnifies its operand has met one that is zero, or nearly.
 bool met_zero = false;
 
 // A value on the way to such an op was subnormal, or may have been.
 bool underflowed = false;
+
+// A factor is so large, or a divisor so small, that it magnifies the other operand.
+bool met_gain = false;
+
+// As `underflowed`, for a value that is only on the way to such an operand.
+bool faded = false;
 
 // Sizes, as the bits of a float. Below the first, a number is subnormal. Below the second, a lost subnormal
 // term shows in its digits. From the third on, the product of two numbers is normal.
@@ -39,28 +45,7 @@ real watch_tie_T(real x, real y, bool counts) {
     return x;
 }
 
-// A larger factor takes a subnormal number to where its loss shows.
-const float GAIN = 16777216.0;
-
-real watch_huge_T(real x, bool counts) {
-    met_zero = met_zero || (abs(x) > GAIN && counts);
-    return x;
-}
-
-real watch_minute_T(real x, bool counts) {
-    met_zero = met_zero || (abs(x) < 1.0 / GAIN && counts);
-    return x;
-}
-
-real watch_faint_by_huge_T(real x, real factor, bool counts) {
-    return watch_faint_T(x, abs(factor) > GAIN && counts);
-}
-
-real watch_faint_over_minute_T(real x, real divisor, bool counts) {
-    return watch_faint_T(x, abs(divisor) < 1.0 / GAIN && counts);
-}
-
-// This and the next two are less 1, so that zero wraps round to the largest.
+// It is less 1, so that zero wraps round to the largest.
 uint least_given = SMALL;
 
 void settle_least_given() {
@@ -74,33 +59,24 @@ real watch_subnormal_T(real x, bool counts) {
     return x;
 }
 
+// A larger factor takes a subnormal number to where its loss shows.
+const float GAIN = 16777216.0;
+
 real watch_subnormal_by_huge_T(real x, real factor, bool counts) {
     return watch_subnormal_T(x, abs(factor) > GAIN && counts);
 }
 
-uint least_term = SMALL;
-
-void settle_least_term() { underflowed = underflowed || least_term < FAINT - 1u; }
-
-real watch_term_T(real x, bool counts) {
-    uint size = scale_T(x) - 1u;
-    least_term = min(least_term, counts ? size : SMALL);
+real raise_met_gain_T(real x, bool is_found, bool counts) {
+    met_gain = met_gain || (is_found && counts);
     return x;
 }
 
-uint least_factor = SMALL;
-
-void settle_least_factor() { underflowed = underflowed || least_factor < SMALL - 1u; }
-
-real watch_factor_T(real x, bool counts) {
-    uint size = scale_T(x) - 1u;
-    least_factor = min(least_factor, counts ? size : SMALL);
+real raise_underflowed_T(real x, bool is_found, bool counts) {
+    underflowed = underflowed || (is_found && counts);
     return x;
 }
 
-// For a result that its operands don't make zero.
-real watch_vanished_T(real x, bool from_nonzero, bool counts) {
-    bool tiny = scale_T(x) < NORMAL;
-    underflowed = underflowed || (tiny && from_nonzero && counts);
+real raise_faded_T(real x, bool is_found, bool counts) {
+    faded = faded || (is_found && counts);
     return x;
 }

@@ -4,7 +4,7 @@ The reads are textures on the units from 0 on, and the writes are the colour att
 `launch` and `numbers` are as for a compute shader.
 """
 
-from fusegl.artifact import FLAGS, PRESENT, FragmentProgram, Shader
+from fusegl.artifact import PRESENT, FragmentProgram, Shader, mask
 from fusegl.codegen.glsl import library
 from fusegl.codegen.lower import NUMBERS, Lowered
 from fusegl.codegen.printing import user
@@ -110,7 +110,7 @@ class _Fragment:
         if is_first and not self._limits.is_es and not self._group.target:
             return [f"if (({' || '.join(flags)}) && {is_real}) discard;"]
         probing = p.uniform("probing")
-        raised = " || ".join(f"{probing} == {FLAGS.index(flag)} && {flag}" for flag in flags)
+        raised = " || ".join(f"({probing} & {mask([flag])}) != 0 && {flag}" for flag in flags)
         return [f"if ({probing} != 0 && !(({raised}) && {is_real})) discard;"]
 
     def vertex(self, p: Printer) -> str:

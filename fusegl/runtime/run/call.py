@@ -1,12 +1,11 @@
 """The state of one run of an artifact."""
 
 from collections.abc import Sequence
-from enum import Enum, auto
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from fusegl.artifact import FLAGS, NO_FAILURE, STATUS, Base, Check
+from fusegl.artifact import ALARMS, FLAGS, NO_FAILURE, SPOILERS, STATUS, Base, Check
 from fusegl.errors import LimitError, Underflow
 from fusegl.limits import Limits
 from fusegl.runtime.driver import Driver
@@ -19,16 +18,11 @@ class Rerun(Exception):
     """A fast shader has met a case that only the full one handles."""
 
 
-class Zeros(Enum):
-    """What it means when an op magnifies a zero, on a device that flushes subnormals."""
+class Alarm(Exception):
+    """An op may have magnified an underflow, and these shaders can't tell if there was one."""
 
-    SUSPECT = auto()
-    TRACKED = auto()  # the shaders tell whether anything has underflowed
-    IGNORED = auto()  # the results aren't used
-
-
-class MetZero(Exception):
-    """An op has magnified a zero, and these shaders can't tell if it came from an underflow."""
+    def __init__(self, to_track: frozenset[str]) -> None:
+        self.to_track = to_track
 
 
 def _cut_short(limits: Limits) -> LimitError:
@@ -40,7 +34,17 @@ def _cut_short(limits: Limits) -> LimitError:
 
 
 class Call:
-    __slots__ = ("_driver", "_flags", "_zeros", "checks", "full", "iterations", "leases", "numbers", "status")
+    __slots__ = (
+        "_driver",
+        "_flags",
+        "checks",
+        "full",
+        "iterations",
+        "leases",
+        "numbers",
+        "status",
+        "tracked",
+    )
 
     def __init__(
         self,
@@ -48,14 +52,15 @@ class Call:
         leases: dict[int, Lease],
         numbers: Sequence[Any],
         checks: Sequence[Check],
-        zeros: Zeros,
+        tracked: frozenset[str] | None,
     ) -> None:
+        """`tracked` is as in the artifact; None if the results aren't used, so that no underflow matters."""
         self.leases = leases  # by the numbers of their buffers
         self.numbers = numbers
         self.iterations: dict[int, int] = {}  # of the host's loops, by their depths
         self.full = False  # whether to run the full shaders
         self.status: Lease | None = None
-        self._driver, self.checks, self._zeros = driver, checks, zeros
+        self._driver, self.checks, self.tracked = driver, checks, tracked
         self._flags: set[str] = set()
 
     def heed(self, flags: list[str]) -> None:
@@ -63,10 +68,11 @@ class Call:
         if "hard_case" in flags:  # the others may come from its wrong values
             raise Rerun
         self._flags.update(flags)
-        if {"met_zero", "underflowed"} <= self._flags and self._zeros is not Zeros.IGNORED:
-            raise Underflow
-        if "met_zero" in flags and self._zeros is Zeros.SUSPECT:
-            raise MetZero
+        if flags and self.tracked is not None:
+            if any(pair <= self._flags for pair in SPOILERS):
+                raise Underflow
+            if untracked := ALARMS.intersection(flags) - self.tracked:
+                raise Alarm(self.tracked | untracked)
         if "loops_cut" in flags:
             raise _cut_short(self._driver.limits)
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from fusegl.artifact import FLAGS, FragmentProgram, KernelStep
+from fusegl.artifact import FragmentProgram, KernelStep, mask
 from fusegl.runtime.driver import Driver
 from fusegl.runtime.objects.program import GLProgram
 from fusegl.runtime.run.call import Call
@@ -47,11 +47,19 @@ class Drawer:
         return self._driver.state.counted(self._driver.gl.GL_SAMPLES_PASSED, draw) < width * height
 
     def _draw_and_probe(self, call: Call, shader: GLProgram) -> None:
-        gl, state = self._driver.gl, self._driver.state
+        """A probe takes as long as the draw, so the flags that are seldom raised share one."""
         self._draw(call, shader)
-        for flag in self._program.probes:
-            if state.counted(gl.GL_ANY_SAMPLES_PASSED, partial(self._draw, call, shader, FLAGS.index(flag))):
+        usual = [flag for flag in self._program.probes if flag in (call.tracked or ())]
+        rare = [flag for flag in self._program.probes if flag not in usual]
+        if len(rare) > 1 and not self._raises(call, shader, rare):
+            rare = []
+        for flag in usual + rare:
+            if self._raises(call, shader, [flag]):
                 call.heed([flag])
+
+    def _raises(self, call: Call, shader: GLProgram, flags: list[str]) -> bool:
+        probe = partial(self._draw, call, shader, mask(flags))
+        return bool(self._driver.state.counted(self._driver.gl.GL_ANY_SAMPLES_PASSED, probe))
 
     def _draw(self, call: Call, shader: GLProgram, probing: int = 0) -> None:
         gl, state, leases = self._driver.gl, self._driver.state, call.leases

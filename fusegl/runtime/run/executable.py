@@ -22,7 +22,7 @@ from fusegl.artifact import (
 from fusegl.runtime.driver import Driver
 from fusegl.runtime.objects.memory import Constant
 from fusegl.runtime.objects.pool import Lease
-from fusegl.runtime.run.call import Call, Rerun, Runner, Zeros
+from fusegl.runtime.run.call import Call, Rerun, Runner
 from fusegl.runtime.run.dispatch import Dispatcher
 from fusegl.runtime.run.draw import Drawer
 from fusegl.runtime.run.host import HostCaller
@@ -32,7 +32,7 @@ from fusegl.runtime.run.loop import Looper
 class Executable:
     def __init__(self, artifact: Artifact, driver: Driver) -> None:
         self._artifact, self._driver = artifact, driver
-        self._zeros = Zeros.TRACKED if artifact.tracks_underflow else Zeros.SUSPECT
+        self._tracked: frozenset[str] | None = artifact.tracked
         self._constants: dict[int, Constant] = {}
         self._has_run = False
         with progress.shown():
@@ -93,7 +93,7 @@ class Executable:
             leases[buffer] = self._argument(arrays[position])
         for buffer, position in artifact.lists.items():
             leases[buffer] = self._argument(numbers[position])
-        call = Call(self._driver, leases, numbers, artifact.checks, self._zeros)
+        call = Call(self._driver, leases, numbers, artifact.checks, self._tracked)
         if self._checked:
             try:
                 self._attempt(call)

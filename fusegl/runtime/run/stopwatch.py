@@ -8,7 +8,7 @@ from typing import Any
 from fusegl.artifact import Artifact, HostStep, KernelStep
 from fusegl.runtime.driver import Driver
 from fusegl.runtime.objects.pool import Lease
-from fusegl.runtime.run.call import Call, Runner, Zeros
+from fusegl.runtime.run.call import Call, Runner
 from fusegl.runtime.run.executable import Executable
 
 
@@ -20,7 +20,7 @@ class Stopwatch(Executable):
         self.seconds: dict[str, float] = defaultdict(float)
         self.runs: Counter[str] = Counter()
         super().__init__(artifact, driver)
-        self._zeros = Zeros.IGNORED
+        self._tracked = None
 
     def timed(self, key: str, function: Callable[..., Any], *args: Any) -> Any:
         if not self._times_parts:

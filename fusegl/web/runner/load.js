@@ -99,13 +99,13 @@ function* run(executable, data, args, staysResident) {
   const inputs = [];
   try {
     for (const each of arrays) inputs.push(each.upload(executable.device));
-    for (const flag of executable.flags) {
-      const call = new Call(executable, numbers, flag);
+    for (const mask of executable.masks) {
+      const call = new Call(executable, numbers, mask);
       try {
         const finish = yield* attempt(call, data, arrays, inputs, staysResident);
         if (!call.isFlagged) return finish();
-        // The next call's data is likely to raise it too.
-        executable.flags = [...executable.flags.filter((each) => each !== flag), flag];
+        // The next call's data is likely to raise them too.
+        executable.masks = [...executable.masks.filter((each) => each !== mask), mask];
       } finally {
         call.close();
       }

@@ -8,10 +8,12 @@ const BATCH = 4096;
 const MOST_WORK = 2 ** 35;
 const WORK_OF_A_DRAW = MOST_WORK / 512;
 const PRESENT = 0x600d;
-// As in fusegl/artifact.py's FLAGS.
-const LOOPS_CUT = 1;
-const MET_ZERO = 2;
-const UNDERFLOWED = 3;
+// The bits of fusegl/artifact.py's FLAGS.
+const LOOPS_CUT = 2;
+const MET_ZERO = 4;
+const UNDERFLOWED = 8;
+const MET_GAIN = 16;
+const FADED = 32;
 
 export async function drive(device, generator) {
   try {
@@ -26,8 +28,8 @@ export async function drive(device, generator) {
 }
 
 export class Executable {
-  // Only both of these spoil a call, so it probes for the second only if it has found the first.
-  flags = [MET_ZERO, UNDERFLOWED];
+  // Each has a flag of every pair in SPOILERS. So a call is right if there is one of which it raises nothing.
+  masks = [MET_ZERO | MET_GAIN, UNDERFLOWED | MET_GAIN, UNDERFLOWED | FADED];
 
   constructor(device, artifact, texts, weights) {
     const source = (sections) => sections.map((section) => texts[section]).join("\n");
@@ -78,8 +80,8 @@ export class Call {
   queries = [];
   work = 0;
 
-  constructor({ device, artifact, linked, constants }, numbers, flag) {
-    Object.assign(this, { device, artifact, linked, numbers, flag });
+  constructor({ device, artifact, linked, constants }, numbers, mask) {
+    Object.assign(this, { device, artifact, linked, numbers, mask });
     this.buffers = new Map(constants.map(([number, buffer]) => [number, hold(buffer)]));
   }
 
@@ -192,8 +194,8 @@ export class Call {
       }
       const viewport = step.base ? [0, 0, width, height] : [0, first, width, last - first];
       this.draw(step, launch, viewport);
-      for (const flag of program.probes.filter((each) => each === LOOPS_CUT || each === this.flag)) {
-        this.probe(flag, step, launch.with(program.at.probing, flag), viewport);
+      for (const mask of [LOOPS_CUT, this.mask]) {
+        if (mask & program.probes) this.probe(mask, step, launch.with(program.at.probing, mask), viewport);
       }
       this.work += program.work + WORK_OF_A_DRAW;
       if (this.work > MOST_WORK) yield* this.wait();
@@ -239,8 +241,8 @@ export class Call {
     return [...new Uint32Array(bytes.buffer)];
   }
 
-  // It draws again, with only those pixels let through that raise the flag.
-  probe(flag, ...drawn) {
+  // It draws again, with only those pixels let through that raise one of these flags.
+  probe(mask, ...drawn) {
     const { device } = this;
     const gl = device.gl;
     const query = device.create("Query");
@@ -252,7 +254,7 @@ export class Call {
       const isRaised = gl.getQueryParameter(query, gl.QUERY_RESULT);
       device.delete(query);
       this.isFlagged ||= isRaised;
-      return isRaised && flag === LOOPS_CUT && "the driver cuts the loops of your GLSL short";
+      return isRaised && mask === LOOPS_CUT && "the driver cuts the loops of your GLSL short";
     });
   }
 }

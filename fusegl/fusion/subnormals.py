@@ -1,0 +1,123 @@
+"""Which of a graph's values may be subnormal, or may be zero in place of one."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from fusegl.ir.dtypes import BOOL, FLOAT16
+from fusegl.ir.graph import Graph, Node
+from fusegl.ir.primitives import Bitcast, Carry, Cast, Full, HostCall, Reduce, View
+
+# As in glsl/underflow.glsl.
+NORMAL = 2.0**-126
+FAINT = 2.0**-100  # from here on, a lost subnormal doesn't show in a sum's digits
+SMALL = 2.0**-63  # from here on, a product of two numbers is normal
+GAIN = 2.0**24  # a larger factor takes a subnormal to where its loss shows
+
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+_CHOICES = ("maximum", "minimum", "fmax", "fmin")
+_SIGNS = ("absolute", "negative", "copysign")
+_BOUNDED = ("sin", "cos", "tanh", "sigmoid", "erf", "erfc", "ndtr", "sign", "arctan", "arctan2")
+
+
+class Subnormals:
+    def __init__(self, graph: Graph, flushed: Collection[np.dtype]) -> None:
+        """`flushed` are the dtypes whose subnormals the device takes for zero."""
+        self._flushed = flushed
+        self.doubtful: set[Node] = set()  # where a zero may stand for a subnormal
+        self.verbatim: set[Node] = set()  # where the caller's subnormals may stand
+        self.moderate: set[Node] = set()  # too small to magnify one
+        for node in graph.nodes:
+            if is_float(node) and self._may_be_flushed(node):
+                self.doubtful.add(node)
+            if node.dtype in flushed and self._may_be_verbatim(node):
+                self.verbatim.add(node)
+            if self._is_moderate(node):
+                self.moderate.add(node)
+
+    def _may_be_flushed(self, node: Node) -> bool:
+        if not node.args or (node.applies("add", "subtract") and any(map(is_sizeable, node.args))):
+            return False
+        floors = (arg for arg in node.args if is_normal(arg) and arg.op_as(Full).value > 0)
+        if node.applies("maximum", "fmax") and any(floors):
+            return False
+        if any(arg in self.doubtful for arg in origins(node)):
+            return True
+        if isinstance(node.op, Cast):
+            narrows = node.dtype.itemsize < node.args[0].dtype.itemsize
+            return node.dtype in self._flushed and is_float(node.args[0]) and narrows
+        is_exact = _moves(node) or node.applies("sqrt") or isinstance(node.op, HostCall)
+        return node.dtype in self._flushed and (isinstance(node.op, Carry) or not is_exact)
+
+    def _may_be_verbatim(self, node: Node) -> bool:
+        if isinstance(node.op, Full):
+            return node.op.value != 0 and not is_normal(node)
+        hands_on = keeps_size(node) and any(arg in self.verbatim for arg in origins(node))
+        return hands_on or not node.args or isinstance(node.op, Carry | HostCall)
+
+    def _is_moderate(self, node: Node) -> bool:
+        if isinstance(node.op, Full):
+            return not is_huge(node)
+        if node.dtype.kind != "f":
+            return node.dtype.itemsize <= 2
+        hands_on = isinstance(node.op, Cast | View) or node.applies("where", *_SIGNS, *_CHOICES)
+        return node.applies(*_BOUNDED) or (hands_on and self.moderate.issuperset(node.args))
+
+    def are_compared_by(self, node: Node) -> bool:
+        """Whether it may compare the caller's. Against a normal constant, one compares as zero does."""
+        is_test = isinstance(node.op, Cast) and node.dtype == BOOL
+        compares = is_test or node.applies(*COMPARISONS, *_CHOICES) or reduces(node, *_CHOICES)
+        return compares and not self.verbatim.isdisjoint(node.args) and not any(map(is_normal, node.args))
+
+
+def reduces(node: Node, *names: str) -> bool:
+    return isinstance(node.op, Reduce) and node.op.function.name in names
+
+
+def _moves(node: Node) -> bool:
+    """Whether it hands on an operand's bits."""
+    keeps_bits = node.op.keeps_bits or isinstance(node.op, Bitcast)
+    return keeps_bits or node.applies("where", *_CHOICES) or reduces(node, *_CHOICES)
+
+
+def keeps_size(node: Node) -> bool:
+    return _moves(node) or node.applies(*_SIGNS)
+
+
+def is_float(node: Node) -> bool:
+    """float16 is computed in float32, far from its subnormals."""
+    return node.dtype.kind == "f" and node.dtype != FLOAT16
+
+
+def is_sizeable(node: Node, least: float = FAINT) -> bool:
+    """Whether it is a constant of at least this size, or NaN."""
+    return isinstance(node.op, Full) and not abs(float(node.op.value)) < least
+
+
+def is_normal(node: Node) -> bool:
+    return is_sizeable(node, NORMAL)
+
+
+def is_huge(node: Node) -> bool:
+    return isinstance(node.op, Full) and abs(float(node.op.value)) > GAIN
+
+
+def origins(node: Node) -> tuple[Node, ...]:
+    """The arguments that its value comes from."""
+    if isinstance(node.op, Bitcast) and node.dtype.kind == "f":
+        return _floats_behind(node)
+    return node.args[:1] if node.ends_loop else node.args
+
+
+def _floats_behind(bitcast: Node) -> tuple[Node, ...]:
+    """Those whose bits it is made from, as in a sort."""
+    found: list[Node] = []
+    seen, pending = set(), list(bitcast.args)
+    while pending:
+        if (node := pending.pop()) not in seen and node.dtype.kind != "f":
+            seen.add(node)
+            if isinstance(node.op, Bitcast):
+                found += node.args
+            else:
+                pending += node.args
+    return tuple(found)
