@@ -12,12 +12,12 @@ from fusegl.ir.shape import Bounded, has_padding
 _FUNCTIONS = {
     Test.FAINT: "watch_faint",
     Test.TIE: "watch_tie",
+    Test.HUGE: "watch_huge",
     Test.SUBNORMAL: "watch_subnormal",
     Test.SUBNORMAL_BY_HUGE: "watch_subnormal_by_huge",
 }
 # The other tests are formulas, of the value and then of the other operand or of the op's own.
 _CONDITIONS = {
-    Test.HUGE: "abs({a}) > GAIN",
     Test.MINUTE: "abs({a}) < 1.0 / GAIN",
     Test.FAINT_BY_HUGE: "scale_T({a}) < FAINT && abs({b}) > GAIN",
     Test.FAINT_OVER_MINUTE: "scale_T({a}) < FAINT && abs({b}) < 1.0 / GAIN",
@@ -41,7 +41,7 @@ class Watcher:
 
     def result(self, node: Node, coords: Coords, value: Expression, args: list[Expression]) -> Expression:
         for test, flag in self._watches.results.get(node, {}).items():
-            condition = f"scale_T({{a}}) < NORMAL && {_is_nonzero(node, test)}"
+            condition = f"scale_T({{a}}) < FAINT && {_is_nonzero(node, test)}"
             value = self._raising(flag, condition, node, [value, *args], self._is_inside(node, coords))
         return value
 

@@ -4,9 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
+from fusegl.fusion.ranges import ranges
 from fusegl.ir.dtypes import BOOL, FLOAT16
 from fusegl.ir.graph import Graph, Node
-from fusegl.ir.primitives import Bitcast, Carry, Cast, Full, HostCall, Reduce, View
+from fusegl.ir.primitives import Bitcast, Carry, Cast, Full, HostCall, Reduce
 
 # As in glsl/underflow.glsl.
 NORMAL = 2.0**-126
@@ -17,23 +18,19 @@ GAIN = 2.0**24  # a larger factor takes a subnormal to where its loss shows
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _CHOICES = ("maximum", "minimum", "fmax", "fmin")
 _SIGNS = ("absolute", "negative", "copysign")
-_BOUNDED = ("sin", "cos", "tanh", "sigmoid", "erf", "erfc", "ndtr", "sign", "arctan", "arctan2")
 
 
 class Subnormals:
     def __init__(self, graph: Graph, flushed: Collection[np.dtype]) -> None:
         """`flushed` are the dtypes whose subnormals the device takes for zero."""
-        self._flushed = flushed
+        self._flushed, self.ranges = flushed, ranges(graph)
         self.doubtful: set[Node] = set()  # where a zero may stand for a subnormal
         self.verbatim: set[Node] = set()  # where the caller's subnormals may stand
-        self.moderate: set[Node] = set()  # too small to magnify one
         for node in graph.nodes:
             if is_float(node) and self._may_be_flushed(node):
                 self.doubtful.add(node)
             if node.dtype in flushed and self._may_be_verbatim(node):
                 self.verbatim.add(node)
-            if self._is_moderate(node):
-                self.moderate.add(node)
 
     def _may_be_flushed(self, node: Node) -> bool:
         if not node.args or (node.applies("add", "subtract") and any(map(is_sizeable, node.args))):
@@ -54,14 +51,6 @@ class Subnormals:
             return node.op.value != 0 and not is_normal(node)
         hands_on = keeps_size(node) and any(arg in self.verbatim for arg in origins(node))
         return hands_on or not node.args or isinstance(node.op, Carry | HostCall)
-
-    def _is_moderate(self, node: Node) -> bool:
-        if isinstance(node.op, Full):
-            return not is_huge(node)
-        if node.dtype.kind != "f":
-            return node.dtype.itemsize <= 2
-        hands_on = isinstance(node.op, Cast | View) or node.applies("where", *_SIGNS, *_CHOICES)
-        return node.applies(*_BOUNDED) or (hands_on and self.moderate.issuperset(node.args))
 
     def are_compared_by(self, node: Node) -> bool:
         """Whether it may compare the caller's. Against a normal constant, one compares as zero does."""

@@ -30,7 +30,7 @@ from fusegl.fusion.subnormals import (
 from fusegl.ir.dtypes import BOOL
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.loops import nexts_of
-from fusegl.ir.primitives import Cast, Full, View
+from fusegl.ir.primitives import Cast, Elementwise, Full, View
 
 PRODUCTS = ("multiply", "chain")
 _SINGULAR = ("logit", "ndtri", "gamma", "gammaln", "digamma")  # at zero
@@ -75,8 +75,8 @@ class Test(Enum):
     # For the sources
     SMALL_TERM = auto()  # is this value small enough for a sum to underflow?
     SMALL_FACTOR = auto()  # and for a product?
-    VANISHED = auto()  # is this result zero, though no operand makes it so?
-    DECAYED = auto()  # is this exponential zero, though NumPy's isn't?
+    VANISHED = auto()  # is this result faint, though no operand makes it zero?
+    DECAYED = auto()  # is this exponential faint, though NumPy's isn't zero?
 
 
 Operands = dict[Node, tuple[tuple[int, Test], ...]]  # each by its position
@@ -112,7 +112,7 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
         for node, test in _sources(graph, known, suspects).items():
             if node.dtype in flushed and (result_test := _result_test(node, graph)):
                 found.results.setdefault(node, {}).setdefault(result_test, flag)
-            if node.dtype in flushed and _is_tracked(node, test, graph):
+            if node.dtype in flushed and _is_tracked(node, test, graph, known):
                 found.values.setdefault(node, {}).setdefault(test, flag)
     return found
 
@@ -156,12 +156,15 @@ def _raises(node: Node) -> bool:
 def _gain_tests(node: Node, known: Subnormals, by_pairs: bool) -> Iterator[tuple[int, Test]]:
     """Where one operand may magnify the other. A test of it alone is cheaper, but fires more often."""
     args = node.args
-    if node.applies("divide", "arctan2") and args[0] in known.doubtful and not isinstance(args[1].op, Full):
+    divides = node.applies("divide", "arctan2") and not isinstance(args[1].op, Full)
+    if divides and args[0] in known.doubtful and known.ranges[args[1]].least_size < 1 / GAIN:
         yield (0, Test.FAINT_OVER_MINUTE) if by_pairs else (1, Test.MINUTE)
     if not node.applies(*PRODUCTS) or args[0] is args[1]:
         return
     for position, (factor, other) in enumerate([args, args[::-1]]):
-        if other in known.moderate or isinstance(other.op, Full):
+        if known.ranges[other].greatest_size <= GAIN or isinstance(other.op, Full):
+            continue
+        if known.ranges[factor].least_size >= FAINT:
             continue
         if factor in known.doubtful:
             yield (position, Test.FAINT_BY_HUGE) if by_pairs else (1 - position, Test.HUGE)
@@ -219,6 +222,12 @@ def _result_test(node: Node, graph: Graph) -> Test | None:
     return None
 
 
-def _is_tracked(node: Node, test: Test, graph: Graph) -> bool:
-    is_harmless = is_sizeable(node, SMALL if test is Test.SMALL_FACTOR else FAINT)
-    return not (is_harmless or is_contracted(node, graph) or isinstance(node.op, View))
+def _is_tracked(node: Node, test: Test, graph: Graph, known: Subnormals) -> bool:
+    """Whether its value needs the test, which neither that of its result nor those of its operands imply."""
+    if is_contracted(node, graph) or isinstance(node.op, View):
+        return False
+    if isinstance(node.op, Elementwise) and keeps_size(node) and node in known.doubtful:
+        return False
+    if test is Test.SMALL_TERM and _result_test(node, graph) in (Test.VANISHED, Test.DECAYED):
+        return False
+    return not is_sizeable(node, SMALL if test is Test.SMALL_FACTOR else FAINT)

@@ -16,6 +16,7 @@ Json = dict[str, Any]
 VERSION = 1  # of the data and of the file of weights
 
 _COMMENT = re.compile(r"//.*")
+_SPACED = re.compile(r"(?: (?==))?(=|,) (?=\w)")  # the commonest spaces, which part nothing
 _FOLDER = re.compile(rf"(?<=\n  at ).*?(?=[^{re.escape(os.sep)}]*:\d+(:|$))")
 
 
@@ -29,9 +30,8 @@ class Tables:
 
     def shader(self, source: str) -> list[int]:
         """Without comments, which quote the user's source."""
-        sections = (
-            [line.strip() for line in each.splitlines()] for each in _COMMENT.sub("", source).split("\n\n")
-        )
+        code = _SPACED.sub(r"\1", _COMMENT.sub("", source))
+        sections = ([line.strip() for line in each.splitlines()] for each in code.split("\n\n"))
         texts = filter(None, ("\n".join(filter(None, lines)) for lines in sections))
         return [self.texts.setdefault(text, len(self.texts)) for text in texts]
 

@@ -66,6 +66,16 @@ real watch_subnormal_by_huge_T(real x, real factor, bool counts) {
     return watch_subnormal_T(x, abs(factor) > GAIN && counts);
 }
 
+uint greatest_factor = 0u;
+
+void settle_greatest_factor() { met_gain = met_gain || greatest_factor > floatBitsToUint(GAIN); }
+
+real watch_huge_T(real x, bool counts) {
+    uint size = scale_f32(float(x));
+    greatest_factor = max(greatest_factor, counts ? size : 0u);
+    return x;
+}
+
 real raise_met_gain_T(real x, bool is_found, bool counts) {
     met_gain = met_gain || (is_found && counts);
     return x;

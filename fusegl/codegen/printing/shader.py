@@ -115,7 +115,7 @@ class _Sources:
             probe = f"while (probes < 2 + {p.uniform('nothing')}) probes++;"
             lines += ["int probes = 0;", probe, "bool loops_cut = probes < 2;"]
         for name in library.link(p.functions, self._limits):
-            if name.startswith("least_"):  # a watch keeps the least that it has seen, to be judged once
+            if name.startswith(("least_", "greatest_")):  # a watch keeps an extreme, to be judged once
                 p.functions[f"settle_{name}"] = None
                 lines.append(f"settle_{name}();")
         return self._function("void main()", lines)
