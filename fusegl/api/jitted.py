@@ -60,7 +60,7 @@ class Jitted(Picklable, Inlined):
         self._name = getattr(function, "__name__", type(function).__name__)
         self._package = whole.package_of(function)
         self._parameters = Parameters(function, static_argnames)
-        self._spec, self._options = device, options
+        self._requested_device, self._options = device, options
         self._start(is_copy=False)
 
     def _start(self, is_copy: bool) -> None:
@@ -226,7 +226,7 @@ class Jitted(Picklable, Inlined):
 
     def _like(self, function: Callable[..., Any], device: Where = None) -> "Jitted":
         """Another function, with these options."""
-        return Jitted(function, device or self._spec, self._parameters.static, self._options)
+        return Jitted(function, device or self._requested_device, self._parameters.static, self._options)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:
@@ -245,7 +245,7 @@ class Jitted(Picklable, Inlined):
         device = self._device
         # An application may switch contexts.
         if device is None or device.closed or driver_of(device).is_borrowed:
-            device = self._device = opened(self._spec)
+            device = self._device = opened(self._requested_device)
         return device
 
     def _device_for(self, arguments: Arguments) -> Device:
@@ -253,7 +253,7 @@ class Jitted(Picklable, Inlined):
         if Array not in map(type, arguments.arrays):
             return self._own_device()
         devices = {array.device for array in arguments.arrays if type(array) is Array}
-        if self._spec is not None:
+        if self._requested_device is not None:
             devices.add(self._own_device())
         return sole_device(devices, self._name)
 

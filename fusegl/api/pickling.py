@@ -25,7 +25,7 @@ class Picklable:
         own = ("_device", "_whole", "_compiles", "_hooking", "_plans", "_carrier")
         contents = {name: value for name, value in sorted(vars(self).items()) if name not in own}
         parameters = vars(self._parameters) | {"static": sorted(self._parameters.static)}
-        return contents | {"_spec": portable(self._spec), "_parameters": parameters}
+        return contents | {"_requested_device": portable(self._requested_device), "_parameters": parameters}
 
     @property
     def _has_its_name(self) -> bool:

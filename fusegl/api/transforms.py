@@ -72,7 +72,11 @@ def _as_result(device: Any, options: Options, pullback: Pullback) -> Any:
 
 def _settings(fn: Any) -> tuple[Any, Options]:
     """A jitted function's carry over."""
-    return (fn._spec, fn._options) if isinstance(fn, Jitted) else (None, chosen(None, True, None, None))
+    return (
+        (fn._requested_device, fn._options)
+        if isinstance(fn, Jitted)
+        else (None, chosen(None, True, None, None))
+    )
 
 
 def _jitted(transformed: Transformed, has_names: bool = True) -> Jitted:

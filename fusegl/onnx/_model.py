@@ -83,7 +83,7 @@ class Model:
         self.inputs = [name for name in self._graph.inputs if name not in self._graph.constants]
         self.outputs = list(self._graph.outputs)
         self._name = name
-        self._spec: Where = device
+        self._requested_device: Where = device
         self._weights = [name for name, value in self._graph.constants.items() if value.size > _SMALL]
         self._start()
 
@@ -102,7 +102,7 @@ class Model:
 
         run.__name__ = run.__qualname__ = self._name
         self._jitted = _WithWeights(
-            run, self._spec, "_fixed", chosen(None, fuse=True, fullgraph=True, host_calls=None)
+            run, self._requested_device, "_fixed", chosen(None, fuse=True, fullgraph=True, host_calls=None)
         )
         self._demanded = DemandedPlans(self._name, self._jitted._options, self._jitted._whole.warn_of_lack)
         self._fixed: frozenset[str] = frozenset()  # the inputs and weights whose values the trace needs
@@ -187,7 +187,7 @@ class Model:
 
     def _device_for(self, inputs: dict[str, Any]) -> Device:
         resident = _residence(inputs)
-        return resident if resident and self._spec is None else opened(self._spec)
+        return resident if resident and self._requested_device is None else opened(self._requested_device)
 
     def _on(self, device: Device) -> list[Array]:
         with self._lock:
@@ -200,7 +200,9 @@ class Model:
 
     def _state(self) -> dict[str, Any]:
         names = "_graph", "_declared", "inputs", "outputs", "_name", "_weights"
-        return {name: getattr(self, name) for name in names} | {"_spec": portable(self._spec)}
+        return {name: getattr(self, name) for name in names} | {
+            "_requested_device": portable(self._requested_device)
+        }
 
     @cached_property
     def _digest(self) -> str:

@@ -168,7 +168,9 @@ class _Admitted(Jitted):
     has_run_a_plan = False
 
     def __init__(self, function: Jitted, admit: Callable[[Plan], None]) -> None:
-        super().__init__(function.__wrapped__, function._spec, function._parameters.static, function._options)
+        super().__init__(
+            function.__wrapped__, function._requested_device, function._parameters.static, function._options
+        )
         self._admit = admit
 
     def _run(self, found: Found, arguments: Arguments, plans: dict[Plan, None] | None) -> Any:
