@@ -14,7 +14,7 @@ from fusegl.trace.arguments import Parameters
 class Picklable:
     __wrapped__: Callable[..., Any]
     _parameters: Parameters
-    _spec: Where
+    _requested_device: Where
 
     @abstractmethod
     def _start(self, is_copy: bool) -> None:
