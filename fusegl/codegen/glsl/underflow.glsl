@@ -76,6 +76,12 @@ real watch_huge_T(real x, bool counts) {
     return x;
 }
 
+// There the comparison takes one instruction, and its result no vector register.
+real gpu_watch_huge_T(real x, bool counts) {
+    met_gain = met_gain || (abs(x) > GAIN && counts);
+    return x;
+}
+
 real raise_met_gain_T(real x, bool is_found, bool counts) {
     met_gain = met_gain || (is_found && counts);
     return x;
