@@ -7,7 +7,7 @@ from fusegl.ir.dtypes import BOOL
 from fusegl.ir.graph import Node
 from fusegl.transforms.masks import Masks, everywhere, holds, nonzero
 from fusegl.transforms.program import Nest, Program, Step, Values, replay, zipped
-from fusegl.transforms.singular import JUMPS, Singularities, operand, position_of
+from fusegl.transforms.singular import JUMPS, Singularities, level_at_minimum, operand, position_of
 
 
 def push_forward(
@@ -41,6 +41,8 @@ def _tangent(b: Calculus, step: Node, node: Node, given: list[Node | None], mask
         change = _keeping_nan(b, step, node, given, masks)
     else:
         change = step.op.tangent(b, node, given)
+    if step in singular.minima and given[0]:
+        change = level_at_minimum(b, node, given[0], change)
     if step not in singular.nodes:
         return change
     if not step.op.is_pointwise:

@@ -9,7 +9,7 @@ from fusegl.ir.primitives import Final, Variable
 from fusegl.transforms import checkpoints
 from fusegl.transforms.masks import Masks, everywhere, holds, in_full, is_everywhere, nonzero, nowhere
 from fusegl.transforms.program import Nest, Program, Step, Values, reached, reads, replay, zipped
-from fusegl.transforms.singular import JUMPS, Singularities, position_of
+from fusegl.transforms.singular import JUMPS, Singularities, level_at_minimum, position_of
 
 _SMALL_SHARE = 4
 
@@ -64,7 +64,8 @@ def _cotangent(b: Calculus, step: Node, node: Node, total: Node, own: int, masks
     if step in singular.strict_backward or (is_singular and step.op.name in JUMPS):
         gate = holds(b, masks.gate(step, own))
     with b.keeping_nan(gate):
-        return step.op.cotangent(b, node, total, own)
+        change = step.op.cotangent(b, node, total, own)
+    return level_at_minimum(b, node, total, change) if step in singular.minima else change
 
 
 class _Rows(NamedTuple):

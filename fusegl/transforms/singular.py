@@ -4,6 +4,7 @@ In `chain`, zero beats infinity. That is right for what a function leaves out or
 `sqrt(x) * sqrt(x)` or `cbrt(x ** 3)` at 0. So the derivative is made NaN there.
 
 A square root of what vanishes, as a distance does, keeps its 0: that is a minimum, so any slope is 0.
+So does a root of `maximum(x, 0)` or `abs(x)`, for which 0 is a subgradient.
 """
 
 from collections import defaultdict
@@ -91,6 +92,8 @@ class Singularities:
         candidates = [node for node in candidates if not self._is_harmless(node, is_nested)]
         self.steep = set(filter(self._is_steep, candidates))  # what vanishes before them may hide one too
         self.nodes = self.steep | set(filter(self._may_be_flattened, candidates))
+        roots = [] if is_nested else filter(_is_root, set(candidates) - self.steep)
+        self.minima = {node for node in roots if self._signs[operand(node)] is Sign.NOT_NEGATIVE}
         self.watched = self.nodes | self._after(self.nodes)  # it matters which of their elements are used
         # In these, a zero must not beat the NaN.
         self.strict_forward = self._after(self.nodes) & self.curved
@@ -145,6 +148,16 @@ def points(b: Calculus, node: Node) -> Node:
     if isinstance(node.op, LibraryFunction):
         return node.op.undetermined(b, node)
     return _test(node)(*map(b.value, (node, *node.args))).node
+
+
+def level_at_minimum(b: Calculus, node: Node, given: Node, change: Node) -> Node:
+    """The change that a root's rule has made of `given`, with 0 for its infinite slope."""
+    is_level = b.value(points(b, node)) & np.isfinite(b.value(given))
+    return b.apply("where", is_level.node, b.constant(0, change.dtype), change)
+
+
+def _is_root(node: Node) -> bool:
+    return node.applies("sqrt", "cbrt") or (node.applies(*_POWERS) and 0 < _exponent(node) < 1)
 
 
 def _test(node: Node) -> Any:

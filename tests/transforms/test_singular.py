@@ -75,6 +75,8 @@ HIDDEN = {
     "a signed root": lambda x: (np.sign(x) * abs(x) ** (1 / 3)) ** 3,
     "polar coordinates": lambda x: np.hypot(x, x[0]) * np.cos(np.arctan2(x[0], x)),
     "a determinant": lambda x: (found := np.linalg.slogdet(np.diag(x))).sign * np.exp(found.logabsdet),
+    "two roots of a maximum": lambda x: np.sqrt(np.maximum(x, 0)) * np.sqrt(np.maximum(x, 0)),
+    "the cosine of a root of abs": lambda x: np.cos(np.sqrt(abs(x))),
     "a loop": across_iterations,
     "rows in a loop": by_rows,
 }
@@ -162,6 +164,18 @@ def test_nor_does_it_leak_into_a_hessian(name):
 def test_distances_have_a_hessian_despite_their_diagonal():
     gradient = interpreted(grad(summed(distances)))
     assert_close(hessians(distances, X)[0], differences(gradient, (X,), (normal(3),)))
+
+
+@pytest.mark.parametrize("floor", [lambda d: np.maximum(d, 0), lambda d: d.clip(0, None), abs])
+@pytest.mark.parametrize("root", [np.sqrt, lambda d: d**0.5])
+def test_distances_from_a_gram_matrix(root, floor):
+    def by_gram(x):
+        points = np.stack([x, x * x], 1)
+        squares = (points * points).sum(1)
+        return root(floor(squares[:, None] + squares - 2 * points @ points.T))
+
+    assert_close(interpreted(both_modes(by_gram))(X), interpreted(both_modes(distances))(X))
+    np.testing.assert_array_equal(interpreted(both_modes(lambda x: root(floor(x))))(np.zeros(2)), 0)
 
 
 SIZES = {
