@@ -15,7 +15,7 @@ from fusegl.ir.dtypes import BOOL, FLOAT16, FLOAT32, real_of
 from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.index import Coords, axes
 from fusegl.ir.loops import carries_needed
-from fusegl.ir.primitives import Change, Loop, Stack, UserGLSL, Variable, View
+from fusegl.ir.primitives import Change, Loop, Opaque, Stack, UserGLSL, Variable, View
 from fusegl.ir.shape import Shape
 from fusegl.ir.value import Value
 
@@ -113,9 +113,12 @@ class Calculus(Builder):
 
     def no_derivative(self, node: Node) -> TraceError:
         what = f"the GLSL of {node.label}" if isinstance(node.op, UserGLSL) else node.label
+        advice = "Write that part with other NumPy functions, or keep it from depending on the variables."
+        if isinstance(node.op, Opaque) and node.op.advice:
+            advice = node.op.advice
         error = TraceError(
-            f"A derivative would pass through {what}, which can't be differentiated. Write that part with "
-            f"other NumPy functions, or keep it from depending on the variables.\n  at {node.line}"
+            f"A derivative would pass through {what}, which can't be differentiated. {advice}"
+            f"\n  at {node.line}"
         )
         error.line = node.line
         return error

@@ -27,6 +27,8 @@ class Demand:
         self._mapped: set[Node] = set()
         self._sorted = 0  # so many nodes are in those two, if they belong there
         self.written: dict[Node, None] = {}  # active nodes that have become text or bytes, which may be read
+        self.results: list[Any] = []  # what has been differentiated: nodes, and real numbers and arrays
+        self.has_shown_variables = False  # whether Python has been given values that may come from them
         self._leaks: list[Node] | None = None
 
     def _sort(self) -> None:
@@ -70,6 +72,7 @@ class Demand:
 
     def values(self, nodes: Sequence[Node], checks: Sequence[Node] = ()) -> list[np.ndarray]:
         """They are read-only."""
+        self.has_shown_variables |= any(node.varies for node in nodes)
         if checks or not all(node in self._known for node in nodes):
             self._compute(nodes, checks)
         return [self._known[node] for node in nodes]

@@ -28,7 +28,7 @@ import scipy.stats
 from matplotlib.figure import Figure
 from PIL import Image
 
-from fusegl import TraceError, grad, jvp
+from fusegl import TraceError, grad, jvp, vmap
 from tests.transforms.helpers import assert_close, normal
 
 pytestmark = [pytest.mark.filterwarnings("default"), pytest.mark.underflows]
@@ -70,6 +70,12 @@ KEYS = {
     "the hash of a tuple": lambda x: hash(tuple(x)),
     "a digest": lambda x: f"{hashlib.sha1(x.tobytes()).hexdigest()}.npy",
     "a large int": lambda x: int(x[0] * 1e12),
+    "a rounded list": lambda x: tuple(np.round(x, 10).tolist()),
+    "a rounded item": lambda x: np.round(x[0], 10).item(),
+    "the bytes of large ints": lambda x: (x * 1e9).astype(np.int64).tobytes(),
+    "a small int": lambda x: int(x[0] * 100),
+    "small ints": lambda x: tuple((x * 100).astype(int).tolist()),
+    "the bytes of small ints": lambda x: np.floor(x * 100).astype(int).tobytes(),
     "large ints": lambda x: tuple((x * 1e9).astype(int)),
 }
 
@@ -151,6 +157,10 @@ TESTS = {
     "allclose": np.allclose,
     "all": lambda x, last: (x == last).all(),
     "any": lambda x, last: not np.any(last != x),
+    "any difference": lambda x, last: not np.any(x - last),
+    "its method": lambda x, last: not (x - last).any(),
+    "a count": lambda x, last: np.count_nonzero(x - last) == 0,
+    "the truth of a distance": lambda x, last: not abs(x - last).sum(),
     "a distance": lambda x, last: np.linalg.norm(x - last) < 1e-12,
     "items": lambda x, last: list(x) == list(last),
 }
@@ -213,6 +223,166 @@ def in_a_file(x):
 def test_other_places_for_a_cache(function):
     function(X)
     require_refusal(function)
+
+
+@pytest.mark.parametrize("name", ["a rounded list", "the bytes of large ints", "a small int", "small ints"])
+def test_a_hit_at_zero(name):
+    function = by_membership(KEYS[name])
+    function(np.zeros(4))
+    with pytest.raises(TraceError, match=HERE):
+        grad(function)(np.zeros(4))
+
+
+SEARCHES = {
+    "equal": lambda table, x: (table == x).all(1),
+    "a part": lambda table, x: (x == table[:5]).all(1),
+    "close": lambda table, x: np.isclose(table, x).all(1),
+    "near": lambda table, x: np.linalg.norm(table - x, axis=1) < 1e-9,
+}
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_a_table_of_points(name):
+    points, values, count = np.full((9, 4), np.nan), np.zeros(9), [0]
+
+    def function(x):
+        if len(hits := np.flatnonzero(SEARCHES[name](points, x))):
+            return values[hits[0]] + x[0]
+        points[count[0]], values[count[0]] = x, costly(x)
+        count[0] += 1
+        return costly(x) + x[0]
+
+    function(X)
+    assert_close(grad(function)(V), np.cos(V) + np.eye(4)[0])
+    require_refusal(function)
+
+
+def test_a_result_that_is_only_what_was_kept():
+    function = Last(lambda x, last: (x >= last).all() and (x <= last).all())
+
+    def loss(x):
+        function._update(x)
+        return 2 * function.last_value
+
+    loss(X)
+    require_refusal(loss)
+
+
+def test_a_batch_alone_may_use_what_was_kept():
+    last = Last(lambda x, last: (x >= last).all() and (x <= last).all())
+
+    def function(row, shared):
+        print(end="")
+        last._update(shared)
+        return row + np.sqrt(last.last_value**2)
+
+    shared = normal(10_000)
+    last.last_x = np.zeros_like(shared)
+    want = function(X, shared)
+    assert_close(vmap(function, (0, None))(X, shared), want)
+
+
+class Pieces:
+    def __init__(self):
+        self.knots, self.cell, self.slope, self.penalty = {}, None, None, 1.0
+
+    def set_penalty(self, penalty):
+        self.penalty = penalty
+
+    def steps(self, x):
+        return self.penalty if x[0] < 9 else 2.0
+
+    def by_knots(self, x):
+        knot = int(x[0] + 5)
+        if knot not in self.knots:
+            self.knots[knot] = knot * 0.0 + 2
+        return self.knots[knot] * costly(x)
+
+    def by_cell(self, x):
+        cell = int(x[0] + 5)
+        if cell != self.cell:
+            self.cell, self.slope = cell, cell * 0.0 + 2
+        return self.slope * costly(x)
+
+
+@pytest.mark.parametrize(("name", "factor"), [("steps", 0), ("by_knots", 2), ("by_cell", 2)])
+def test_what_is_constant_in_each_piece_may_be_kept(name, factor):
+    function = getattr(Pieces(), name)
+    function(X)
+    assert_close(grad(function)(X), factor * np.cos(X))
+
+
+def test_a_stall_counter_beside_floats_that_miss_the_result():
+    progress = {"before": None, "stalls": 0, "best": np.inf, "best_x": None}
+
+    def function(x):
+        loss = costly(x)
+        if progress["before"] is not None and np.allclose(x, progress["before"]):
+            progress["stalls"] += 1
+        if loss < progress["best"] - 1e-9:
+            progress["best_x"] = x.copy()
+        print(loss - progress["best"])
+        progress["before"], progress["best"] = x.copy(), min(progress["best"], float(loss))
+        return loss
+
+    function(X)
+    assert_close(grad(function)(X), np.cos(X))
+    assert progress["stalls"] == 1
+    assert_close(progress["best_x"], X)
+
+
+def in_a_slot(kept, x):
+    out = x.copy()
+    out[0] = kept
+    return out.sum()
+
+
+def as_a_filling(kept, x):
+    out = np.zeros(4)
+    out.fill(kept)
+    return out @ x
+
+
+USES = [
+    as_a_filling,
+    in_a_slot,
+    lambda kept, x: math.exp(float(kept) / 2) * x[0],
+    lambda kept, x: np.array([kept, 1]) @ x[:2],
+    lambda kept, x: sum(each for each in (kept, 1.0)) + x[0],
+    lambda kept, x: np.where(x > 0, kept, x)[::2].sum(),
+    lambda kept, x: kept.item() + x[0],
+    lambda kept, x: kept.real * x[0],
+    lambda kept, x: max(kept, x[0] - 99),
+    lambda kept, x: (x * kept)[x > -9].sum(),
+]
+
+
+@pytest.mark.parametrize("use", USES, ids=range(len(USES)))
+def test_a_kept_float_is_followed_into_the_result(use):
+    last = Last(np.array_equal)
+
+    def function(x):
+        last._update(x)
+        return use(last.last_value, x) + x[1]
+
+    function(X)
+    require_refusal(function)
+
+
+def test_a_setting_may_be_parsed_after_a_log():
+    settings = {"loss": {"scale": "2.5"}}
+
+    def function(x):
+        logging.info(f"at {x}")
+        return costly(x) * float(settings["loss"]["scale"])
+
+    assert_close(grad(function)(X), 2.5 * np.cos(X))
+
+
+def test_the_advice_for_a_text_of_unknown_origin(monkeypatch):
+    monkeypatch.setenv("SCALE", "2.5")
+    with pytest.raises(TraceError, match="before the function prints"):
+        grad(lambda x: (print(f"{x}"), x[0] * float(os.environ["SCALE"]))[1])(X)
 
 
 def test_a_hit_on_what_this_call_has_computed():

@@ -63,6 +63,7 @@ class Opaque(_Marker):
     """Code that we can't see into has computed it from the other arguments. So it has no derivative."""
 
     function: str
+    advice: str = ""  # in place of the usual one
     kind = "opaque"
     is_pointwise = is_linear = takes_stacks = False
 

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusegl.ir.dtypes import BOOL
 from fusegl.ir.graph import Node
 from fusegl.ir.line import Line
 from fusegl.live import operators
 from fusegl.live.hooks import Thunk
 from fusegl.live.once import keys, opaque, state
 from fusegl.live.once.outside import ChangingOutside
+from fusegl.live.once.uses import Uses
 from fusegl.live.whole.calls import CACHED
 from fusegl.trace import recording, tracer, trees
 from fusegl.trace.tracer import Tracer
@@ -24,6 +26,7 @@ _SEARCHES = (operators.is_in, operators.is_not_in)
 _EQUALITIES = (operator.eq, operator.ne, np.equal, np.not_equal, np.array_equal, np.array_equiv)
 _TOLERANT = (np.allclose, np.isclose, math.isclose)
 _ORDERS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+_TRUTHS = ("any", "count_nonzero", "bool")  # of a difference, they ask for equality
 _TAKING = ("get", "setdefault", "pop", "__getitem__")
 _RECENT = 64  # stores
 _TOLERANCE = 1e-4  # a distance that is compared with no more than this asks for equality
@@ -44,6 +47,7 @@ class Caches:
         self._gaps: dict[Node, list[Any]] = {}  # the operands of each difference, as nodes if they have any
         self._keyed: dict[int, Any] = {}  # the dicts that have been given the values of stand-ins for keys
         self._matches: list[_Match] = []
+        self.uses = Uses(outside)
 
     # Look-ups
 
@@ -56,7 +60,7 @@ class Caches:
         holder, position, takes = _dict_operation(function, args)
         if getattr(function, "__name__", "") in ("keys", "items"):
             self.require_plain_keys(getattr(function, "__self__", None))
-        if not isinstance(holder, dict) or not (sources := self._keys.sources(args[position])):
+        if not isinstance(holder, dict) or not (sources := self._key_sources(holder, args[position])):
             return None
         key = keys.with_values(args[position])
         if any(map(keys.is_derived, trees.leaves(args[position]))):
@@ -72,6 +76,16 @@ class Caches:
         if not (takes and is_hit) or is_own or not (stored or self._outside.holds(holder)):
             return thunk
         return partial(self._taken, thunk, sources, (id(holder), key))
+
+    def _key_sources(self, holder: Any, key: Any) -> list[Node]:
+        """Small ints are a cache's key only in a dict of results. In any other they pick from a table."""
+        if sources := self._keys.sources(key):
+            return sources
+        sources = self._keys.rounded_sources(key)
+        return sources if sources and any(each is holder for each in self._results()) else []
+
+    def _results(self) -> list[Any]:
+        return state.kept(self._outside, state.names_of_results(self._outside))
 
     def require_plain_keys(self, holder: Any) -> None:
         """They are about to be read."""
@@ -95,42 +109,53 @@ class Caches:
         holder = getattr(function, "__self__", None)
         if isinstance(holder, list | tuple | deque) and function.__name__ == "index":
             function, args = operators.is_in, (args[0], holder)
+        if _is_truth(function):
+            for operand in trees.leaves(opaque.operands(function, args[:1], {})):
+                self.test_distance(operand, 0)
         if len(args) < 2:
             return
         if _is_among(function, (operator.sub, np.subtract)) and type(result) is Tracer:
             self._gaps[tracer.read(result)] = [tracer.read(x) if type(x) is Tracer else x for x in args[:2]]
         if _is_among(function, _SEARCHES) and not isinstance(args[1], dict | str):
-            if result == (function is operators.is_in) and self._keys.sources(args[0]):
-                self._match(keys.with_values(args[0]))
+            if result == (function is operators.is_in) and self._sources(args[0]):
+                self._match(keys.with_values(args[0]), is_rounded=not self._keys.sources(args[0]))
         elif _is_among(function, _EQUALITIES):
-            self._test(args[0], args[1], _are_equal)
+            self._test(args[0], args[1], _equal_row)
         elif _is_among(function, _TOLERANT):
-            self._test(args[0], args[1], lambda *_: bool(np.all(keys.with_values(result))))
+            self._test(args[0], args[1], lambda ours, theirs: _row(ours, theirs, keys.with_values(result)))
         if _is_among(function, _ORDERS):
-            self._test_distance(args[0], args[1])
-            self._test_distance(args[1], args[0])
+            self.test_distance(args[0], args[1])
+            self.test_distance(args[1], args[0])
 
-    def _test_distance(self, distance: Any, bound: Any) -> None:
+    def test_distance(self, distance: Any, bound: Any) -> None:
+        if not self._gaps or (type(distance) is Tracer and distance.dtype == BOOL):
+            return
         if type(distance) is Tracer and type(bound) in (int, float) and 0 <= bound <= _TOLERANCE:
             for node in keys.nearby(tracer.read(distance)):
                 if node in self._gaps:
                     first, second = (Tracer(x) if type(x) is Node else x for x in self._gaps[node])
-                    self._test(first, second, partial(_are_equal, within=bound))
+                    self._test(first, second, partial(_equal_row, within=bound))
 
-    def _test(self, first: Any, second: Any, is_equal: Callable[[Any, Any], bool]) -> None:
-        if not self._keys.sources((first, second)) or _are_computed(first, second):
+    def _sources(self, value: Any) -> list[Node]:
+        return self._keys.sources(value) or self._keys.rounded_sources(value)
+
+    def _test(self, first: Any, second: Any, find: Callable[[Any, Any], Any]) -> None:
+        """`find` gives the second's values, or the row of them, that the first's are equal to; or None."""
+        if not self._sources((first, second)) or _are_computed(first, second):
             return
-        if any(each is None or keys.is_literal(each) for each in (first, second)):
+        if any(
+            each is None or (keys.is_literal(each) and not self._sources(each)) for each in (first, second)
+        ):
             return
-        if self._is_stored(first) or not self._keys.sources(first):
+        if self._is_stored(first) or not self._sources(first):
             first, second = second, first
-        if not self._keys.sources(first) or not all(map(_has_values, trees.leaves((first, second)))):
+        if not self._sources(first) or not all(map(_has_values, trees.leaves((first, second)))):
             return
         is_own = any(keys.is_derived(leaf) or self._keys.has_made(leaf) for leaf in trees.leaves(second))
         if is_own and not self._is_another_variable(first, second):
             return
-        if is_equal(keys.with_values(first), key := keys.with_values(second)):
-            self._match(key, is_own)
+        if (key := find(keys.with_values(first), keys.with_values(second))) is not None:
+            self._match(key, is_own, is_rounded=not self._keys.sources(first))
 
     def _is_stored(self, value: Any) -> bool:
         recent = self._outside.stores[-_RECENT:]
@@ -142,7 +167,7 @@ class Caches:
             return False
         return not keys.are_same(tracer.read(first), tracer.read(second))
 
-    def _match(self, key: Any, is_own: bool = False, place: Any = None) -> None:
+    def _match(self, key: Any, is_own: bool = False, place: Any = None, is_rounded: bool = False) -> None:
         """`is_own` tells whether this call has kept the key, and so the result too."""
 
         def may_be_kept(value: Any) -> bool:
@@ -150,26 +175,48 @@ class Caches:
 
         line = recording.user_line()
         values = filter(may_be_kept, state.kept(self._outside))
-        found = [each for each in values if _are_equal(keys.with_values(each), key)]
+        found = [each for each in values if _equal_row(key, keys.with_values(each)) is not None]
         if found:
             parts = {id(leaf) for leaf in trees.leaves(found)}
             values = filter(may_be_kept, state.kept(self._outside, state.names_under_test(line)))
             others = [each for each in values if _may_be_result(each) and id(each) not in parts]
+            if is_rounded:
+                results = set(map(id, self._results()))
+                others = [each for each in others if id(each) in results]
             self._matches.append(_Match(line, others, place))
 
     def require_no_hit(self) -> None:
         """At the end of the call. After a miss, or a test of convergence, it has renewed what it keeps."""
-        if not self._matches:
+        demand = recording.active().demand
+        is_flat = not any(type(each) is Node and demand.is_active(each) for each in demand.results)
+        is_suspect = is_flat and bool(demand.results) and demand.has_shown_variables
+        if not self._matches and not is_suspect:
             return
         written = {id(array) for array, _ in self._outside.written()}
         unchanged = set(map(id, state.kept(self._outside))) - written
         for line, others, _ in self._matches:
-            if not unchanged.isdisjoint(map(id, others)):
+            if not unchanged.isdisjoint(map(id, self.uses.among(others))):
                 raise recording.refuse(
                     "This finds the variables equal to values that the function has kept, as a cache does. "
                     f"A result that it has kept with them has no derivative. {_BYPASS}",
                     line,
                 )
+        floats = filter(_is_real_float, self._results() if is_suspect else ())
+        if not unchanged.isdisjoint(map(id, self.uses.among(list(floats)))):
+            raise recording.refuse(
+                "The function looks at the variables, and then makes its result only from what an earlier "
+                f"call has kept, as a cache does. That has no derivative. {_BYPASS}"
+            )
+
+
+def _is_truth(function: Any) -> bool:
+    if type(function) is partial and function.func is tracer.call_method:
+        return function.args[0] in _TRUTHS
+    return getattr(function, "__name__", "") in _TRUTHS
+
+
+def _is_real_float(value: Any) -> bool:
+    return issubclass(type(value), float | complex | np.generic | np.ndarray) and _may_be_result(value)
 
 
 def _is_among(function: Any, functions: tuple[Any, ...]) -> bool:
@@ -209,6 +256,27 @@ def _may_be_result(value: Any) -> bool:
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.kind in "fcO"
     return not (value is None or isinstance(value, int | str | bytes | tuple | list | dict | set | deque))
+
+
+def _is_table(key: Any, table: Any) -> bool:
+    """Whether it has rows of the key's shape."""
+    if not isinstance(key, np.ndarray | np.number | float) or not isinstance(table, np.ndarray):
+        return False
+    return table.dtype.kind in "iufc" and table.size > np.size(key) and table.shape[1:] == np.shape(key)
+
+
+def _row(key: Any, kept: Any, agrees: Any) -> Any:
+    """What is kept, or its first row, if that agrees with the key in all items; else None."""
+    if not _is_table(key, kept) or np.shape(agrees) != kept.shape:
+        return kept if np.all(agrees) else None
+    return next(iter(kept[agrees.reshape(len(kept), -1).all(1)]), None)
+
+
+def _equal_row(key: Any, kept: Any, within: float = 0) -> Any:
+    if not _is_table(key, kept):
+        return kept if _are_equal(key, kept, within) else None
+    with np.errstate(all="ignore"):
+        return _row(key, kept, abs(kept - key) <= within)
 
 
 def _are_equal(first: Any, second: Any, within: float = 0) -> bool:

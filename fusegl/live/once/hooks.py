@@ -48,7 +48,9 @@ class OnceHooks(TracingHooks):
 
         def watched() -> Any:
             result = thunk()
-            self.outside.keys.follow(function, opaque.operands(function, args, kwargs), result)
+            operands = opaque.operands(function, args, kwargs)
+            self.outside.keys.follow(function, operands, result)
+            caches.uses.follow(function, operands, result)
             caches.compare(function, args, result)
             return result
 
@@ -128,6 +130,8 @@ class OnceHooks(TracingHooks):
         return _unless_refused(partial(hook, value), as_it_is) if recording.thread.recording else value
 
     def tested(self, value: Any) -> Any:
+        if recording.thread.recording:
+            self.outside.caches.test_distance(value, 0)
         return self._or_as_it_is(super().tested, value)
 
     def seen(self, value: Any) -> Any:

@@ -4,6 +4,7 @@ import re
 import sys
 from collections import deque
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +12,14 @@ import numpy as np
 from fusegl.ir.calculus import is_inexact
 from fusegl.ir.dtypes import BOOL
 from fusegl.ir.graph import Node
+from fusegl.ir.primitives import Cast, Full
 from fusegl.trace import recording, tracer, trees
 from fusegl.trace.tracer import Tracer
 
 # A number of its own, which the digits in `layers.0.weight` and `float32` are not.
 NUMBER = re.compile(r"(?:(?<![A-Za-z\d.])\d+\.\d+|(?<![\w.])\d+\.?)(?:e[-+]?\d{1,3})?(?!\.?\d|[a-z]+\d)")
 _STEPS = ("floor", "ceil", "trunc", "rint", "sign", "floor_divide")
+_CONVERSIONS = ("float", "int", "round", "floor", "ceil", "trunc")
 _NEAR = 6  # nodes
 _LARGE = 1 << 16
 _RECENT = 64  # values, among which it looks for those in a text
@@ -31,7 +34,25 @@ def is_derived(value: Any) -> bool:
         return demand.has(node)
     if not demand.has(node) or not any(map(demand.is_active, nearby(node))):
         return False
-    return is_inexact(node) or abs(demand.values([node])[0]).max(initial=0) >= _LARGE
+    if is_inexact(node) or any(map(_is_large, nearby(node))):
+        return True
+    return abs(demand.values([node])[0]).max(initial=0) >= _LARGE
+
+
+def _is_large(node: Node) -> bool:
+    """As a factor, it keeps many digits in an int, even where that is 0."""
+    return isinstance(node.op, Full) and is_inexact(node) and _LARGE <= abs(node.op.value) < np.inf
+
+
+def is_rounded(value: Any) -> bool:
+    """Whether it is a value with a derivative, rounded to a whole number. An argmax or a count is not."""
+    if type(value) is not Tracer or value.dtype == BOOL:
+        return False
+    demand, node = recording.active().demand, tracer.read(value)
+    if not demand.has(node) or demand.is_active(node):
+        return False
+    steps = (each for each in nearby(node) if isinstance(each.op, Cast) or each.applies(*_STEPS))
+    return any(demand.is_active(each.args[0]) and not demand.is_active(each) for each in steps)
 
 
 def active_behind(nodes: list[Node]) -> list[Node]:
@@ -77,7 +98,7 @@ def with_values(key: Any) -> Any:
 
 
 class _Made(NamedTuple):
-    """Bytes, a text, an int or a digest."""
+    """Bytes, a text, a number or a digest."""
 
     value: Any
     sources: list[Node]
@@ -86,6 +107,7 @@ class _Made(NamedTuple):
 class Keys:
     def __init__(self) -> None:
         self._made: dict[int, _Made] = {}  # by their ids
+        self._rounded: dict[int, _Made] = {}  # and those that have only a few of the variables' digits
         self._parts: list[_Made] = []  # bytes and texts that may be joined to others where no hook sees it
         self._shown: deque[tuple[Node, np.ndarray]] = deque(maxlen=_RECENT)  # they may be in any text
 
@@ -99,6 +121,16 @@ class Keys:
     def sources(self, key: Any) -> list[Node]:
         """The values that it has been made from."""
         return [node for leaf in trees.leaves(key) for node in self._behind(leaf) or self._inside(leaf)]
+
+    def rounded_sources(self, key: Any) -> list[Node]:
+        """The same for a key of small whole numbers, which may be an index as well."""
+        found = []
+        for leaf in trees.leaves(key):
+            if id(leaf) in self._rounded:
+                found += self._rounded[id(leaf)].sources
+            elif is_rounded(leaf):
+                found.append(tracer.read(leaf))
+        return found
 
     def _behind(self, leaf: Any) -> list[Node]:
         if id(leaf) in self._made:
@@ -135,6 +167,8 @@ class Keys:
 
     def follow(self, function: Any, given: Any, result: Any) -> None:
         """A call that isn't the user's has made the result from what it was given."""
+        if function is not getattr:
+            self._follow_rounding(function, given, result)
         products = [each for each in (result, given[0]) if hasattr(type(each), "hexdigest")]
         is_text = type(result) in (str, bytes) and len(result) > 1
         if is_text or (type(result) is int and _makes_digest(function, given, result)):
@@ -152,6 +186,30 @@ class Keys:
             self._parts.append(_Made(result, found))
         if type(result) is str:
             self.show([leaf for leaf in trees.leaves(given) if type(leaf) is Tracer])
+
+    def _follow_rounding(self, function: Any, given: Any, result: Any) -> None:
+        """What has been rounded has no derivative, so Python gets its values as they are."""
+        if not _converts(function):
+            return
+        leaves = [leaf for leaf in trees.leaves(result) if type(leaf) in (int, float, complex, bytes, str)]
+        if not leaves:
+            return
+        if sources := self.sources(given):
+            for leaf in leaves:
+                is_small = type(leaf) is int and abs(leaf) < _LARGE
+                (self._rounded if is_small else self._made)[id(leaf)] = _Made(leaf, sources)
+        elif sources := self.rounded_sources(given):
+            self._rounded |= {id(leaf): _Made(leaf, sources) for leaf in leaves}
+
+
+def _converts(function: Any) -> bool:
+    """Whether it may make Python's own values of an array's."""
+    if type(function) is partial:
+        return function.func is tracer.call_method
+    return (
+        type(getattr(function, "__self__", None)) is Tracer
+        or getattr(function, "__name__", "") in _CONVERSIONS
+    )
 
 
 def _is_part(part: Any, whole: Any) -> bool:

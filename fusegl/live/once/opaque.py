@@ -26,6 +26,7 @@ from fusegl.trace.transforms.calls import like
 _SELF_CONTAINED = ("builtins", "logging", "warnings", "time", "random", "_random", "_io", "numpy", "tqdm")
 _SHOWS = ("print", "logging.", "warnings.", "tqdm.")
 _READ_BACK = "{} of what may have been written from the variables"
+_READ_FIRST = "If it reads other data, do that before the function prints, logs or writes, or outside it."
 
 
 def operands(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -94,7 +95,8 @@ def guarded(
 
 
 def _opaque(name: str, node: Node, leaks: list[Node]) -> Node:
-    return builder().add(Opaque(name), (node, *leaks), node.shape, node.dtype)
+    advice = _READ_FIRST if name.endswith(_READ_BACK.format("")) else ""
+    return builder().add(Opaque(name, advice), (node, *leaks), node.shape, node.dtype)
 
 
 def _name(function: Any) -> str:

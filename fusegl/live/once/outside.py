@@ -34,6 +34,11 @@ class ChangingOutside(Outside):
         super().enter(function)
         self.entered[function] = None
 
+    def mark(self, value: Any, label: str) -> Any:
+        if not self.holds(value):
+            self.readers.note_settings(value)
+        return super().mark(value, label)
+
     def forget(self) -> None:
         """Anything may have changed."""
         self._guards.clear()

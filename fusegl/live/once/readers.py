@@ -25,6 +25,9 @@ _QUIET = (
     *("numpy", "scipy", "pandas", "matplotlib", "sklearn"),
 )
 
+_DEEPEST = 3
+_MOST_SETTINGS = 256  # in one container or object
+
 
 class Readers:
     """`Demand.written` has the nodes that have become text or bytes."""
@@ -35,6 +38,20 @@ class Readers:
         self._shown: dict[Node, None] = {}  # and those that have only been printed or logged
         self._logs: set[str] = set()  # the files to which that goes
         self._holders: dict[int, tuple[Any, dict[Node, None]]] = {}  # connections, streams and the like
+        self._settings: dict[int, str] = {}  # the texts that were there before any of them, by their ids
+
+    def note_settings(self, value: Any, depth: int = _DEEPEST) -> None:
+        """It comes from outside."""
+        current = recording.thread.recording
+        if not current or current.demand.written or is_stand_in(value):
+            return
+        if type(value) is str:
+            self._settings[id(value)] = value
+        elif depth and not (callable(value) or isinstance(value, ModuleType)):
+            holder = value if type(value) in (dict, list, tuple) else trees.attributes(value)
+            if len(holder) <= _MOST_SETTINGS:
+                for item in holder.values() if isinstance(holder, dict) else holder:
+                    self.note_settings(item, depth - 1)
 
     def watch(self, holder: Any, nodes: Any) -> None:
         self._holders.setdefault(id(holder), (holder, {}))[1].update(dict.fromkeys(nodes))
@@ -89,7 +106,7 @@ class Readers:
 
     def _is_data(self, value: Any) -> bool:
         """Bytes, or a text with numbers that the source doesn't spell out."""
-        if is_stand_in(value):
+        if is_stand_in(value) or id(value) in self._settings:
             return False
         if isinstance(value, str):
             return (bool(NUMBER.search(value)) or self._keys.has_made(value)) and not is_literal(value)

@@ -26,10 +26,7 @@ _DEEPEST = 3
 
 def kept(outside: ChangingOutside, names: set[str] | None = None) -> list[Any]:
     """Those values and all that they hold, as far as this call has come upon them. `names` picks some."""
-    functions = [each for each in outside.entered if origin(each) in (Origin.USER, Origin.LIBRARY)]
-    sources = [
-        "".join(linecache.getlines(file)) for file in {each.__code__.co_filename for each in functions}
-    ]
+    functions, sources = _entered(outside)
     changing = set().union(*map(_changing, sources))
     if names is not None:
         changing &= names
@@ -39,6 +36,63 @@ def kept(outside: ChangingOutside, names: set[str] | None = None) -> list[Any]:
         last = [item for each in last if isinstance(each, _COLLECTIONS) for item in items_of(each)]
         found = found + last
     return found
+
+
+def _entered(outside: ChangingOutside) -> tuple[list[FunctionType], list[str]]:
+    """The functions, and the texts of their files."""
+    functions = [each for each in outside.entered if origin(each) in (Origin.USER, Origin.LIBRARY)]
+    files = {each.__code__.co_filename for each in functions}
+    return functions, ["".join(linecache.getlines(file)) for file in files]
+
+
+def names_of_results(outside: ChangingOutside) -> set[str]:
+    """Those under which this call's functions, or ones that they name, keep more than a function of a key."""
+    functions, sources = _entered(outside)
+    codes = [each.__code__ for each in functions]
+    named = {name for code in codes for name in (code.co_name, *code.co_names, *code.co_freevars)}
+    return {name for source in sources for function, name in _results(source) if function in named}
+
+
+@lru_cache(maxsize=16)
+def _results(source: str) -> set[tuple[str, str]]:
+    """Each with the name of the function that assigns it."""
+    tree, found = _parsed(source), set()
+    for function in ast.walk(tree) if tree else ():
+        if isinstance(function, ast.FunctionDef) and function.name not in _CONSTRUCTORS:
+            found |= {(function.name, name) for name in _from_arguments(function)}
+    return found
+
+
+def _from_arguments(function: ast.FunctionDef) -> set[str]:
+    """The names that get something from its arguments, other than by way of a key."""
+    keys: list[ast.AST] = []
+    flows: list[tuple[list[ast.AST], ast.AST]] = []
+    for node in ast.walk(function):
+        if isinstance(node, ast.Subscript):
+            keys += getattr(node.slice, "elts", [node.slice])
+        elif isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq):
+            keys += [each for each in (node.left, *node.comparators) if _is_rounded_in(function, each)]
+        elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.NamedExpr) and node.value:
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            parts = [part for each in targets for part in getattr(each, "elts", [each])]
+            flows.append(([each for part in parts for each in _targets(part) or [part]], node.value))
+        elif isinstance(node, ast.Call):
+            flows += [(_targets(node), each) for each in (*node.args, *node.keywords)]
+    blocked = {"", "self", "cls", *map(_name, keys)}
+    found = {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)} - blocked
+    while True:
+        reaching = (targets for targets, value in flows if found & set(map(_name, ast.walk(value))))
+        if not (new := {_name(each) for targets in reaching for each in targets} - blocked - found):
+            return found
+        found |= new
+
+
+def _is_rounded_in(function: ast.FunctionDef, name: ast.AST) -> bool:
+    """Whether it is a local variable that is assigned an `int(...)`."""
+    for node in ast.walk(function):
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == ast.unparse(name):
+            return isinstance(name, ast.Name) and ast.unparse(node.value).startswith("int(")
+    return False
 
 
 def names_under_test(line: Line | None) -> set[str] | None:

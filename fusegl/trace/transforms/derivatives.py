@@ -16,7 +16,7 @@ from fusegl.trace import recording, trees, weak
 from fusegl.trace.arguments import Parameters
 from fusegl.trace.carries import Kind
 from fusegl.trace.operands import as_node
-from fusegl.trace.tracer import Tracer
+from fusegl.trace.tracer import Lazy, Tracer
 from fusegl.trace.transforms.calls import Call, Function, Transformed, as_traced, calculus, like
 from fusegl.transforms.forward import push_forward
 from fusegl.transforms.program import Program, replay, zipped
@@ -60,6 +60,11 @@ class _Derivative(Transformed):
         for name, leaf in trees.named(result, "its result").items():
             if leaf is not None and not _is_numeric(leaf):
                 raise TypeError(f"{self._transformation} needs numbers, and {name} is {_described(leaf)}")
+        if demand := recording.active().demand:
+            demand.results += [
+                as_node(leaf) if issubclass(type(leaf), Tracer | Lazy) else leaf
+                for leaf in trees.leaves(result)
+            ]
         return as_traced(result), aux
 
 
