@@ -26,6 +26,7 @@ _SCALARS = type(None), bool, int, float, complex, str, Decimal
 _MOST_PLACES = 20_000  # later values count for the place that holds them
 _LONGEST_ROUTE = 200
 _ANY_NAME = "getattr", "attrgetter", "vars", "__dict__", "asdict", "astuple", "globals", "eval"
+_TIMINGS = "refit_time_", "cv_results_"  # of scikit-learn's searches, which predict by `best_estimator_`
 _NOT_FOR_CALLS = "__init__", "__post_init__", "__repr__", "__str__", "__eq__"  # once the object exists
 
 
@@ -37,6 +38,13 @@ class _Item(NamedTuple):
 
 def _root(name: str, value: Any = None) -> _Item:
     return _Item(value, name, name)
+
+
+def _without_unread_numbers(name: str, held: dict[Any, Any], spelled: spelling.Spelled) -> dict[Any, Any]:
+    """Such as how long the load took, or a total that calls only add to."""
+    unread = [key for key, value in list(held.items()) if type(value) in (int, float)]
+    unread = [key for key in unread if (name, key) not in spelled.keys]
+    return held | dict.fromkeys(unread) if unread else held
 
 
 def has_no_weights(module: str) -> bool:
@@ -182,7 +190,10 @@ class Fingerprint:
             self.names.add(name)
             self._queue.extend(self._unspelled.pop(name, ()))
         for name in dict.fromkeys(spelled.globals):
-            self._follow(module, f".{name}", namespace[name])
+            value = namespace[name]
+            if type(value) is dict and name not in spelled.whole and id(value) not in self._seen:
+                value = _without_unread_numbers(name, value, spelled)
+            self._follow(module, f".{name}", value)
         self._queue.extend(_root(name, sys.modules[name]) for name in spelled.modules)
         if "globals" in spelled.names:
             self._module(module, namespace)
@@ -202,6 +213,8 @@ class Fingerprint:
         for name, attribute in contents.attributes_of(value).items():
             if self._classes[kind]:
                 self._own_attribute(item, name, attribute)
+            elif name in _TIMINGS and kind.__module__.startswith("sklearn."):
+                self._follow_once_spelled(item, name, attribute, ())
             else:
                 self._follow(item, f".{name}", attribute)
             if issubclass(type(attribute), str | PurePath):

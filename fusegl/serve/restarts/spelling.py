@@ -15,12 +15,15 @@ class Spelled(NamedTuple):
     names: list[str]  # of all that it reads, whether as a global, as an attribute or by a text
     globals: list[str]
     modules: list[str]  # that it imports, and that are loaded
+    whole: set[str]  # the globals that it uses other than as `name["key"]`
+    keys: set[tuple[str, str]]  # each `name["key"]` that it reads, other than to update it
 
 
 def by(code: CodeType, namespace: dict[str, Any]) -> Spelled:
-    spelled = Spelled(list(texts_in(code)), [], [])
+    spelled = Spelled(list(texts_in(code)), [], [], set(), set())
     for each in _nested(code):
-        for instruction in dis.get_instructions(each):
+        instructions = [one for one in dis.get_instructions(each) if one.opname != "EXTENDED_ARG"]
+        for index, instruction in enumerate(instructions):
             kind, name = instruction.opname, instruction.argval
             if kind == "IMPORT_NAME":
                 spelled.modules.extend(_modules(name, namespace.get("__package__")))
@@ -28,7 +31,18 @@ def by(code: CodeType, namespace: dict[str, Any]) -> Spelled:
                 spelled.names.append(name)
             if kind in ("LOAD_GLOBAL", "LOAD_NAME") and name in namespace:
                 spelled.globals.append(name)
+                _note_use(spelled, name, instructions[index + 1 : index + 3])
     return spelled
+
+
+def _note_use(spelled: Spelled, name: str, following: list[dis.Instruction]) -> None:
+    match [(each.opname, each.argval) for each in following]:
+        case [("LOAD_CONST", str()), ("STORE_SUBSCR", _) | ("COPY", 2)]:  # `=`, or `+=` and the like
+            pass
+        case [("LOAD_CONST", str(key)), (kind, _)] if kind == "BINARY_SUBSCR" or following[1].argrepr == "[]":
+            spelled.keys.add((name, key))
+        case _:
+            spelled.whole.add(name)
 
 
 def texts_in(code: CodeType) -> Iterator[str]:
