@@ -65,9 +65,10 @@ def test_a_restart_serves_what_was_loaded_at_the_start_or_nothing(tmp_path):
         assert_after_a_crash(["edited"], ["first", "second", "newest", "steady"])
 
 
+# A hidden file, which is not watched, so that only the data shows the change.
 READ = """
 from safetensors.numpy import load_file
-def read(): return load_file(DATA + "/w.safetensors")["w"]
+def read(): return load_file(DATA + "/.w.safetensors")["w"]
 """
 # Each doubles its input, by data that Python itself never opens.
 UNSEEN = {
@@ -101,6 +102,20 @@ import onnxruntime
 S = onnxruntime.InferenceSession(f"{DATA}/scale.onnx")
 def session(x): return S.run(None, {"x": x})[0]
 """,
+    "external": """
+import onnxruntime
+S = onnxruntime.InferenceSession(DATA + "/external.onnx")
+def external(x): return S.run(None, {"x": x})[0]
+""",
+    "checkpoint": """
+import onnxruntime
+OPTIONS = onnxruntime.SessionOptions()
+OPTIONS.add_session_config_entry("session.model_external_initializers_file_folder_path", DATA)
+S = onnxruntime.InferenceSession(open(DATA + "/external.onnx", "rb").read(), OPTIONS)
+def checkpoint(x): return S.run(None, {"x": x})[0]
+""",
+    "keyed": "K = {'w': float(read()[0]), 'n': 0}\ndef keyed(x): K['w'] += 0; return x * K['w']",
+    "summed": "K = {'w': float(read()[0]), 'n': 0}\ndef summed(x): return x * sum(K.values()) + K['n']",
     "fetched": """
 import onnxruntime, subprocess, sys, tempfile
 PATH = tempfile.mkdtemp(dir=".") + "/fetched.onnx"
@@ -111,7 +126,7 @@ def fetched(x): return S.run(None, {"x": x})[0]
 """,
     "mapped": """
 from safetensors import safe_open
-F = safe_open(os.path.join(DATA, "w.safetensors"), "numpy")
+F = safe_open(os.path.join(DATA, ".w.safetensors"), "numpy")
 def mapped(x): return x * F.get_tensor("w")
 """,
     "queried": """
@@ -159,6 +174,30 @@ class Net:
     def __call__(self, x): return x * self.scale
 timed = Net()
 """,
+    "counted": """
+import time
+INFO, STATS = {"scale": 2, "load_ms": time.process_time() * 1e3}, {"seconds": 0.0}
+def counted(x):
+    STATS["seconds"] += time.process_time()
+    return x * INFO["scale"]
+counted(1)
+""",
+    "searched": """
+from sklearn.model_selection import GridSearchCV
+from sklearn.tree import DecisionTreeRegressor
+SEARCH = GridSearchCV(DecisionTreeRegressor(random_state=0), {"max_depth": [1]}, cv=2).fit(np.eye(4), [2] * 4)
+def searched(x): return x * np.float32(SEARCH.predict(np.eye(4))[:3])
+""",
+    "rewritten": """
+import onnxruntime
+S = onnxruntime.InferenceSession(DATA + "/same.onnx")
+def rewritten(x): return S.run(None, {"x": x})[0]
+""",
+    "edited": """
+DB = sqlite3.connect(f"file:{DATA}/edited.db?mode=ro", uri=True)
+DB.execute("pragma mmap_size = 1000000"), DB.execute("select * from t").fetchall()
+def edited(x): return x * DB.execute("select min(w) from t").fetchone()[0]
+""",
     "numbered": """
 WORDS = {word: n for n, word in enumerate(set("abcdefghijklmnopqrstuvwxyz"))}
 def numbered(x): return x * (len(WORDS) // 13)
@@ -196,13 +235,24 @@ def scaling(by):
         scale (float[3] x) => (float[3] y) <float w = {{{by}}}> {{ y = Mul(x, w) }}""")
 
 
+def save_with_external_data(path, by):
+    model = scaling(by)
+    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.float32(by), "w"))
+    (data := path.with_name(f"{path.stem}_weights")).unlink(missing_ok=True)
+    onnx.save(model, path, save_as_external_data=True, location=data.name, size_threshold=0)
+
+
 def write_data(folder, by):
+    save_with_external_data(folder / "external.onnx", by)
+    save_with_external_data(folder / "same.onnx", 2)
     save_file({"w": by * ONES}, folder / "new")
-    os.replace(folder / "new", folder / "w.safetensors")
+    os.replace(folder / "new", folder / ".w.safetensors")
     onnx.save(scaling(by), folder / "scale.onnx")
     with closing(sqlite3.connect(folder / "new", isolation_level=None)) as database:
         database.execute(f"create table t as select {by} as w")
     os.replace(folder / "new", folder / "w.db")
+    with closing(sqlite3.connect(folder / "edited.db", isolation_level=None)) as database:
+        database.executescript(f"create table if not exists t (w); insert into t values ({by})")
 
 
 @pytest.fixture(scope="module")
@@ -259,7 +309,7 @@ def test_what_is_meant_to_differ_is_no_change(answers, name):
 def test_unseeded_weights_are_noticed_and_the_log_says_what_differs(answers):
     replies, log = answers
     assert [reply.status for reply in replies["drawn"]] == [200, 503, 503]
-    for what in ("drawn_model.W", "held.scale", "late_weights.W", "scale.onnx"):
+    for what in ("drawn_model.W", "held.scale", "late_weights.W", "scale.onnx", "external_weights"):
         assert f"{what} is not as it was" in log
 
 

@@ -45,11 +45,25 @@ def states(found: Fingerprint, sources: dict[str, bytes], written: set[str]) -> 
     }
 
 
+def folders_of(found: Fingerprint, sources: dict[str, bytes]) -> set[str]:
+    """Those that it names, and those of the files that it names."""
+    texts = {text for _, text in _texts(found, sources)} if found.is_sealed else set()
+    bases = set(filter(os.path.isdir, texts))
+    # Such texts as "/" and "." are mostly separators.
+    paths = {path for text in texts if text.strip("./") for path in _paths(text, bases)}
+    named = {os.path.dirname(path) if os.path.isfile(path) else path for path in paths}
+    return set(filter(os.path.isdir, named))
+
+
 def _files(text: str, folders: set[str]) -> set[str]:
+    return set(filter(os.path.isfile, _paths(text, folders)))
+
+
+def _paths(text: str, folders: set[str]) -> set[str]:
     if len(text) > _LONGEST_PATH or text.endswith((".py", ".log")):
         return set()
     names = [text, *(os.path.join(folder, text.lstrip("/")) for folder in folders)]
-    return {os.path.abspath(name) for name in names if os.path.isfile(name)}
+    return {os.path.abspath(name) for name in names if os.path.exists(name)}
 
 
 def _texts(found: Fingerprint, sources: dict[str, bytes]) -> Iterator[tuple[str, str]]:

@@ -3,6 +3,7 @@
 import linecache
 import os
 import sys
+from collections import ChainMap
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -14,6 +15,7 @@ from typing import Any
 from fusegl.serve.libraries import is_library
 from fusegl.serve.restarts import named_files, zeroed
 from fusegl.serve.restarts.fingerprint import Fingerprint, Namespace, has_no_weights
+from fusegl.serve.restarts.nearby_files import NearbyFiles
 from fusegl.serve.restarts.reads import Changed, Reads
 from fusegl.serve.restarts.store import Store
 
@@ -23,6 +25,7 @@ class Originals:
 
     def __init__(self, store: Store) -> None:
         self._store, self._reads = store, Reads(store)
+        self._nearby = NearbyFiles(store)
         self._sources: dict[str, bytes] = {}  # by path
         self._names: set[str] = set()  # that the models' code spells
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
@@ -70,8 +73,17 @@ class Originals:
     @contextmanager
     def loading(self, what: Hashable) -> Iterator[None]:
         """Raises `Changed` unless the code that it holds finds its files as they were the first time."""
+        self._check_nearby()  # for the load that this one is part of
         with zeroed.arrays(), self._reads.watching(what):
             yield
+            self._check_nearby()
+
+    def _check_nearby(self) -> None:
+        with self._reads.unwatched():
+            changed = self._nearby.changed()
+        for path in changed if self._reads.loads else ():
+            if path not in self._reads.read and not self._reads.is_live(path):
+                raise self._reads.changed(path)
 
     def check_function(self, name: str, function: Any) -> None:
         """Raises `Changed` unless it reaches the same data as the first time."""
@@ -101,11 +113,14 @@ class Originals:
         with self._reads.unwatched():
             found.take(name, value)
             files = named_files.states(found, self._sources, self._reads.written)
+            self._nearby.note(named_files.folders_of(found, self._sources))
         self._names |= found.names
         self._reads.named.update(*files.values())
         key = "fingerprint", name, isinstance(value, ModuleType)
         if key not in self._store:
             self._store[key] = found.digests, files
+            for path, state in ChainMap(*files.values()).items():
+                self._store["named", path] = state
             return
         first_digests, first_files = self._store[key]
         # A place that only one has holds something incidental, or else its holder differs too.

@@ -35,6 +35,7 @@ class Reads:
     def __init__(self, store: Store) -> None:
         self.loads: list[_Load] = []  # those in progress, the outermost first
         self.written: set[str] = set()  # by the code that has loaded
+        self.read: set[str] = set()  # by Python, in the code that has loaded or is loading
         self.named: set[str] = set()  # files that are taken for compiled code's, unless a call opens them
         self._store = store
         self._thread = threading.local()
@@ -113,6 +114,7 @@ class Reads:
 
     def _note_read(self, path: str) -> None:
         load = self.loads[-1]
+        self.read.add(path)
         if path in load.read or any(path in each.written for each in self.loads):
             return
         digest = self._digest(path)
