@@ -19,6 +19,7 @@ FLAGS = ("hard_case", "loops_cut", "met_zero", "underflowed", "met_gain", "faded
 # The flags that call for tracking underflow, and the pairs that spoil a call. See fusion/underflow.py.
 ALARMS = frozenset(["met_zero", "met_gain"])
 SPOILERS = {"met_zero", "underflowed"}, {"met_gain", "underflowed"}, {"met_gain", "faded"}
+GAIN = 2.0**24  # a larger factor takes a subnormal to where its loss shows
 STATUS = (*FLAGS, "failed", "unfinished", "present")  # the words of a compute shader's status block
 NO_FAILURE = (1 << 31) - 1  # in "failed", which holds the number of the first check to fail
 PRESENT = 0x600D  # in "present": a shader's answer to a ping
@@ -196,6 +197,7 @@ class HostStep:
     write: Tensor
     layouts: tuple[Layout, ...]  # of the reads, and then of the write
     frees: tuple[int, ...]
+    factors: tuple[int, ...]  # the positions of the reads that raise `met_gain` if they are huge
 
 
 class Carry(NamedTuple):

@@ -118,7 +118,15 @@ def compile_kernels(
     arithmetic = Arithmetic(graph, limits, doubles=doubles, watching=watching)
     kernels = kernels_of(groups, _generate(graph, groups, limits, arithmetic))
     artifact = _made(
-        "assemble", steps.assemble(graph, regions, kernels, traced.outputs, tracked=watching.tracked)
+        "assemble",
+        steps.assemble(
+            graph,
+            regions,
+            kernels,
+            traced.outputs,
+            watched=arithmetic.watches.operands,
+            tracked=watching.tracked,
+        ),
     )
     return Compilation(traced, kernel_graph(kernels), kernels, name, graph, regions, artifact)
 

@@ -25,7 +25,7 @@ from fusegl.trace.arguments import Arguments, Parameters
 
 Function = Callable[..., Any]
 
-_OPTIONS = Options(fullgraph=True, host_calls=False)
+_OPTIONS = Options(fullgraph=True, host_calls=False, is_partial=True)
 _PARAMETERS = Parameters(lambda *args, **kwargs: None, ())
 _MOST_LEAVES = 256
 _FOR_NUMPY = object()  # there is no plan, or it has failed and changed nothing

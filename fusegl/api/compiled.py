@@ -95,9 +95,10 @@ class Compiled:
     def compilation(self) -> Compilation:
         if self.lack:
             return self.for_host(_lack(self.name, self.device))
-        return self._compile(Watching(alarms=not self.options.flush_to_zero))
+        return self._compile(frozenset())
 
-    def _compile(self, watching: Watching) -> Compilation:
+    def _compile(self, tracked: frozenset[str]) -> Compilation:
+        watching = Watching(not self.options.flush_to_zero, tracked, self.options.is_partial)
         return self._timed(
             compile_kernels, self.name, self.traced, self._fused, doubles=self.doubles, watching=watching
         )
@@ -184,7 +185,7 @@ class Compiled:
                 return self._executable.run(leases(arrays), numbers, resident=resident, shapes=shapes)
             except Alarm as alarm:
                 # These give the same bits, so they stay: such data tends to come again.
-                self._executable = self._loaded(self._compile(Watching(tracked=alarm.to_track)))
+                self._executable = self._loaded(self._compile(alarm.to_track))
 
 
 def _lack(name: str, device: Device) -> str:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,7 +36,7 @@ _MOST_PLANS = 64
 
 class DemandedPlans:
     def __init__(self, name: str, options: Options, warn_of_lack: Callable[[str], None]) -> None:
-        self._name, self._options, self._warn_of_lack = name, options, warn_of_lack
+        self._name, self._options, self._warn_of_lack = name, replace(options, is_partial=True), warn_of_lack
         self._compiles = Compiles()
         self._plans: deque[tuple[Any, Compiled | Member]] = deque(maxlen=_MOST_PLANS)
         self._seen: deque[Any] = deque(maxlen=_MOST_PLANS)

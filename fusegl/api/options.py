@@ -11,6 +11,9 @@ class Options:
     fullgraph: bool = False
     host_calls: bool = True
     flush_to_zero: bool = False
+    is_partial: bool = (
+        False  # no option of the user's: the plan is a part of a program, which uses its results
+    )
 
     def __post_init__(self) -> None:
         if self.precision not in (None, 32, 64):

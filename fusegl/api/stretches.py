@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from fusegl.api.variant import Variant, may_be_plain
 from fusegl.errors import DeviceError, FuseGLError, LimitError, TraceError
 from fusegl.fusion.estimate import stretch_may_pay
 from fusegl.ir.line import Line
+from fusegl.limits import Workaround
 from fusegl.live.backoff import Backoff
 from fusegl.live.queued.breaks import Break
 from fusegl.live.queued.stretch import Stretch
@@ -57,7 +59,8 @@ class Stretches:
         self._name, self._device, self._options = name, device, options
         self._compiles, self._warn_of_lack = compiles, warn_of_lack
         self.host_calls, self.queueing = options.host_calls, compiles.queueing
-        self.is_software = driver_of(device()).limits.software
+        limits = driver_of(device()).limits
+        self.is_software, self._flushes = limits.software, limits.needs(Workaround.SUBNORMAL)
 
     def run(
         self,
@@ -66,24 +69,28 @@ class Stretches:
         floats: list[float],
         targets: list[np.ndarray],
         work: int,
+        is_last: bool,
     ) -> bool:
         if self.host_calls and not stretch_may_pay(work, sum(target.size for target in targets)):
             return False
-        results = despite_closing(self._results, stretch, arrays, floats)
+        options = replace(self._options, is_partial=True) if self._flushes and not is_last else self._options
+        results = despite_closing(self._results, stretch, arrays, floats, options)
         if results is None:
             return False
         for target, result in zip(targets, results, strict=True):
             target[...] = result
         return True
 
-    def _results(self, stretch: Stretch, arrays: list[np.ndarray], floats: list[float]) -> list[Any] | None:
+    def _results(
+        self, stretch: Stretch, arrays: list[np.ndarray], floats: list[float], options: Options
+    ) -> list[Any] | None:
         device, backoff = self._device(), self._compiles.by_line[stretch.ops[-1].line]
-        key = device, self._name, self._options, stretch
+        key = device, self._name, options, stretch
         if found := _plans.find(key, floats):
             backoff.reward()
         elif backoff.allows() or not self.host_calls:
             with progress.shown(), interrupts.allowed():
-                found = self._compile(key, stretch, arrays, floats, device)
+                found = self._compile(key, stretch, arrays, floats, device, options)
             if found and isinstance(found[0].compiled, Member) and found[0].compiled.repays_its_trace:
                 backoff.reward(1)
         if not found:
@@ -102,18 +109,24 @@ class Stretches:
         return results
 
     def _compile(
-        self, key: Any, stretch: Stretch, arrays: list[np.ndarray], floats: list[float], device: Device
+        self,
+        key: Any,
+        stretch: Stretch,
+        arrays: list[np.ndarray],
+        floats: list[float],
+        device: Device,
+        options: Options,
     ) -> tuple[Variant, list[Any]] | None:
         arguments = Arguments(PARAMETERS, (arrays, floats), {})
         try:
             with np.errstate(all="ignore"):
                 traced = trace(stretch.traced, arguments)
-            is_optional = may_be_plain(traced, self._options)
+            is_optional = may_be_plain(traced, options)
             compiled = prepared(
                 traced.graph,
                 self._name,
                 device,
-                self._options,
+                options,
                 (each.compiled for each in _plans.entries() if not each.why_plain),
                 keeps=False,
                 may_be_plain=is_optional,

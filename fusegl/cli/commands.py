@@ -95,7 +95,9 @@ def export(options: Namespace) -> int:
         if isinstance(function, ModelTarget):
             args, kwargs = (), function._inputs(args, kwargs)
             function = function._model
-        files = exporting.files(function, Path(options.output), args, kwargs, options.precision)
+        files = exporting.files(
+            function, Path(options.output), args, kwargs, options.precision, options.flush_to_zero
+        )
         with failing_to(f"write {options.output}"):
             exporting.write(files)
         progress.erase()

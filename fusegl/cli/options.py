@@ -60,6 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", metavar="FILE", required=True, help="a module, .js, or a page, .html"
     )
     export.add_argument("--precision", type=int, choices=[32], help="compute float64 in 32 bits")
+    export.add_argument("--flush-to-zero", action="store_true", help="let numbers below 1.2e-38 count as 0")
     export.set_defaults(command=commands.export)
 
     _add_serve(parsers)

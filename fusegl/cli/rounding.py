@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fusegl.api.jitted import Jitted
+from fusegl.api.options import Options
 from fusegl.api.plan import Plan
 from fusegl.api.stretches import Compiles, Stretches
 from fusegl.cli.calls import Call
@@ -80,9 +81,11 @@ class _NoisyStretches(Stretches):
         )
         self._noise = noise
 
-    def _results(self, stretch: Stretch, arrays: list[np.ndarray], floats: list[float]) -> list[Any] | None:
+    def _results(
+        self, stretch: Stretch, arrays: list[np.ndarray], floats: list[float], options: Options
+    ) -> list[Any] | None:
         before, self.plans = Call((copy.deepcopy(arrays), floats), {}), {}
-        results = super()._results(stretch, arrays, floats)
+        results = super()._results(stretch, arrays, floats, options)
         if results is None or not self._noise.step():
             return results
         (plan,) = self.plans

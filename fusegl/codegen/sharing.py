@@ -85,7 +85,5 @@ def _structure(group: Group, watched: Watches) -> Hashable:
             watched.of(node),
         )
 
-    reads = tuple(
-        (node.shape, node.dtype, tuple(watched.values.get(node, {}).items())) for node in group.reads
-    )
+    reads = tuple((node.shape, node.dtype, tuple(watched.values.get(node, ()))) for node in group.reads)
     return reads, tuple(map(describe, group.nodes))

@@ -19,6 +19,7 @@ from fusegl.codegen.compilation import Kernel
 from fusegl.codegen.lifetimes import Lifetime, lifetimes
 from fusegl.fusion.group import Group, Region, Repeat
 from fusegl.fusion.order import groups_in
+from fusegl.fusion.underflow import Operands
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.primitives import (
     CallArray,
@@ -41,6 +42,7 @@ def assemble(
     kernels: list[Kernel],
     results: list[Node],
     *,
+    watched: Operands,
     tracked: frozenset[str],
 ) -> Artifact:
     """`results` are the outputs as they were traced, where the graph may have pairs of reals."""
@@ -54,7 +56,7 @@ def assemble(
         if isinstance(region, Repeat):
             return _loop_step(region, spans[region], tuple(map(step, region.body)))
         if region.on_host:
-            return _host_step(names[region], region, spans[region])
+            return _host_step(names[region], region, spans[region], watched)
         first = len(checks)
         checks.extend(_check(node) for node in region.writes if isinstance(node.op, Check))
         return _kernel_step(names[region], region, programs[region], spans[region], range(first, len(checks)))
@@ -139,10 +141,11 @@ def _kernel_step(name: str, group: Group, program: Program, lifetime: Lifetime, 
     )
 
 
-def _host_step(name: str, group: Group, lifetime: Lifetime) -> HostStep:
+def _host_step(name: str, group: Group, lifetime: Lifetime, watched: Operands) -> HostStep:
     (node,) = group.writes
     call, frees = node.op_as(HostCall), tuple(each.id for each in lifetime.frees)
-    return HostStep(name, call.routine, tuple(map(_tensor, node.args)), _tensor(node), call.layouts, frees)
+    reads, factors = tuple(map(_tensor, node.args)), tuple(position for position, _ in watched.get(node, ()))
+    return HostStep(name, call.routine, reads, _tensor(node), call.layouts, frees, factors)
 
 
 def _loop_step(repeat: Repeat, lifetime: Lifetime, body: tuple[Step, ...]) -> LoopStep:

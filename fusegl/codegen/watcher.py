@@ -18,6 +18,7 @@ _FUNCTIONS = {
 }
 # The other tests are formulas, of the value and then of the other operand or of the op's own.
 _CONDITIONS = {
+    Test.EXPOSED: "scale_T({a}) < FAINT",
     Test.MINUTE: "abs({a}) < 1.0 / GAIN",
     Test.FAINT_BY_HUGE: "scale_T({a}) < FAINT && abs({b}) > GAIN",
     Test.FAINT_OVER_MINUTE: "scale_T({a}) < FAINT && abs({b}) < 1.0 / GAIN",
@@ -35,19 +36,19 @@ class Watcher:
         self._watches, self._scalars = arithmetic.watches, arithmetic.scalars
 
     def value(self, node: Node, coords: Coords, value: Expression) -> Expression:
-        for test, flag in self._watches.values.get(node, {}).items():
+        for test, flag in self._watches.values.get(node, ()):
             value = self._raising(flag, _CONDITIONS[test], node, [value], self._is_inside(node, coords))
         return value
 
     def result(self, node: Node, coords: Coords, value: Expression, args: list[Expression]) -> Expression:
-        for test, flag in self._watches.results.get(node, {}).items():
+        for test, flag in self._watches.results.get(node, ()):
             condition = f"scale_T({{a}}) < FAINT && {_is_nonzero(node, test)}"
             value = self._raising(flag, condition, node, [value, *args], self._is_inside(node, coords))
         return value
 
     def partial(self, reduction: Node, value: Expression) -> Expression:
         """It makes no statement, as the value may be a loop's running total."""
-        for test, flag in self._watches.results.get(reduction, {}).items():
+        for test, flag in self._watches.results.get(reduction, ()):
             found = Formula(_CONDITIONS[test], self._scalars.suffix(reduction.dtype), (value,))
             value = self._call(f"raise_{flag}", reduction, [value, found], None)
         return value

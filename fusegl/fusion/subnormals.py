@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from fusegl.artifact import GAIN
 from fusegl.fusion.ranges import ranges
 from fusegl.ir.dtypes import BOOL, FLOAT16
 from fusegl.ir.graph import Graph, Node
@@ -13,7 +14,6 @@ from fusegl.ir.primitives import Bitcast, Carry, Cast, Full, HostCall, Reduce
 NORMAL = 2.0**-126
 FAINT = 2.0**-100  # from here on, a lost subnormal doesn't show in a sum's digits
 SMALL = 2.0**-63  # from here on, a product of two numbers is normal
-GAIN = 2.0**24  # a larger factor takes a subnormal to where its loss shows
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _CHOICES = ("maximum", "minimum", "fmax", "fmin")

@@ -6,17 +6,20 @@ they raise `met_gain`. Both are cheap, and mostly false. So a call that raises o
 that also *track* the values on the way there. Only if one of those was too small does the host redo the call.
 """
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
+from fusegl.artifact import GAIN
+from fusegl.fusion.absorption import absorbed
 from fusegl.fusion.reuse import is_contracted
 from fusegl.fusion.subnormals import (
     COMPARISONS,
     FAINT,
-    GAIN,
+    NORMAL,
     SMALL,
     Subnormals,
     is_float,
@@ -30,7 +33,9 @@ from fusegl.fusion.subnormals import (
 from fusegl.ir.dtypes import BOOL
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.loops import nexts_of
-from fusegl.ir.primitives import Cast, Elementwise, Full, View
+from fusegl.ir.primitives import Carry, Cast, Change, Elementwise, Full, HostCall, Join, LoopEnd, View
+from fusegl.ir.primitives.rowwise import Rowwise
+from fusegl.ir.unrolled import Unrolled
 
 PRODUCTS = ("multiply", "chain")
 _SINGULAR = ("logit", "ndtri", "gamma", "gammaln", "digamma")  # at zero
@@ -51,11 +56,14 @@ _FORGETFUL |= {*_SINGULAR, "erfc", "ndtr", "log_ndtr", "i0", "i0e", "j0"}
 _EXPONENTIALS = ("exp", "exp2", "sigmoid", "softplus", "silu", "gelu", "ndtr")
 _SHRINKERS = {"divide", "reciprocal", "power", "power_fraction", "ldexp", "arctan2"}
 _SHRINKERS |= {"erfc", "log_ndtr", "gamma"}
+# A shader may store their elements with no look at them, or none stores them.
+_STORED_UNSEEN = Carry, Change, HostCall, Join, LoopEnd, Rowwise
 
 
 class Watching(NamedTuple):
     alarms: bool = True  # whether shaders raise any
     tracked: frozenset[str] = frozenset()  # the alarms whose sources they track
+    outputs: bool = False  # whether the program goes on with them, so that even a subnormal one matters
 
 
 class Test(Enum):
@@ -64,6 +72,7 @@ class Test(Enum):
     # For `met_zero`
     FAINT = auto()  # is this operand zero, or nearly?
     TIE = auto()  # are this operand and the other both zero or subnormal?
+    EXPOSED = auto()  # is this value faint, where no later watch could tell why?
     # For `met_gain`
     HUGE = auto()  # is this factor large enough to magnify the other?
     MINUTE = auto()  # is this divisor small enough for that?
@@ -80,7 +89,7 @@ class Test(Enum):
 
 
 Operands = dict[Node, tuple[tuple[int, Test], ...]]  # each by its position
-Sources = dict[Node, dict[Test, str]]  # each test with the flag that it raises
+Sources = dict[Node, list[tuple[Test, str]]]  # each test with the flag that it raises
 
 
 class Watches(NamedTuple):
@@ -90,7 +99,7 @@ class Watches(NamedTuple):
     values: Sources  # whether computed or loaded
 
     def of(self, node: Node) -> tuple[object, ...]:
-        as_source = (tuple(each.get(node, {}).items()) for each in (self.results, self.values))
+        as_source = (tuple(each.get(node, ())) for each in (self.results, self.values))
         return node in self.ranked, self.operands.get(node), *as_source
 
 
@@ -102,22 +111,73 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
     found = Watches(frozenset(filter(known.are_compared_by, graph.nodes)), {}, {}, {})
     if not watching.alarms:
         return found
+    tolerances = absorbed(graph, known.ranges)
     for node in graph.nodes:
         by_pairs = "met_gain" in watching.tracked and not is_contracted(node, graph)
-        if tests := (*_zero_tests(node, known), *_gain_tests(node, known, by_pairs)):
+        if tests := (*_zero_tests(node, known, tolerances[node]), *_gain_tests(node, known, by_pairs)):
             found.operands[node] = tests
+    exposed = _exposed(graph, known, watching.outputs)
+    for node in exposed:
+        if node in known.doubtful:
+            _add(found.values, node, Test.EXPOSED, "met_zero")
+        else:
+            _add(found.values, node, Test.SMALL_TERM, "met_zero")
+            _add(found.values, node, Test.SMALL_TERM, "underflowed")
     # With flags of their own, a true zero in one place and a harmless underflow in another spoil nothing.
     for alarm, flag in ("met_zero", "underflowed"), ("met_gain", "faded"):
-        suspects = _suspects(found.operands, alarm) if alarm in watching.tracked else ()
+        if alarm not in watching.tracked:
+            continue
+        suspects = [*_suspects(found.operands, alarm), *(exposed if alarm == "met_zero" else ())]
         for node, test in _sources(graph, known, suspects).items():
             if node.dtype in flushed and (result_test := _result_test(node, graph)):
-                found.results.setdefault(node, {}).setdefault(result_test, flag)
-            if node.dtype in flushed and _is_tracked(node, test, graph, known):
-                found.values.setdefault(node, {}).setdefault(test, flag)
+                _add(found.results, node, result_test, flag)
+            if node.dtype in flushed and _is_determinant(node):
+                _add(found.values, node, Test.EXPOSED, flag)
+            elif node.dtype in flushed and _is_tracked(node, test, graph, known):
+                _add(found.values, node, test, flag)
     return found
 
 
-def _zero_tests(node: Node, known: Subnormals) -> Iterator[tuple[int, Test]]:
+def _add(sources: Sources, node: Node, test: Test, flag: str) -> None:
+    """`underflowed` does all that `faded` does."""
+    tests = sources.setdefault(node, [])
+    if (test, flag) not in tests and not (flag == "faded" and (test, "underflowed") in tests):
+        tests.append((test, flag))
+
+
+def _exposed(graph: Graph, known: Subnormals, has_outputs: bool) -> list[Node]:
+    """The values that go to code with no watches, and may have been flushed, or may be there."""
+    pending = [*graph.outputs] if has_outputs else []
+    found: dict[Node, None] = {}
+    for node in graph.nodes:
+        if isinstance(node.op, Unrolled):
+            found |= {arg: None for arg in node.args if arg in known.verbatim}
+        if isinstance(node.op, Unrolled) or (isinstance(node.op, HostCall) and node.op.is_library_call):
+            pending += node.args
+    nexts, seen = nexts_of(graph.nodes), set()
+    while pending:
+        node = pending.pop()
+        if node in seen or node not in known.doubtful:
+            continue
+        seen.add(node)
+        if isinstance(node.op, _STORED_UNSEEN) and not isinstance(node.op, Unrolled):
+            pending += (*origins(node), nexts.get(node, node))
+        else:
+            found[node] = None
+    return list(found)
+
+
+def _is_determinant(node: Node) -> bool:
+    """A product of many, whose zero may be an underflow however large each factor is."""
+    is_view = isinstance(node.op, View)
+    op = node.args[0].op if is_view else node.op
+    # Where all results share an array, the rest of it is zeros.
+    return isinstance(op, Unrolled) and op.name == "det" and is_view == (op.result is None)
+
+
+def _zero_tests(node: Node, known: Subnormals, tolerance: float) -> Iterator[tuple[int, Test]]:
+    if _greatest_loss(node) < tolerance:
+        return
     args = node.args
     is_doubtful = not known.doubtful.isdisjoint(args)
     if node.applies(*COMPARISONS):
@@ -132,6 +192,20 @@ def _zero_tests(node: Node, known: Subnormals) -> Iterator[tuple[int, Test]]:
             yield position, Test.FAINT
         elif arg in known.verbatim and node.dtype != BOOL and (position in poles or _raises(node)):
             yield position, Test.SUBNORMAL
+
+
+def _greatest_loss(node: Node) -> float:
+    """What it gives for a subnormal operand, where that is small."""
+    if node.applies("sqrt", "cbrt"):
+        return NORMAL ** (1 / 2 if node.applies("sqrt") else 1 / 3)
+    constant = node.args[-1].op if node.args else None
+    if not isinstance(constant, Full) or not is_float(node) or not constant.value > 0:
+        return math.inf
+    if node.applies("power_fraction"):
+        return NORMAL ** min(float(constant.value), 1)
+    if node.applies("multiply", "divide"):
+        return NORMAL * float(constant.value) ** (1 if node.applies("multiply") else -1)
+    return math.inf
 
 
 def _poles(node: Node) -> tuple[int, ...]:
@@ -159,6 +233,8 @@ def _gain_tests(node: Node, known: Subnormals, by_pairs: bool) -> Iterator[tuple
     divides = node.applies("divide", "arctan2") and not isinstance(args[1].op, Full)
     if divides and args[0] in known.doubtful and known.ranges[args[1]].least_size < 1 / GAIN:
         yield (0, Test.FAINT_OVER_MINUTE) if by_pairs else (1, Test.MINUTE)
+    if isinstance(node.op, HostCall) and node.op.name in ("matmul", "multiply"):
+        yield from ((1 - position, Test.HUGE) for position in (0, 1) if args[position] in known.doubtful)
     if not node.applies(*PRODUCTS) or args[0] is args[1]:
         return
     for position, (factor, other) in enumerate([args, args[::-1]]):
@@ -207,7 +283,7 @@ def _sources(graph: Graph, known: Subnormals, suspects: Iterable[Node]) -> dict[
 def _is_told_by_factors(node: Node, graph: Graph) -> bool:
     """Whether small factors stand for its underflow. A matmul's tile has far fewer of them than products."""
     is_square = node.applies("square", *PRODUCTS) and node.args[0] is node.args[-1]
-    return is_square or is_contracted(node, graph)
+    return is_square or is_contracted(node, graph) or isinstance(node.op, Unrolled)
 
 
 def _result_test(node: Node, graph: Graph) -> Test | None:

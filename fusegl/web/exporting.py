@@ -66,11 +66,20 @@ def write(contents: dict[Path, bytes]) -> None:
 
 
 def files(
-    fn: Any, path: Path, args: tuple[Any, ...], kwargs: dict[str, Any], precision: int | None = None
+    fn: Any,
+    path: Path,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    precision: int | None = None,
+    flush_to_zero: bool = False,
 ) -> dict[Path, bytes]:
     own = fn.func if isinstance(fn, partial) and hasattr(fn, "lower") else fn  # a jitted method
     options, static = (own._options, own._parameters.static) if isinstance(own, Jitted) else (Options(), ())
-    options = replace(options, precision=precision or options.precision)
+    options = replace(
+        options,
+        precision=precision or options.precision,
+        flush_to_zero=flush_to_zero or options.flush_to_zero,
+    )
     name = getattr(fn, "_name", None) or getattr(fn, "__name__", None) or path.stem
     if is_ours(fn) and hasattr(fn, "inputs"):
         args, kwargs = (), _model_inputs(fn, args, kwargs)

@@ -5,6 +5,7 @@ import pytest
 
 import fusegl
 from fusegl import nn
+from fusegl.errors import Underflow
 from fusegl.limits import Limits, Workaround
 from tests.compiling import FRAGMENT, GPU_LIKE
 from tests.helpers import assert_same, check, device_with, flushes, normal
@@ -120,6 +121,74 @@ def test_the_callers_subnormals_times_something_huge(function, side, device):
 def test_huge_and_tiny_numbers_that_lose_nothing_stay_on_the_device(device):
     boltzmann, avogadro = np.float32([1.38e-23, 2e-23]), np.float32([6.02e23, 7e23])
     check(lambda k, n, t: k * t * n / (k * t), boltzmann, avogadro, np.float32(300), rtol=1e-6, device=device)
+
+
+def covariances(dtype):
+    return np.tile(np.eye(4, dtype=dtype) * dtype.type(np.finfo(dtype).tiny ** 0.26), (5, 1, 1))
+
+
+@pytest.mark.underflows
+@WIDE
+def test_small_matrices_hide_no_underflow(dtype, device):
+    matrices, tiny = covariances(dtype), np.full((5, 4, 1), np.finfo(dtype).tiny / 8, dtype)
+    check(lambda c: np.log(np.linalg.det(c)), matrices, rtol=1e-4, device=device)
+    check(lambda c, x: np.linalg.solve(c, np.exp(x)), matrices, np.log(tiny), rtol=1e-3, device=device)
+    check(np.linalg.solve, matrices, tiny, rtol=1e-3, device=device)
+
+
+def test_true_zeros_in_small_matrices_stay_on_the_device(device):
+    matrices = np.tile(np.eye(3, dtype="f4"), (5, 1, 1))
+    check(
+        lambda c: (np.linalg.inv(c * 2) > 0, np.log(np.linalg.det(c * 2))), matrices, rtol=1e-5, device=device
+    )
+
+
+@pytest.mark.underflows
+def test_a_product_on_the_host_hides_no_underflow():
+    flushing = device_with(Limits(workarounds=frozenset({(Workaround.SUBNORMAL, "f32")})))
+    x, huge = np.full((512, 512), -90, np.float32), np.full((512, 512), 1e30, np.float32)
+    jitted = fusegl.jit(lambda x, w: np.exp(x) @ w, device=flushing, host_calls=True)
+    assert [kernel.on_host for kernel in jitted.lower(x, huge).kernels] == [False, True]
+    (variant,) = jitted._whole.variants.entries()
+    with pytest.raises(Underflow):
+        variant.compiled.on_device([x, huge], [], resident=False)
+
+
+def with_a_break(x):
+    p = np.zeros_like(x)
+    p[1:] = np.exp(x[1:])
+    q = np.exp(x) * 0.5
+    assert np.isfinite(q).all()
+    return np.log(p[1:]), np.log(q)
+
+
+@pytest.mark.underflows
+def test_an_underflow_outlives_a_break_and_an_arrays_op(device):
+    x = np.float32([-1, -90, -91])
+    check(with_a_break, x, rtol=1e-4, device=device, fullgraph=False)
+    assert_same(np.asarray(np.log(np.exp(fusegl.to_device(x, device)))), x, rtol=1e-4)
+
+
+def test_a_softmax_at_the_end_of_a_live_call_runs_once(device):
+    def function(x):
+        assert np.isfinite(x).all()
+        return nn.softmax(x * 60)
+
+    check(function, normal(37, 301), rtol=1e-4, atol=1e-6, device=device, fullgraph=False)
+
+
+ABSORBED = {
+    "Adam": lambda x: 1 / (np.sqrt(np.exp(x)) + 1e-8),
+    "gamma": lambda x: (np.exp(x) ** (1 / 2.2) * 255 + 0.5).astype(np.uint8),
+    "sRGB": lambda x: np.where(np.exp(x) < 0.003, 12.92 * np.exp(x), 1.055 * np.exp(x) ** (1 / 2.4) - 0.055),
+    "a threshold": lambda x: np.sqrt(np.exp(x)) > 0.1,
+    "a fine grid": lambda x: x + np.exp(x) / 1e-8 * 2e-9,
+}
+
+
+@pytest.mark.parametrize("name", ABSORBED)
+def test_a_loss_that_vanishes_in_what_follows_stays_on_the_device(name, device):
+    check(ABSORBED[name], np.float32([-90, -1, -200]), rtol=1e-5, atol=1e-37, device=device)
 
 
 def unrelated(x, scale):

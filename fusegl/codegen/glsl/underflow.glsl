@@ -82,6 +82,11 @@ real gpu_watch_huge_T(real x, bool counts) {
     return x;
 }
 
+real raise_met_zero_T(real x, bool is_found, bool counts) {
+    met_zero = met_zero || (is_found && counts);
+    return x;
+}
+
 real raise_met_gain_T(real x, bool is_found, bool counts) {
     met_gain = met_gain || (is_found && counts);
     return x;

@@ -46,6 +46,7 @@ class Runner(Protocol):
         floats: list[float],
         targets: list[np.ndarray],
         work: int,
+        is_last: bool,
     ) -> bool:
         """False if it leaves the work to the host, and has changed nothing."""
 
@@ -175,16 +176,16 @@ class Session:
             return
         if cause:
             self._note(cause, subject)
-        self._run(ops_left_out_on_host=0)
+        self._run(ops_left_out_on_host=0, is_last=cause is None)
 
-    def _run(self, ops_left_out_on_host: int) -> bool:
+    def _run(self, ops_left_out_on_host: int, is_last: bool = False) -> bool:
         """Returns whether shaders ran. Whatever happens, no array stays unfilled."""
         with interrupts.held():  # the program may have stored such arrays already
             queue, self.queue = self.queue, Queue()
             stretch, arrays, targets = queue.take()
             has_run = False
             try:
-                has_run = self.runner.run(stretch, arrays, queue.floats, targets, queue.work)
+                has_run = self.runner.run(stretch, arrays, queue.floats, targets, queue.work, is_last)
             finally:
                 if not has_run:
                     ops = stretch.ops[: len(stretch.ops) - ops_left_out_on_host]

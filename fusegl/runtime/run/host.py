@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fusegl.artifact import HostStep, Layout
+from fusegl.artifact import GAIN, HostStep, Layout
 from fusegl.runtime.driver import Driver
 from fusegl.runtime.run.call import Call
 from fusegl.runtime.run.routines import ROUTINES
@@ -24,8 +24,17 @@ class HostCaller:
             arrays = zip((*sources, target), (*step.reads, step.write), step.layouts, strict=True)
             *operands, out = (_view(data, each.dtype, layout, call.numbers) for data, each, layout in arrays)
             self._routine(out, *operands, *step.routine.options)
+            has_gain = any(_is_huge(operands[position]) for position in step.factors)
+        if has_gain:
+            call.heed(["met_gain"])
         for buffer in step.frees:
             del leases[buffer]
+
+
+def _is_huge(factor: np.ndarray) -> bool:
+    return bool(
+        np.fmax.reduce(factor, None, initial=0) > GAIN or np.fmin.reduce(factor, None, initial=0) < -GAIN
+    )
 
 
 def _view(data: np.ndarray, dtype: np.dtype, layout: Layout, numbers: Sequence[Any]) -> np.ndarray:

@@ -111,7 +111,7 @@ function* run(executable, data, args, staysResident) {
       }
     }
     throw new RangeError(
-      "an underflow may have changed the result: scale the data, or use jit's flush_to_zero",
+      "an underflow may have changed the result: scale the data, or export with flush_to_zero",
     );
   } finally {
     inputs.forEach(release);
