@@ -242,6 +242,7 @@ fusegl export
     TARGET
     -o/--output=
     --precision=
+    --flush-to-zero
 fusegl inspect
     TARGET
     --device=

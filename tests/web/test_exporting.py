@@ -103,6 +103,17 @@ def test_typescript_reads_the_declarations(tmp_path):
     assert done.returncode == 0, done.stdout
 
 
+def log_of_exp(x):
+    return np.log(np.exp(x))
+
+
+def test_the_command_can_leave_out_the_watches_for_underflow(tmp_path):
+    words = ["export", f"{__name__}:log_of_exp", "float32[3]", "-o", str(tmp_path / "f.js")]
+    for flags, is_watched in ([], True), (["--flush-to-zero"], False):
+        assert cli.main(words + flags) == 0
+        assert ("met_zero" in (tmp_path / "f.js").read_text()) == is_watched
+
+
 def test_the_command_exports_functions_and_models(tmp_path, capsys):
     model = ROOT / "tests/onnx/models/keras_dense.onnx"
     assert cli.main(["export", str(model), "-o", str(tmp_path / "model.js")]) == 0
