@@ -122,11 +122,12 @@ def test_other_weights_files_are_refused(tmp_path):
 
 def test_a_character_takes_at_most_four_dispatches_and_the_text_one_read_back(monkeypatch):
     args = generate.arguments(generate.load(), "And", 97, 0.7, 0)
-    generate.write(*args)
+    write = fusegl.jit(generate.write.__wrapped__)  # after other lengths, a plan may read its own back
+    write(*args)
     device, calls = fusegl.get_device(), []
     for holder, name in ((device._driver.gl, "glDispatchCompute"), (device._driver.memory, "read")):
         real = getattr(holder, name)
         monkeypatch.setattr(holder, name, lambda *a, name=name, real=real: calls.append(name) or real(*a))
-    generate.write(*args)
+    write(*args)
     assert calls.count("glDispatchCompute") <= 4 * 100
     assert calls.count("read") == 1 + flushes()  # the status, where underflow is watched

@@ -193,6 +193,7 @@ AWKWARD = [
 
 @pytest.mark.parametrize("name", ["inv", "slogdet", "cholesky", "solve"])
 @pytest.mark.usefixtures("doubts")
+@pytest.mark.underflows  # one is subnormal
 def test_awkward_matrices_end_as_in_numpy(name):
     def function(a):
         return linalg.solve(a, a[..., :1]) if name == "solve" else getattr(linalg, name)(a)
@@ -204,6 +205,7 @@ def test_awkward_matrices_end_as_in_numpy(name):
 
 
 @pytest.mark.usefixtures("doubts")
+@pytest.mark.underflows
 def test_awkward_determinants_and_eigenvalues():
     determinant, eigenvalues = fusegl.jit(lambda a: linalg.det(a)), fusegl.jit(lambda a: linalg.eigvalsh(a))
     for a in np.float32(AWKWARD):
@@ -298,7 +300,7 @@ def test_results_that_a_loop_carries_and_stacks(doubts):
     def iterated(a):
         values = []
         for _ in range(100):
-            a = linalg.inv(a + np.eye(3, dtype="f"))
+            a = linalg.inv(a + (np.eye(3, dtype="f") + 0.1))  # so that no entry fades to a subnormal
             values.append(linalg.eigvalsh(a))
         return a, np.stack(values)
 
