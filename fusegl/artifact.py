@@ -15,9 +15,9 @@ Shape = tuple[int, ...]
 # A shader's uniforms: `launch` holds the integers of a dispatch, and `numbers` the call's Python numbers.
 LAUNCH_LOCATION, NUMBERS_LOCATION = 0, 256
 # What a shader may have to tell the host, each in a variable of that name. The math library sets most.
-FLAGS = ("hard_case", "loops_cut", "met_zero", "underflowed", "met_gain", "faded")
+FLAGS = ("hard_case", "loops_cut", "met_zero", "underflowed", "met_gain", "faded", "dwindled")
 # The flags that call for tracking underflow, and the pairs that spoil a call. See fusion/underflow.py.
-ALARMS = frozenset(["met_zero", "met_gain"])
+ALARMS = frozenset(["met_zero", "met_gain", "dwindled"])
 SPOILERS = {"met_zero", "underflowed"}, {"met_gain", "underflowed"}, {"met_gain", "faded"}
 GAIN = 2.0**24  # a larger factor takes a subnormal to where its loss shows
 STATUS = (*FLAGS, "failed", "unfinished", "present")  # the words of a compute shader's status block

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from fusegl import progress
 from fusegl.artifact import Artifact, Program
 from fusegl.codegen import bounds, names, steps
-from fusegl.codegen.arithmetic import Arithmetic
+from fusegl.codegen.arithmetic import Arithmetic, flushed_dtypes
 from fusegl.codegen.compilation import Compilation, kernel_graph, kernels_of
 from fusegl.codegen.lower import Lowered
 from fusegl.codegen.printing import compute, fragment
@@ -34,6 +34,7 @@ from fusegl.passes.recurrences import as_scans
 from fusegl.passes.reshapes import without_reshapes
 from fusegl.passes.simplify import simplify
 from fusegl.passes.time_tiles import in_time_tiles
+from fusegl.passes.twins import with_twin
 
 T = TypeVar("T")
 _ALARMS_ALONE = Watching()
@@ -46,6 +47,7 @@ STAGES = (
     "reshapes",
     "lookups",
     "planes",
+    "twin",
     "host",
     "expand",
     "last stages",
@@ -75,6 +77,11 @@ def optimize(traced: Graph, fused: bool = True) -> Graph:
         graph = _simplified("lookups", graph, with_lookups(graph))
         graph = _simplified("planes", graph, in_planes(graph))
     return graph
+
+
+def twinned(graph: Graph, limits: Limits, *, doubles: bool) -> Graph:
+    """With a check that its underflows don't grow. `graph` comes from `optimize`."""
+    return _simplified("twin", graph, with_twin(graph, flushed_dtypes(limits, doubles), doubles=doubles))
 
 
 class Fused(NamedTuple):

@@ -13,11 +13,13 @@ from fusegl.api import recent
 from fusegl.api.array import Array, leases, to_device
 from fusegl.api.lone_snippets import Snippets
 from fusegl.api.options import Options
+from fusegl.codegen.arithmetic import flushed_dtypes
 from fusegl.codegen.compilation import Compilation, for_host
-from fusegl.compile import Fused, compile_kernels, into_kernels, optimize
-from fusegl.errors import DeviceError, Redo
+from fusegl.compile import Fused, compile_kernels, into_kernels, optimize, twinned
+from fusegl.errors import DeviceError, LimitError, Redo, Underflow
 from fusegl.fusion.estimate import plain_call_reason, too_small_reason
 from fusegl.fusion.group import Group
+from fusegl.fusion.growth import seeds
 from fusegl.fusion.order import groups_in
 from fusegl.fusion.underflow import Watching
 from fusegl.ir.dtypes import FLOAT64
@@ -84,8 +86,11 @@ class Compiled:
 
     @cached_property
     def _fused(self) -> Fused:
+        return self._into_kernels(self._graph)
+
+    def _into_kernels(self, graph: Graph) -> Fused:
         fused, host_calls = self.options.fuse, self.options.host_calls
-        return self._timed(into_kernels, self._graph, self._driver.limits, fused=fused, host_calls=host_calls)
+        return self._timed(into_kernels, graph, self._driver.limits, fused=fused, host_calls=host_calls)
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -98,10 +103,14 @@ class Compiled:
         return self._compile(frozenset())
 
     def _compile(self, tracked: frozenset[str]) -> Compilation:
+        limits, doubles = self._driver.limits, self.doubles
         watching = Watching(not self.options.flush_to_zero, tracked, self.options.is_partial)
-        return self._timed(
-            compile_kernels, self.name, self.traced, self._fused, doubles=self.doubles, watching=watching
-        )
+        if "dwindled" in tracked:
+            fused = self._into_kernels(self._timed(twinned, self._graph, limits, doubles=doubles))
+        else:
+            fused = self._fused
+            watching = watching._replace(seeds=bool(seeds(self._graph, flushed_dtypes(limits, doubles))))
+        return self._timed(compile_kernels, self.name, self.traced, fused, doubles=doubles, watching=watching)
 
     def for_host(self, reason: str) -> Compilation:
         return for_host(self.name, self.traced, self._graph, reason)
@@ -184,8 +193,14 @@ class Compiled:
             try:
                 return self._executable.run(leases(arrays), numbers, resident=resident, shapes=shapes)
             except Alarm as alarm:
-                # These give the same bits, so they stay: such data tends to come again.
-                self._executable = self._loaded(self._compile(alarm.to_track))
+                self._track(alarm.to_track)
+
+    def _track(self, alarms: frozenset[str]) -> None:
+        """The new shaders give the same bits, so they stay: such data tends to come again."""
+        try:
+            self._executable = self._loaded(self._compile(alarms))
+        except LimitError:  # the device has no room to find out
+            raise Underflow from None
 
 
 def _lack(name: str, device: Device) -> str:

@@ -34,15 +34,16 @@ _REPLACEMENTS = {
 _FOLDED = ("subtract", "divide", "equal", "not_equal", "less_equal", "greater_equal")
 
 
+def flushed_dtypes(limits: Limits, doubles: bool) -> list[np.dtype]:
+    """Those whose subnormals the device takes for zero."""
+    suffix = Scalars(doubles).suffix
+    return [dtype for dtype in (FLOAT32, FLOAT64) if limits.needs(Workaround.SUBNORMAL, suffix(dtype))]
+
+
 class Arithmetic:
     def __init__(self, graph: Graph, limits: Limits, *, doubles: bool, watching: Watching) -> None:
         self.scalars, self._limits = Scalars(doubles), limits
-        flushed = [
-            dtype
-            for dtype in (FLOAT32, FLOAT64)
-            if limits.needs(Workaround.SUBNORMAL, self.scalars.suffix(dtype))
-        ]
-        self.watches = watches(graph, flushed, watching)
+        self.watches = watches(graph, flushed_dtypes(limits, doubles), watching)
 
     def compute(self, node: Node, args: Sequence[Expression]) -> Expression:
         """A built-in op or a cast; for a reduction, one step."""

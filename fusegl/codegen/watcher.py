@@ -4,7 +4,8 @@ from fusegl.codegen.arithmetic import Arithmetic
 from fusegl.codegen.ssa.body import Body
 from fusegl.codegen.ssa.expressions import TRUE, Expression, Formula, all_of, call, infix
 from fusegl.codegen.tiles import length_name
-from fusegl.fusion.underflow import PRODUCTS, Test
+from fusegl.fusion.subnormals import PRODUCTS
+from fusegl.fusion.underflow import Test
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, flatten
 from fusegl.ir.shape import Bounded, has_padding

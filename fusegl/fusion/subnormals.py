@@ -16,6 +16,14 @@ FAINT = 2.0**-100  # from here on, a lost subnormal doesn't show in a sum's digi
 SMALL = 2.0**-63  # from here on, a product of two numbers is normal
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+PRODUCTS = ("multiply", "chain")
+SINGULAR = ("logit", "ndtri", "gamma", "gammaln", "digamma")  # at zero
+# A tiny operand doesn't make their results tiny.
+FORGETFUL = {"exp", "exp2", "sigmoid", "softplus", "cos", "cosh", "arccos", "log", "log2", "log10", "sign"}
+FORGETFUL |= {*SINGULAR, "erfc", "ndtr", "log_ndtr", "i0", "i0e", "j0"}
+EXPONENTIALS = ("exp", "exp2", "sigmoid", "softplus", "silu", "gelu", "ndtr")
+SHRINKERS = {"divide", "reciprocal", "power", "power_fraction", "ldexp", "arctan2"}
+SHRINKERS |= {"erfc", "log_ndtr", "gamma"}
 _CHOICES = ("maximum", "minimum", "fmax", "fmin")
 _SIGNS = ("absolute", "negative", "copysign")
 
@@ -71,6 +79,10 @@ def _moves(node: Node) -> bool:
 
 def keeps_size(node: Node) -> bool:
     return _moves(node) or node.applies(*_SIGNS)
+
+
+def is_square(node: Node) -> bool:
+    return node.applies("square", *PRODUCTS) and node.args[0] is node.args[-1]
 
 
 def is_float(node: Node) -> bool:

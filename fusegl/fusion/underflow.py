@@ -4,6 +4,8 @@ That needs an op that magnifies it. A root, a logarithm or a comparison with zer
 raise the alarm `met_zero` if its operand is near zero. A product does so only with a huge factor, for which
 they raise `met_gain`. Both are cheap, and mostly false. So a call that raises one is run again with shaders
 that also *track* the values on the way there. Only if one of those was too small does the host redo the call.
+
+A third alarm, `dwindled`, is for the values that many small steps may magnify. See `growth.py`.
 """
 
 import math
@@ -14,18 +16,25 @@ from typing import NamedTuple
 import numpy as np
 
 from fusegl.artifact import GAIN
+from fusegl.errors import Underflow
 from fusegl.fusion.absorption import absorbed
+from fusegl.fusion.growth import is_gradual, may_vanish, seeds
 from fusegl.fusion.reuse import is_contracted
 from fusegl.fusion.subnormals import (
     COMPARISONS,
+    EXPONENTIALS,
     FAINT,
+    FORGETFUL,
     NORMAL,
+    PRODUCTS,
+    SINGULAR,
     SMALL,
     Subnormals,
     is_float,
     is_huge,
     is_normal,
     is_sizeable,
+    is_square,
     keeps_size,
     origins,
     reduces,
@@ -33,29 +42,21 @@ from fusegl.fusion.subnormals import (
 from fusegl.ir.dtypes import BOOL
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.loops import nexts_of
-from fusegl.ir.primitives import Carry, Cast, Change, Elementwise, Full, HostCall, Join, LoopEnd, View
+from fusegl.ir.primitives import Carry, Cast, Change, Check, Elementwise, Full, HostCall, Join, LoopEnd, View
 from fusegl.ir.primitives.rowwise import Rowwise
 from fusegl.ir.unrolled import Unrolled
 
-PRODUCTS = ("multiply", "chain")
-_SINGULAR = ("logit", "ndtri", "gamma", "gammaln", "digamma")  # at zero
 _JUMPS = ("sign", "heaviside", "floor", "ceil", "frexp_mantissa", "frexp_exponent")
 # The operands that give another result, which is no subnormal, if they are zero in place of subnormal.
 _POLES: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(
-        ("reciprocal", "sqrt", "cbrt", "log", "log2", "log10", "ldexp", *_SINGULAR, *_JUMPS), (0,)
+        ("reciprocal", "sqrt", "cbrt", "log", "log2", "log10", "ldexp", *SINGULAR, *_JUMPS), (0,)
     ),
     **dict.fromkeys(("divide", "fmod"), (1,)),
     **dict.fromkeys(("power", "floor_divide", "remainder", "xlogy"), (0, 1)),
 }
 # These may shift a subnormal into the normal range. They are watched for one that the caller gave.
 _RAISERS = ("power_fraction", "arctan2", "fmod", "divide")
-# A tiny operand doesn't make their results tiny.
-_FORGETFUL = {"exp", "exp2", "sigmoid", "softplus", "cos", "cosh", "arccos", "log", "log2", "log10", "sign"}
-_FORGETFUL |= {*_SINGULAR, "erfc", "ndtr", "log_ndtr", "i0", "i0e", "j0"}
-_EXPONENTIALS = ("exp", "exp2", "sigmoid", "softplus", "silu", "gelu", "ndtr")
-_SHRINKERS = {"divide", "reciprocal", "power", "power_fraction", "ldexp", "arctan2"}
-_SHRINKERS |= {"erfc", "log_ndtr", "gamma"}
 # A shader may store their elements with no look at them, or none stores them.
 _STORED_UNSEEN = Carry, Change, HostCall, Join, LoopEnd, Rowwise
 
@@ -64,6 +65,7 @@ class Watching(NamedTuple):
     alarms: bool = True  # whether shaders raise any
     tracked: frozenset[str] = frozenset()  # the alarms whose sources they track
     outputs: bool = False  # whether the program goes on with them, so that even a subnormal one matters
+    seeds: bool = False  # whether shaders raise `dwindled`
 
 
 class Test(Enum):
@@ -112,11 +114,12 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
     if not watching.alarms:
         return found
     tolerances = absorbed(graph, known.ranges)
-    for node in graph.nodes:
+    nodes = _without_twin(graph)
+    for node in nodes:
         by_pairs = "met_gain" in watching.tracked and not is_contracted(node, graph)
         if tests := (*_zero_tests(node, known, tolerances[node]), *_gain_tests(node, known, by_pairs)):
             found.operands[node] = tests
-    exposed = _exposed(graph, known, watching.outputs)
+    exposed = _exposed(nodes, known, graph.outputs if watching.outputs else [])
     for node in exposed:
         if node in known.doubtful:
             _add(found.values, node, Test.EXPOSED, "met_zero")
@@ -135,7 +138,18 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
                 _add(found.values, node, Test.EXPOSED, flag)
             elif node.dtype in flushed and _is_tracked(node, test, graph, known):
                 _add(found.values, node, test, flag)
+    for node in seeds(graph, flushed, is_expanded=True) if watching.seeds else ():
+        if may_vanish(node) and not is_gradual(node):
+            _add(found.results, node, _vanishing_test(node), "dwindled")
+        elif not (node.loop and is_gradual(node)):  # that shows in a carry, which is read less often
+            _add(found.values, node, Test.SMALL_TERM, "dwindled")
     return found
+
+
+def _without_twin(graph: Graph) -> list[Node]:
+    """A twin needs no watches, and its lifted values would pass for underflows."""
+    own_checks = (check for check in graph.checks if check.op_as(Check).error is not Underflow)
+    return graph.leading_to([*graph.outputs, *own_checks])
 
 
 def _add(sources: Sources, node: Node, test: Test, flag: str) -> None:
@@ -145,16 +159,16 @@ def _add(sources: Sources, node: Node, test: Test, flag: str) -> None:
         tests.append((test, flag))
 
 
-def _exposed(graph: Graph, known: Subnormals, has_outputs: bool) -> list[Node]:
+def _exposed(nodes: list[Node], known: Subnormals, outputs: list[Node]) -> list[Node]:
     """The values that go to code with no watches, and may have been flushed, or may be there."""
-    pending = [*graph.outputs] if has_outputs else []
+    pending = [*outputs]
     found: dict[Node, None] = {}
-    for node in graph.nodes:
+    for node in nodes:
         if isinstance(node.op, Unrolled):
             found |= {arg: None for arg in node.args if arg in known.verbatim}
         if isinstance(node.op, Unrolled) or (isinstance(node.op, HostCall) and node.op.is_library_call):
             pending += node.args
-    nexts, seen = nexts_of(graph.nodes), set()
+    nexts, seen = nexts_of(nodes), set()
     while pending:
         node = pending.pop()
         if node in seen or node not in known.doubtful:
@@ -270,7 +284,7 @@ def _sources(graph: Graph, known: Subnormals, suspects: Iterable[Node]) -> dict[
         if found.get(node) in (test, Test.SMALL_FACTOR) or not is_float(node):
             continue
         found[node] = test
-        if node.applies(*_FORGETFUL) or not (node in known.doubtful or isinstance(node.op, View)):
+        if node.applies(*FORGETFUL) or not (node in known.doubtful or isinstance(node.op, View)):
             continue
         if not keeps_size(node):
             test = Test.SMALL_FACTOR if _is_told_by_factors(node, graph) else Test.SMALL_TERM
@@ -282,20 +296,19 @@ def _sources(graph: Graph, known: Subnormals, suspects: Iterable[Node]) -> dict[
 
 def _is_told_by_factors(node: Node, graph: Graph) -> bool:
     """Whether small factors stand for its underflow. A matmul's tile has far fewer of them than products."""
-    is_square = node.applies("square", *PRODUCTS) and node.args[0] is node.args[-1]
-    return is_square or is_contracted(node, graph) or isinstance(node.op, Unrolled)
+    return is_square(node) or is_contracted(node, graph) or isinstance(node.op, Unrolled)
 
 
 def _result_test(node: Node, graph: Graph) -> Test | None:
     if reduces(node, "multiply"):  # of each partial product
         return Test.SMALL_FACTOR
-    if node.applies(*PRODUCTS) and not _is_told_by_factors(node, graph):
-        return Test.VANISHED
-    if node.applies(*_EXPONENTIALS):
-        return Test.DECAYED
-    if (node.applies(*_SHRINKERS) or isinstance(node.op, Cast)) and is_float(node.args[0]):
-        return Test.VANISHED
+    if may_vanish(node) and is_float(node.args[0]) and not _is_told_by_factors(node, graph):
+        return _vanishing_test(node)
     return None
+
+
+def _vanishing_test(node: Node) -> Test:
+    return Test.DECAYED if node.applies(*EXPONENTIALS) else Test.VANISHED
 
 
 def _is_tracked(node: Node, test: Test, graph: Graph, known: Subnormals) -> bool:

@@ -140,6 +140,14 @@ class Graph:
                 self._users[arg.id][user] = None
         return list(self._users[node.id])
 
+    def leading_to(self, ends: list[Node]) -> list[Node]:
+        """These, and all that they depend on."""
+        needed = set(ends)
+        for node in reversed(self.nodes):
+            if node in needed:
+                needed.update(node.args)
+        return [node for node in self.nodes if node in needed]
+
     def updates_of_arguments(self) -> dict[Node, int]:
         """The updates and scatters that lead straight to an argument's new contents, with its position."""
         found = {}

@@ -11,8 +11,4 @@ def prune(graph: Graph) -> Graph:
 
 
 def live(graph: Graph) -> list[Node]:
-    needed = {*graph.outputs, *graph.checks}
-    for node in reversed(graph.nodes):
-        if node in needed:
-            needed.update(node.args)
-    return [node for node in graph.nodes if node in needed]
+    return graph.leading_to([*graph.outputs, *graph.checks])

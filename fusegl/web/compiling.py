@@ -10,7 +10,7 @@ from fusegl.api.options import Options
 from fusegl.api.rolled_loops import may_do_without_float64, rolled_loops
 from fusegl.artifact import ALARMS
 from fusegl.codegen.compilation import Compilation
-from fusegl.compile import compile_kernels, into_kernels, optimize
+from fusegl.compile import compile_kernels, into_kernels, optimize, twinned
 from fusegl.errors import LimitError, TraceError
 from fusegl.fusion.underflow import Watching
 from fusegl.ir.composites.library import LibraryFunction
@@ -95,10 +95,12 @@ def _for_webgl(name: str, traced: Graph, options: Options) -> list[Compilation]:
             f"{name} needs float64, which WebGL2 lacks. Use float32, or give jit precision=32.",
             next((node for node in wide if node.args), wide[0]).line,
         )
+    # A browser can't compile the function again, so it has its twin, and tracks, from the start.
+    if not options.flush_to_zero:
+        graph = twinned(graph, _EXACT, doubles=False)
     fused = [into_kernels(graph, limits, fused=options.fuse) for limits in VARIANTS]
     for each in fused:
         _require_shaders(each.graph)
-    # A browser can't compile the function again, so its shaders track from the start.
     watching = Watching(not options.flush_to_zero, ALARMS)
     return [compile_kernels(name, traced, each, doubles=False, watching=watching) for each in fused]
 

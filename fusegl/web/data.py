@@ -122,6 +122,8 @@ def _message(check: Check) -> str:
         return "LinAlgError: a matrix is singular, nearly so, or not finite" + "".join(
             message.partition("\n")[1:]
         )
+    if check.error.__name__ == "Underflow":
+        return "an underflow may have changed the result: scale the data, or export with flush_to_zero"
     return f"{check.error.__name__}: {message}"
 
 

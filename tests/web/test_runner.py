@@ -9,6 +9,7 @@ from PIL import Image
 import fusegl
 from fusegl.web import bundling
 from tests.helpers import normal
+from tests.shaders.test_growth import DAMPED, GROWING, hot_spot
 from tests.shaders.test_subnormals import SPOILED, unrelated
 
 X = normal(6, 5)
@@ -325,6 +326,21 @@ def test_no_underflow_goes_unnoticed(web, name):
         try { return await failure(() => f.resident(...args)); } finally { f.dispose(); }
     """
     assert "underflow" in web.run(web.export(SPOILED[name], x), script, x)
+
+
+@pytest.mark.parametrize("name", GROWING)
+def test_no_growth_from_an_underflow_goes_unnoticed(web, name):
+    x = np.float32([-90, -91])
+    script = """
+        const f = await load();
+        try { return await failure(() => f(...args)); } finally { f.dispose(); }
+    """
+    assert "underflow" in web.run(web.export(GROWING[name], x), script, x)
+
+
+@pytest.mark.parametrize("name", DAMPED)
+def test_tails_that_fade_spoil_nothing(web, name):
+    web.check(DAMPED[name], hot_spot(np.float32), atol=1e-5)
 
 
 def test_flags_that_make_no_pair_spoil_nothing(web):

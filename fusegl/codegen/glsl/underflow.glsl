@@ -13,6 +13,9 @@ bool met_gain = false;
 // As `underflowed`, for a value that is only on the way to such an operand.
 bool faded = false;
 
+// A value that many small steps may magnify has become faint.
+bool dwindled = false;
+
 // Sizes, as the bits of a float. Below the first, a number is subnormal. Below the second, a lost subnormal
 // term shows in its digits. From the third on, the product of two numbers is normal.
 const uint NORMAL = 1u << 23;
@@ -99,5 +102,10 @@ real raise_underflowed_T(real x, bool is_found, bool counts) {
 
 real raise_faded_T(real x, bool is_found, bool counts) {
     faded = faded || (is_found && counts);
+    return x;
+}
+
+real raise_dwindled_T(real x, bool is_found, bool counts) {
+    dwindled = dwindled || (is_found && counts);
     return x;
 }

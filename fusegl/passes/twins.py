@@ -1,0 +1,125 @@
+"""Has a program computed twice, to learn whether its underflows matter.
+
+The device rounds them to zero, and the *twin* lifts them to a small normal number. NumPy's subnormals lie in
+between, so where the two agree, it does too. Where they don't, a check fails.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import count
+
+import networkx as nx
+import numpy as np
+
+from fusegl.errors import Underflow
+from fusegl.fusion.growth import may_vanish, seeds
+from fusegl.fusion.subnormals import EXPONENTIALS, PRODUCTS, is_float
+from fusegl.ir.dtypes import BOOL, FLOAT32
+from fusegl.ir.graph import Ending, Graph, Node
+from fusegl.ir.loops import carries_needed, nexts_of
+from fusegl.ir.primitives import Carry, Check, LoopEnd
+from fusegl.ir.rewriter import Rewriter
+from fusegl.ir.value import Value
+
+# In multiples of the least normal number. A lifted sum is far above a lifted product, so that a step of
+# decay doesn't take it past zero. A difference has to be far above what many lifts add up to.
+_PRODUCT, _SUM, _DIFFERENCE = 2.0**6, 2.0**26, 2.0**66
+
+
+def with_twin(graph: Graph, flushed: Collection[np.dtype], *, doubles: bool) -> Graph:
+    """The same graph if it has no seeds."""
+    # To lift a carry would be to go through all of it at each step. What goes into it is lifted.
+    lifted = [node for node in seeds(graph, flushed) if not isinstance(node.op, Carry)]
+    if not lifted:
+        return graph
+    b = Rewriter()
+    twins = _Twins(b, graph, lifted, doubles)
+    b.rewrite(graph, twins.rule)
+    for output in b.graph.outputs:
+        if output in twins.of:
+            b.line = output.line
+            bad = twins.differs(output).node
+            b.add(Check(Underflow, "a small value that later steps magnify"), (bad,), bad.shape, BOOL)
+    return b.graph
+
+
+def _reached(graph: Graph, sources: list[Node]) -> set[int]:
+    """The ids of these and of all that depends on them, in this iteration or a later one."""
+    dag = graph.to_networkx()
+    dag.add_edges_from((value.id, carry.id) for carry, value in nexts_of(graph.nodes).items())
+    return {each for layer in nx.bfs_layers(dag, [node.id for node in sources]) for each in layer}
+
+
+class _Twins:
+    def __init__(self, b: Rewriter, old: Graph, lifted: list[Node], doubles: bool) -> None:
+        self._b, self._seeds, self._doubles = b, set(lifted), doubles
+        self._reached = _reached(old, lifted)
+        numbers = (node.op.number for node in old.nodes if isinstance(node.op, Carry))
+        self._free_numbers = count(max(numbers, default=0) + 1)
+        self.of: dict[Node, Node] = {}  # the twins of the new nodes
+
+    def rule(self, b: Rewriter, old: Node) -> Node:
+        """A twin follows its node at once, as a loop's whole body has to come before its ends."""
+        node = b.copy(old)
+        if old.id in self._reached and old.op.has_values:
+            twin = self._copy(node)
+            self.of[node] = self._lifted(twin) if old in self._seeds else twin
+        return node
+
+    def _copy(self, node: Node) -> Node:
+        op, args = node.op, tuple(self.of.get(arg, arg) for arg in node.args)
+        if isinstance(op, Carry):
+            op = replace(op, number=next(self._free_numbers))
+        elif isinstance(op, LoopEnd):
+            args = self._ending(Ending.of(node.args)).args
+        elif args == node.args:
+            return node
+        return self._b.add(op, args, node.shape, node.dtype)
+
+    def _ending(self, own: Ending) -> Ending:
+        """The twin takes as many steps as the program does, or it might never end."""
+        nexts = dict(own.nexts)
+        for carry in filter(self.of.__contains__, own.nexts):
+            nexts[self.of[carry]] = self.of.get(nexts[carry], nexts[carry])
+        subject = self.of.get(own.subject, own.subject)
+        first = min(node.id for node in (own.step, *nexts))
+        needed = carries_needed(self._b.graph.nodes[first:], nexts)
+        return own._replace(subject=subject, nexts=needed(subject, own.control))
+
+    def _lifted(self, node: Node) -> Node:
+        value, info = Value(self._b, node), self._info(node)
+        if may_vanish(node):
+            is_nonzero, floor = self._is_truly_nonzero(node), value.like(info.tiny * _PRODUCT)
+        else:
+            # A given subnormal has to be compared by its bits, and a computed one is zero already.
+            is_nonzero = ~self._is_zero(node) if node.args else value != 0
+            floor = value.like(info.tiny * _SUM)
+        is_lost = (abs(value) < floor) & is_nonzero
+        return self._b.apply("where", is_lost.node, floor.apply("copysign", value).node, node)
+
+    def _is_truly_nonzero(self, node: Node) -> Value:
+        """Whether these operands give NumPy a result other than zero, if it is small."""
+        first, last = Value(self._b, node.args[0]), Value(self._b, node.args[-1])
+        if node.applies(*EXPONENTIALS):
+            logarithm = np.log2 if node.applies("exp2") else np.log
+            return (first < -1) & (first > float(logarithm(self._info(node).smallest_subnormal)) - 1)
+        if node.applies(*PRODUCTS):
+            return ~(self._is_zero(first.node) | self._is_zero(last.node))
+        return ~self._is_zero(first.node) & np.isfinite(first) & np.isfinite(last)
+
+    def _is_zero(self, node: Node) -> Value:
+        return Value(self._b, self._b.compare("iszero", node))
+
+    def _info(self, node: Node) -> np.finfo:
+        return np.finfo(node.dtype if self._doubles else FLOAT32)
+
+    def differs(self, node: Node) -> Value:
+        """By more than rounding."""
+        own, twin = Value(self._b, node), Value(self._b, self.of[node])
+        if node.dtype.kind != "f":
+            return own != twin
+        if not is_float(node):
+            own, twin = own.astype(FLOAT32), twin.astype(FLOAT32)
+        info = self._info(own.node)
+        excess = abs(twin - own) - abs(own) * float(info.eps) ** 0.5
+        return (excess > float(info.tiny) * _DIFFERENCE) | (np.isfinite(twin) != np.isfinite(own))
