@@ -19,6 +19,7 @@ from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.loops import carries_needed, nexts_of
 from fusegl.ir.primitives import Carry, Check, LoopEnd
 from fusegl.ir.rewriter import Rewriter
+from fusegl.ir.shape import has_padding
 from fusegl.ir.value import Value
 
 # In multiples of the least normal number. A lifted sum is far above a lifted product, so that a step of
@@ -121,5 +122,14 @@ class _Twins:
         if not is_float(node):
             own, twin = own.astype(FLOAT32), twin.astype(FLOAT32)
         info = self._info(own.node)
-        excess = abs(twin - own) - abs(own) * float(info.eps) ** 0.5
-        return (excess > float(info.tiny) * _DIFFERENCE) | (np.isfinite(twin) != np.isfinite(own))
+        least, rounding = float(info.tiny) * _DIFFERENCE, float(info.eps) ** 0.5
+        # A lift may change the roundings of a whole wave, which shows most where that crosses zero.
+        is_far = abs(twin - own) - self._amplitude(own) * rounding > least
+        is_missing = abs(twin) - abs(own) / float(info.eps) > least
+        return is_far | is_missing | (np.isfinite(twin) != np.isfinite(own))
+
+    def _amplitude(self, value: Value) -> Value:
+        size = self._b.apply("where", np.isfinite(value).node, abs(value).node, value.like(0).node)
+        if not has_padding(size.shape):  # which may hold anything
+            size = self._b.fold("maximum", size, range(len(size.shape)))
+        return Value(self._b, size)
