@@ -117,7 +117,9 @@ def _is_nonzero(node: Node, test: Test) -> str:
     if test is Test.DECAYED:
         lowest = "exp_lowest_T * log2_e_T" if node.applies("exp2") else "exp_lowest_T"
         return "{b} < -1.0 && {b} > " + lowest
+    # Mesa takes minutes over a long chain of floats that are compared with zero, and no time over their bits.
     if node.applies(*PRODUCTS):
-        return "{b} != 0.0 && {c} != 0.0"
+        return "min(scale_T({b}), scale_T({c})) != 0u"
     has_two_floats = len(node.args) == 2 and node.args[1].dtype.kind == "f"
-    return "{b} != 0.0 && !isinf({b})" + " && !isinf({c})" * has_two_floats
+    is_nonzero = "scale_T({b}) != 0u" if node.args[0].dtype == node.dtype else "{b} != 0.0"
+    return is_nonzero + " && !isinf({b})" + " && !isinf({c})" * has_two_floats

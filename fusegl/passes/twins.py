@@ -109,7 +109,7 @@ class _Twins:
         return ~self._is_zero(first.node) & np.isfinite(first) & np.isfinite(last)
 
     def _is_zero(self, node: Node) -> Value:
-        return Value(self._b, self._b.compare("iszero", node))
+        return abs(Value(self._b, node)) < float(self._info(node).tiny)
 
     def _info(self, node: Node) -> np.finfo:
         return np.finfo(node.dtype if self._doubles else FLOAT32)
