@@ -205,6 +205,23 @@ def test_tails_that_fade_stay_on_the_device(name, device, twins):
     assert len(twins()) == flushes(device)
 
 
+def test_a_wave_whose_roundings_follow_its_front_stays_on_the_device(device, twins):
+    def leapfrog(now):
+        now, before = now.copy(), now.copy()
+        for _ in range(500):
+            before[1:-1] = 2 * now[1:-1] - before[1:-1] + 0.09 * (now[2:] + now[:-2] - 2 * now[1:-1])
+            before, now = now, before
+        return now
+
+    check(leapfrog, np.float32(np.arange(500) == 250), rtol=1e-3, atol=1e-4, device=device)
+    assert len(twins()) == flushes(device)
+
+
+@pytest.mark.underflows
+def test_a_little_growth_shows_beside_large_values(device):
+    check(lambda x: doubled(x) * np.float32([1, 1e-30]), np.float32([1e-40, 1]), rtol=1e-3, device=device)
+
+
 @pytest.mark.parametrize("name", DAMPED)
 def test_zeros_alone_need_no_twin(name, device, twins):
     check(DAMPED[name], np.zeros((6, 200), np.float32), device=device)
