@@ -38,7 +38,11 @@ class Watcher:
 
     def value(self, node: Node, coords: Coords, value: Expression) -> Expression:
         for test, flag in self._watches.values.get(node, ()):
-            value = self._raising(flag, _CONDITIONS[test], node, [value], self._is_inside(node, coords))
+            counts = self._is_inside(node, coords)
+            if flag == "dwindled":
+                value = self._watched(node, self._call("watch_seed", node, [value], counts))
+            else:
+                value = self._raising(flag, _CONDITIONS[test], node, [value], counts)
         return value
 
     def result(self, node: Node, coords: Coords, value: Expression, args: list[Expression]) -> Expression:

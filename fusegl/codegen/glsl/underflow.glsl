@@ -105,6 +105,17 @@ real raise_faded_T(real x, bool is_found, bool counts) {
     return x;
 }
 
+// It is less 1, like `least_given`. A stencil's many tests would otherwise spill AMD's scalar registers.
+uint least_seed = SMALL;
+
+void settle_least_seed() { dwindled = dwindled || least_seed < FAINT - 1u; }
+
+real watch_seed_T(real x, bool counts) {
+    uint size = scale_T(x) - 1u;
+    least_seed = min(least_seed, counts ? size : SMALL);
+    return x;
+}
+
 real raise_dwindled_T(real x, bool is_found, bool counts) {
     dwindled = dwindled || (is_found && counts);
     return x;
