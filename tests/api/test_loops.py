@@ -326,7 +326,7 @@ def test_a_slot_is_written_in_place(monkeypatch):
 
 def test_nothing_is_read_back_and_memory_stays_flat(monkeypatch):
     def function(x, steps):
-        return scan(lambda x, _: (np.tanh(x @ W), None), x, length=steps)[0]
+        return scan(lambda x, _: (np.tanh(8 * x @ W), None), x, length=steps)[0]  # it never fades
 
     jitted, x = fusegl.jit(function), fusegl.to_device(normal(5000, 9))
     memory, peaks = x.device._driver.memory, []

@@ -61,7 +61,7 @@ def check_accuracy(ufunc, dtype, count, device, redone):
         assert error <= LIMITS[ufunc], case
 
     random = random_inputs(dtype, ufunc.nin, count)
-    if ufunc is np.divide:  # the ratio of the divisor's parts may underflow, and is then multiplied
+    if ufunc in (np.divide, np.reciprocal):  # the ratio of the divisor's parts may underflow, and is scaled
         check(without_small_parts(random, np.sqrt(np.finfo(dtype).max) / 1e12))
     elif ufunc is not np.power:  # its results underflow
         check(without_small_parts(random))
