@@ -101,6 +101,11 @@ def is_in_registers(node: Node, serial: Serial) -> bool:
     return node not in serial.tables and node in serial.body
 
 
+def _position(node: Node, coords: Coords) -> Index:
+    """The flat one, kept inside the array."""
+    return flatten(coords, node.shape).max(0).min(node.size - 1)
+
+
 class SerialLowered(Lowered):
     _demand_type = _SerialDemand
 
@@ -130,21 +135,23 @@ class SerialLowered(Lowered):
         assert node.loop
         return self._iterations[node.loop].scope
 
-    def _position(self, node: Node, coords: Coords) -> Index:
-        """The flat one at which a gather or a view reads."""
+    def _source_coords(self, node: Node, coords: Coords) -> Coords:
+        """Those at which a gather or a view reads."""
         reads, source = operands(node, coords), node.args[0]
         where: Sequence[Index] = reads[0][1] if reads else ()
         if isinstance(node.op, Gather):
             where = [self.declared_position(*read, n) for read, n in zip(reads, source.shape, strict=True)]
-        return flatten(where, source.shape).max(0).min(source.size - 1)
+        return tuple(where)
 
     def _load_from_table(self, node: Node, coords: Coords) -> Expression:
-        table = self._tables[self._serial.tables[node.args[0]]]
-        value = table.load(self._position(node, coords), self.body, self._scope(node), self._scalars)
-        return self.body.assign(self.glsl_type(node), table.name, value)
+        source, where = node.args[0], self._source_coords(node, coords)
+        table = self._tables[self._serial.tables[source]]
+        value = table.load(_position(source, where), self.body, self._scope(node), self._scalars)
+        return self.watcher.value(source, where, self.body.assign(self.glsl_type(node), table.name, value))
 
     def _pick(self, node: Node, coords: Coords) -> Expression:
-        position = self.body.assign("int", "at", self._position(node, coords))
+        flat = _position(node.args[0], self._source_coords(node, coords))
+        position = self.body.assign("int", "at", flat)
         value, *others = (self.value(node.args[0], each) for each in every_element(node.args[0].shape))
         for number, other in enumerate(others, start=1):
             value = self.body.assign(

@@ -29,7 +29,7 @@ from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.composites.correlation import Correlation
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.loops import bodies, nexts_of
-from fusegl.ir.primitives import Carry, Cast, Constant, Full, HostCall, Reduce, Uniform, UserGLSL
+from fusegl.ir.primitives import Carry, Cast, Change, Constant, Full, HostCall, Reduce, Uniform, UserGLSL
 
 _MIXERS = Reduce, Composite, HostCall, UserGLSL
 _CHAIN = 5  # so many factors that aren't known are taken to magnify
@@ -60,6 +60,11 @@ def may_vanish(node: Node) -> bool:
 def is_gradual(node: Node) -> bool:
     """Whether it makes a value faint before it makes it zero, as a sum or a modest constant factor does."""
     return _scale(node) >= _GRADUAL
+
+
+def is_state(node: Node) -> bool:
+    """A carry, or what a loop has made of an array by writing to it."""
+    return isinstance(node.op, Carry) or (isinstance(node.op, Change) and node.loop is not None)
 
 
 def _scale(node: Node) -> float:
@@ -93,7 +98,13 @@ def _dwindling(graph: Graph) -> Iterator[Node]:
 
 def _is_source(node: Node) -> bool:
     is_product = isinstance(node.op, Contraction | Correlation | HostCall)
-    return may_vanish(node) or is_product or node.op.is_given or isinstance(node.op, Full | Uniform | Carry)
+    return (
+        may_vanish(node)
+        or is_product
+        or node.op.is_given
+        or isinstance(node.op, Full | Uniform)
+        or is_state(node)
+    )
 
 
 def _may_be_faint(node: Node, bounds: dict[Node, Range]) -> bool:

@@ -42,7 +42,20 @@ from fusegl.fusion.subnormals import (
 from fusegl.ir.dtypes import BOOL
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.loops import nexts_of
-from fusegl.ir.primitives import Carry, Cast, Change, Check, Elementwise, Full, HostCall, Join, LoopEnd, View
+from fusegl.ir.primitives import (
+    Carry,
+    Cast,
+    Change,
+    Check,
+    DynamicIota,
+    Elementwise,
+    Full,
+    Gather,
+    HostCall,
+    Join,
+    LoopEnd,
+    View,
+)
 from fusegl.ir.primitives.rowwise import Rowwise
 from fusegl.ir.unrolled import Unrolled
 
@@ -141,7 +154,7 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
     for node in seeds(graph, flushed, is_expanded=True) if watching.seeds else ():
         if may_vanish(node) and not is_gradual(node):
             _add(found.results, node, _vanishing_test(node), "dwindled")
-        elif not (node.loop and is_gradual(node)):  # that shows in a carry, which is read less often
+        elif not (node.loop and is_gradual(node)):  # that shows in the loop's state
             _add(found.values, node, Test.SMALL_TERM, "dwindled")
     return found
 
@@ -284,7 +297,7 @@ def _sources(graph: Graph, known: Subnormals, suspects: Iterable[Node]) -> dict[
         if found.get(node) in (test, Test.SMALL_FACTOR) or not is_float(node):
             continue
         found[node] = test
-        if node.applies(*FORGETFUL) or not (node in known.doubtful or isinstance(node.op, View)):
+        if node.applies(*FORGETFUL) or not (node in known.doubtful or _is_slice(node)):
             continue
         if not keeps_size(node):
             test = Test.SMALL_FACTOR if _is_told_by_factors(node, graph) else Test.SMALL_TERM
@@ -292,6 +305,13 @@ def _sources(graph: Graph, known: Subnormals, suspects: Iterable[Node]) -> dict[
         if node in nexts:
             pending.append((nexts[node], test))
     return found
+
+
+def _is_slice(node: Node) -> bool:
+    """It may reach past its array, into stale bits. So that is tested in its place, as it is read."""
+    if isinstance(node.op, Gather):
+        return all(isinstance(coord.op, DynamicIota) for coord in node.args[1:])
+    return isinstance(node.op, View)
 
 
 def _is_told_by_factors(node: Node, graph: Graph) -> bool:
@@ -313,7 +333,7 @@ def _vanishing_test(node: Node) -> Test:
 
 def _is_tracked(node: Node, test: Test, graph: Graph, known: Subnormals) -> bool:
     """Whether its value needs the test, which neither that of its result nor those of its operands imply."""
-    if is_contracted(node, graph) or isinstance(node.op, View):
+    if is_contracted(node, graph) or _is_slice(node):
         return False
     if isinstance(node.op, Elementwise) and keeps_size(node) and node in known.doubtful:
         return False

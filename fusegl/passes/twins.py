@@ -12,7 +12,7 @@ import networkx as nx
 import numpy as np
 
 from fusegl.errors import Underflow
-from fusegl.fusion.growth import may_vanish, seeds
+from fusegl.fusion.growth import is_state, may_vanish, seeds
 from fusegl.fusion.subnormals import EXPONENTIALS, PRODUCTS, is_float
 from fusegl.ir.dtypes import BOOL, FLOAT32
 from fusegl.ir.graph import Ending, Graph, Node
@@ -29,8 +29,8 @@ _PRODUCT, _SUM, _DIFFERENCE = 2.0**6, 2.0**26, 2.0**66
 
 def with_twin(graph: Graph, flushed: Collection[np.dtype], *, doubles: bool) -> Graph:
     """The same graph if it has no seeds."""
-    # To lift a carry would be to go through all of it at each step. What goes into it is lifted.
-    lifted = [node for node in seeds(graph, flushed) if not isinstance(node.op, Carry)]
+    # To lift a loop's state would be to go through all of it at each step. What goes into it is lifted.
+    lifted = [node for node in seeds(graph, flushed) if not is_state(node)]
     if not lifted:
         return graph
     b = Rewriter()

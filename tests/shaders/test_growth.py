@@ -121,7 +121,17 @@ def powers(x):
     return y
 
 
+def in_a_table(x):
+    y = np.repeat(x / x, 20)
+    for factor in 0.5, 2:
+        for i in range(halvings(x)):
+            y[i * 7 % 30] = 1
+            y[35 + i % 1] = y[35 + i % 1] * factor
+    return y
+
+
 GROWING = {
+    "in a table": in_a_table,
     "a matrix's powers": powers,
     "unrolled both ways": unrolled_both_ways,
     "logistic": lambda x: grown(np.exp(x)),

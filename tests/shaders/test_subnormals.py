@@ -118,6 +118,30 @@ def test_the_callers_subnormals_times_something_huge(function, side, device):
     check(function, huge, tiny, rtol=1e-4, device=device)
 
 
+@pytest.mark.underflows
+@pytest.mark.parametrize("ends", [(1e-40, 0), (0, 1e-21)], ids=["given", "squared"])
+def test_a_loops_slices_hide_no_underflow(ends, device):
+    def function(a):
+        logs = np.zeros(20, a.dtype)
+        for k in range(20):
+            logs[k] = np.log((a[k:, -1] * a[k:, -1]).sum() + a[k, 0] * 2)
+        return logs
+
+    check(function, np.tile(np.float32(ends), (20, 1)), rtol=1e-3, device=device)
+
+
+@pytest.mark.underflows
+def test_an_array_that_a_loop_writes_anywhere_hides_no_subnormal(device):
+    def function(x):
+        y, total = x.copy(), np.float32(0)
+        for i in range(1, 30):
+            y[i * 7 % 30] += 0
+            total = total + np.log(y[i] - y[i - 1] * 0)
+        return total
+
+    check(function, np.float32([1, 1, 1, 1e-40] + [1] * 26), rtol=1e-3, device=device)
+
+
 def test_huge_and_tiny_numbers_that_lose_nothing_stay_on_the_device(device):
     boltzmann, avogadro = np.float32([1.38e-23, 2e-23]), np.float32([6.02e23, 7e23])
     check(lambda k, n, t: k * t * n / (k * t), boltzmann, avogadro, np.float32(300), rtol=1e-6, device=device)
