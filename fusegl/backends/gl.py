@@ -75,13 +75,14 @@ class GL:
         setattr(self, name, value)
         return value
 
-    def check(self, doing: str) -> None:
+    def check(self, doing: str, *, allocates: bool = False) -> None:
         if not (first := self.glGetError()):
             return
         errors = [first, *self.take_errors()]
         if _CONTEXT_LOST in errors:
             raise ContextLost
-        if self.GL_OUT_OF_MEMORY in errors:
+        # ANGLE calls a buffer that is too large for it an invalid operation.
+        if self.GL_OUT_OF_MEMORY in errors or (allocates and first == self.GL_INVALID_OPERATION):
             raise LimitError(f"the device ran out of memory while {doing}")
         raise DeviceError(f"OpenGL error {first:#06x} while {doing}")
 

@@ -69,7 +69,7 @@ class Memory:
         gl.glBindBuffer(target, buffer.name)
         address = None if host is None else host.ctypes.data
         gl.glBufferData(target, capacity, address, usage or gl.GL_DYNAMIC_COPY)
-        gl.check(f"allocating {capacity:,} bytes")
+        gl.check(f"allocating {capacity:,} bytes", allocates=host is None)
         return buffer
 
     def upload(self, array: np.ndarray) -> Lease:
