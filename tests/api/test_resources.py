@@ -132,7 +132,7 @@ def test_an_allocation_is_tried_twice(failures, device, monkeypatch):
     function(normal(9000))
     pooled, gl = [], device._driver.gl
 
-    def check(doing):
+    def check(doing, **options):
         if doing.startswith("allocating") and len(pooled) < failures:
             pooled.append(fusegl.cache_info().pooled_bytes)
             raise fusegl.LimitError("out of memory")
