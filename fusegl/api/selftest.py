@@ -7,6 +7,7 @@ its workaround. If it is still wrong, float64 is not used; or for float32, the d
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,7 +126,10 @@ def _note_loop_cap(driver: Driver, iterations: int) -> str:
 
 def _run_trials(driver: Driver, dtype: np.dtype) -> tuple[list[_Trial], int]:
     """Those that fail, and the iterations that a long loop makes."""
-    a, b, expected = _table(dtype)
+    # In a new order, or a shader that writes nothing could pass on the answers that memory still holds.
+    order = Random().sample(range(_VALUES), _VALUES)
+    a, b, expected = (each.take(order, axis=1) for each in _table(dtype))
+    a[-1, 0] = _ITERATIONS * (dtype == FLOAT32)
     rows = np.broadcast_to(np.arange(len(a), dtype=dtype)[:, None], a.shape)
     executable = Executable(compile_alone(trials_graph(dtype, _VALUES), driver.limits), driver)
     (got,) = executable.run([a, b, rows], [], resident=False)
@@ -158,7 +162,6 @@ def _table(dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The operands and NumPy's results, a row for each trial. The operands have one more, for the loop."""
     operands = _operands(dtype)
     a, b = np.zeros((2, len(_TRIALS) + 1, _VALUES), dtype)
-    a[-1, 0] = _ITERATIONS * (dtype == FLOAT32)
     for row, trial in enumerate(_TRIALS):
         a[row], b[row] = (np.resize(each, _VALUES) for each in operands[trial.values])
     with np.errstate(all="ignore"):

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 import fusegl
 from fusegl.api import registry
+from fusegl.api.selftest import calibrate
 from fusegl.cli import main
 from fusegl.limits import Workaround
 from fusegl.runtime.objects.program import Programs
@@ -49,6 +51,18 @@ def test_fragment_shaders_stand_in_for_compute_shaders_that_fail():
         check(np.negative, normal(5), device=device)
     with pytest.raises(fusegl.DeviceError, match="compute shaders fail the self-test"):
         faulty_device("compute", glDispatchCompute=lambda gl, *groups: None)
+
+
+def test_answers_that_an_earlier_test_left_in_memory_do_not_count(monkeypatch):
+    with faulty_device() as device:
+        driver = device._driver
+        # Without float64's trials, the next run gets the buffer with this one's answers.
+        driver.limits = replace(driver.limits, float64=False)
+        calibrate(driver)
+        launch = "glDrawArrays" if device.shaders == "fragment" else "glDispatchCompute"
+        monkeypatch.setattr(driver.gl, launch, lambda *args: None)
+        with pytest.raises(fusegl.DeviceError, match="fail the self-test in float32: sums, exp"):
+            calibrate(driver)
 
 
 def test_float64_that_stays_wrong_is_left_to_the_host():
