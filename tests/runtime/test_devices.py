@@ -244,11 +244,13 @@ def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
 
 
-def test_10000_calls_leak_nothing():
-    f = fusegl.jit(lambda x, s: np.sin(x) * s)
+def test_10000_calls_leak_nothing(request):
+    # A driver may reuse the names of buffers, so other tests' would slip into the count.
+    device = private_device()
+    request.addfinalizer(device.close)
+    f = fusegl.jit(lambda x, s: np.sin(x) * s, device=device)
     small, large = normal(16), normal(20_000)
-    resident = fusegl.to_device(small)
-    device = fusegl.get_device()
+    resident = fusegl.to_device(small, device)
 
     def measure(calls):
         for k in range(calls):
