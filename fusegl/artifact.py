@@ -198,6 +198,7 @@ class HostStep:
     layouts: tuple[Layout, ...]  # of the reads, and then of the write
     frees: tuple[int, ...]
     factors: tuple[int, ...]  # the positions of the reads that raise `met_gain` if they are huge
+    is_link: bool  # whether its result does so if it is small
 
 
 class Carry(NamedTuple):

@@ -131,7 +131,7 @@ def compile_kernels(
             regions,
             kernels,
             traced.outputs,
-            watched=arithmetic.watches.operands,
+            watches=arithmetic.watches,
             tracked=watching.tracked,
         ),
     )

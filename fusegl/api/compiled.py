@@ -19,7 +19,6 @@ from fusegl.compile import Fused, compile_kernels, into_kernels, optimize, twinn
 from fusegl.errors import DeviceError, LimitError, Redo, Underflow
 from fusegl.fusion.estimate import plain_call_reason, too_small_reason
 from fusegl.fusion.group import Group
-from fusegl.fusion.growth import seeds
 from fusegl.fusion.order import groups_in
 from fusegl.fusion.underflow import Watching
 from fusegl.ir.dtypes import FLOAT64
@@ -109,7 +108,7 @@ class Compiled:
             fused = self._into_kernels(self._timed(twinned, self._graph, limits, doubles=doubles))
         else:
             fused = self._fused
-            watching = watching._replace(seeds=bool(seeds(self._graph, flushed_dtypes(limits, doubles))))
+            watching = watching.for_growth(self._graph, flushed_dtypes(limits, doubles))
         return self._timed(compile_kernels, self.name, self.traced, fused, doubles=doubles, watching=watching)
 
     def for_host(self, reason: str) -> Compilation:

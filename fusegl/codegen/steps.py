@@ -19,7 +19,7 @@ from fusegl.codegen.compilation import Kernel
 from fusegl.codegen.lifetimes import Lifetime, lifetimes
 from fusegl.fusion.group import Group, Region, Repeat
 from fusegl.fusion.order import groups_in
-from fusegl.fusion.underflow import Operands
+from fusegl.fusion.underflow import Test, Watches
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.primitives import (
     CallArray,
@@ -42,7 +42,7 @@ def assemble(
     kernels: list[Kernel],
     results: list[Node],
     *,
-    watched: Operands,
+    watches: Watches,
     tracked: frozenset[str],
 ) -> Artifact:
     """`results` are the outputs as they were traced, where the graph may have pairs of reals."""
@@ -56,7 +56,7 @@ def assemble(
         if isinstance(region, Repeat):
             return _loop_step(region, spans[region], tuple(map(step, region.body)))
         if region.on_host:
-            return _host_step(names[region], region, spans[region], watched)
+            return _host_step(names[region], region, spans[region], watches)
         first = len(checks)
         checks.extend(_check(node) for node in region.writes if isinstance(node.op, Check))
         return _kernel_step(names[region], region, programs[region], spans[region], range(first, len(checks)))
@@ -141,11 +141,13 @@ def _kernel_step(name: str, group: Group, program: Program, lifetime: Lifetime, 
     )
 
 
-def _host_step(name: str, group: Group, lifetime: Lifetime, watched: Operands) -> HostStep:
+def _host_step(name: str, group: Group, lifetime: Lifetime, watches: Watches) -> HostStep:
     (node,) = group.writes
     call, frees = node.op_as(HostCall), tuple(each.id for each in lifetime.frees)
-    reads, factors = tuple(map(_tensor, node.args)), tuple(position for position, _ in watched.get(node, ()))
-    return HostStep(name, call.routine, reads, _tensor(node), call.layouts, frees, factors)
+    reads = tuple(map(_tensor, node.args))
+    factors = tuple(position for position, _ in watches.operands.get(node, ()))
+    is_link = (Test.SMALL_SUM, "met_gain") in watches.values.get(node, ())
+    return HostStep(name, call.routine, reads, _tensor(node), call.layouts, frees, factors, is_link)
 
 
 def _loop_step(repeat: Repeat, lifetime: Lifetime, body: tuple[Step, ...]) -> LoopStep:

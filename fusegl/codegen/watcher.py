@@ -23,10 +23,14 @@ _CONDITIONS = {
     Test.MINUTE: "abs({a}) < 1.0 / GAIN",
     Test.FAINT_BY_HUGE: "scale_T({a}) < FAINT && abs({b}) > GAIN",
     Test.FAINT_OVER_MINUTE: "scale_T({a}) < FAINT && abs({b}) < 1.0 / GAIN",
+    Test.SMALL_BY_LARGE: "scale_T({a}) < SMALL && abs({b}) > USUAL",
+    Test.SMALL_OVER_SLIGHT: "scale_T({a}) < SMALL && abs({b}) < 1.0 / USUAL",
+    Test.SMALL_SUM: "scale_T({a}) < SMALL",
     Test.SMALL_TERM: "scale_T({a}) - 1u < FAINT - 1u",  # zero wraps round to the largest
     Test.SMALL_FACTOR: "scale_T({a}) - 1u < SMALL - 1u",
 }
-_OF_PAIRS = Test.TIE, Test.FAINT_BY_HUGE, Test.SUBNORMAL_BY_HUGE, Test.FAINT_OVER_MINUTE
+_OF_PAIRS = {Test.TIE, Test.FAINT_BY_HUGE, Test.SUBNORMAL_BY_HUGE, Test.FAINT_OVER_MINUTE}
+_OF_PAIRS |= {Test.SMALL_BY_LARGE, Test.SMALL_OVER_SLIGHT}
 
 
 class Watcher:
@@ -39,7 +43,7 @@ class Watcher:
     def value(self, node: Node, coords: Coords, value: Expression) -> Expression:
         for test, flag in self._watches.values.get(node, ()):
             counts = self._is_inside(node, coords)
-            if flag == "dwindled":
+            if flag == "dwindled" and test is Test.SMALL_TERM:
                 value = self._watched(node, self._call("watch_seed", node, [value], counts))
             else:
                 value = self._raising(flag, _CONDITIONS[test], node, [value], counts)

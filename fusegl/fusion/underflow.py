@@ -5,7 +5,8 @@ raise the alarm `met_zero` if its operand is near zero. A product does so only w
 they raise `met_gain`. Both are cheap, and mostly false. So a call that raises one is run again with shaders
 that also *track* the values on the way there. Only if one of those was too small does the host redo the call.
 
-A third alarm, `dwindled`, is for the values that many small steps may magnify. See `growth.py`.
+A third alarm, `dwindled`, is for the values that many small steps may magnify. See `growth.py`. Where that is
+unlikely, the links of `chains.py` raise `met_gain` instead.
 """
 
 import math
@@ -18,6 +19,7 @@ import numpy as np
 from fusegl.artifact import GAIN
 from fusegl.errors import Underflow
 from fusegl.fusion.absorption import absorbed
+from fusegl.fusion.chains import Links, links
 from fusegl.fusion.growth import is_gradual, may_vanish, seeds
 from fusegl.fusion.reuse import is_contracted
 from fusegl.fusion.subnormals import (
@@ -79,6 +81,14 @@ class Watching(NamedTuple):
     tracked: frozenset[str] = frozenset()  # the alarms whose sources they track
     outputs: bool = False  # whether the program goes on with them, so that even a subnormal one matters
     seeds: bool = False  # whether shaders raise `dwindled`
+    links: bool = False  # whether they check those of chains
+
+    def for_growth(self, graph: Graph, flushed: Collection[np.dtype]) -> "Watching":
+        """For a graph with no twin, as it comes from `optimize`: its sums still show what they are."""
+        if not self.alarms or not seeds(graph, flushed):
+            return self
+        is_likely = bool(seeds(graph, flushed, at_worst=False))
+        return self._replace(seeds=is_likely, links=not is_likely)
 
 
 class Test(Enum):
@@ -93,6 +103,9 @@ class Test(Enum):
     MINUTE = auto()  # is this divisor small enough for that?
     FAINT_BY_HUGE = auto()  # is this factor faint, and the other huge?
     FAINT_OVER_MINUTE = auto()  # is this numerator faint, and its divisor minute?
+    SMALL_BY_LARGE = auto()  # at a link, is this factor small or zero, and the other more than usual?
+    SMALL_OVER_SLIGHT = auto()  # the same for a numerator
+    SMALL_SUM = auto()  # is this link small or zero?
     # These need no tracking.
     SUBNORMAL = auto()  # is this operand subnormal?
     SUBNORMAL_BY_HUGE = auto()  # and the other factor huge?
@@ -128,10 +141,14 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
         return found
     tolerances = absorbed(graph, known.ranges)
     nodes = _without_twin(graph)
+    linked = links(graph, flushed) if watching.links else Links(set(), set())
     for node in nodes:
         by_pairs = "met_gain" in watching.tracked and not is_contracted(node, graph)
-        if tests := (*_zero_tests(node, known, tolerances[node]), *_gain_tests(node, known, by_pairs)):
+        gain_tests = _gain_tests(node, known, by_pairs, linked)
+        if tests := (*_zero_tests(node, known, tolerances[node]), *gain_tests):
             found.operands[node] = tests
+        if node in linked.sums:
+            _add(found.values, node, Test.SMALL_SUM, "met_gain")
     exposed = _exposed(nodes, known, graph.outputs if watching.outputs else [])
     for node in exposed:
         if node in known.doubtful:
@@ -139,11 +156,12 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
         else:
             _add(found.values, node, Test.SMALL_TERM, "met_zero")
             _add(found.values, node, Test.SMALL_TERM, "underflowed")
+    sums = [node for node in nodes if node in linked.sums]
     # With flags of their own, a true zero in one place and a harmless underflow in another spoil nothing.
     for alarm, flag in ("met_zero", "underflowed"), ("met_gain", "faded"):
         if alarm not in watching.tracked:
             continue
-        suspects = [*_suspects(found.operands, alarm), *(exposed if alarm == "met_zero" else ())]
+        suspects = [*_suspects(found.operands, alarm), *(exposed if alarm == "met_zero" else sums)]
         for node, test in _sources(graph, known, suspects).items():
             if node.dtype in flushed and (result_test := _result_test(node, graph)):
                 _add(found.results, node, result_test, flag)
@@ -151,12 +169,22 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
                 _add(found.values, node, Test.EXPOSED, flag)
             elif node.dtype in flushed and _is_tracked(node, test, graph, known):
                 _add(found.values, node, test, flag)
-    for node in seeds(graph, flushed, is_expanded=True) if watching.seeds else ():
-        if may_vanish(node) and not is_gradual(node):
-            _add(found.results, node, _vanishing_test(node), "dwindled")
-        elif not (node.loop and is_gradual(node)):  # that shows in the loop's state
-            _add(found.values, node, Test.SMALL_TERM, "dwindled")
+    for node in seeds(graph, flushed) if watching.seeds else ():
+        _watch_seed(found, node, graph)
     return found
+
+
+def _watch_seed(found: Watches, node: Node, graph: Graph) -> None:
+    if is_contracted(node, graph):
+        for factor in node.args:
+            while isinstance(factor.op, View):
+                (factor,) = factor.args
+            if not is_sizeable(factor, SMALL):
+                _add(found.values, factor, Test.SMALL_FACTOR, "dwindled")
+    elif may_vanish(node) and not is_gradual(node):
+        _add(found.results, node, _vanishing_test(node), "dwindled")
+    elif not (node.loop and is_gradual(node)):  # that shows in the loop's state
+        _add(found.values, node, Test.SMALL_TERM, "dwindled")
 
 
 def _without_twin(graph: Graph) -> list[Node]:
@@ -254,17 +282,22 @@ def _raises(node: Node) -> bool:
     return node.applies(*_RAISERS) and not (node.applies("divide") and is_sizeable(node.args[1]))
 
 
-def _gain_tests(node: Node, known: Subnormals, by_pairs: bool) -> Iterator[tuple[int, Test]]:
+def _gain_tests(node: Node, known: Subnormals, by_pairs: bool, linked: Links) -> Iterator[tuple[int, Test]]:
     """Where one operand may magnify the other. A test of it alone is cheaper, but fires more often."""
     args = node.args
     divides = node.applies("divide", "arctan2") and not isinstance(args[1].op, Full)
-    if divides and args[0] in known.doubtful and known.ranges[args[1]].least_size < 1 / GAIN:
+    if divides and (node, 0) in linked.scaled:
+        yield 0, Test.SMALL_OVER_SLIGHT
+    elif divides and args[0] in known.doubtful and known.ranges[args[1]].least_size < 1 / GAIN:
         yield (0, Test.FAINT_OVER_MINUTE) if by_pairs else (1, Test.MINUTE)
     if isinstance(node.op, HostCall) and node.op.name in ("matmul", "multiply"):
         yield from ((1 - position, Test.HUGE) for position in (0, 1) if args[position] in known.doubtful)
     if not node.applies(*PRODUCTS) or args[0] is args[1]:
         return
     for position, (factor, other) in enumerate([args, args[::-1]]):
+        if (node, position) in linked.scaled:
+            yield position, Test.SMALL_BY_LARGE
+            continue
         if known.ranges[other].greatest_size <= GAIN or isinstance(other.op, Full):
             continue
         if known.ranges[factor].least_size >= FAINT:
@@ -283,6 +316,8 @@ def _suspects(operands: Operands, alarm: str) -> Iterator[Node]:
                 case "met_zero", Test.TIE:
                     yield from node.args
                 case ("met_zero", Test.FAINT) | ("met_gain", Test.FAINT_BY_HUGE | Test.FAINT_OVER_MINUTE):
+                    yield node.args[position]
+                case "met_gain", Test.SMALL_BY_LARGE | Test.SMALL_OVER_SLIGHT:
                     yield node.args[position]
                 case "met_gain", Test.HUGE | Test.MINUTE:
                     yield node.args[1 - position]

@@ -14,6 +14,8 @@ import numpy as np
 from fusegl.errors import Underflow
 from fusegl.fusion.growth import is_state, may_vanish, seeds
 from fusegl.fusion.subnormals import EXPONENTIALS, PRODUCTS, is_float
+from fusegl.ir.composites.contraction import Contraction
+from fusegl.ir.composites.correlation import Correlation
 from fusegl.ir.dtypes import BOOL, FLOAT32
 from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.loops import carries_needed, nexts_of
@@ -24,7 +26,10 @@ from fusegl.ir.value import Value
 
 # In multiples of the least normal number. A lifted sum is far above a lifted product, so that a step of
 # decay doesn't take it past zero. A difference has to be far above what many lifts add up to.
-_PRODUCT, _SUM, _DIFFERENCE = 2.0**6, 2.0**26, 2.0**66
+_SUM = 2.0**26
+_WITH_LOOPS = 2.0**6, 2.0**66  # a product, and a difference
+_WITHOUT_LOOPS = 2.0**20, 2.0**50
+_SCALE = 2.0**30  # it takes the least subnormal to a normal number
 
 
 def with_twin(graph: Graph, flushed: Collection[np.dtype], *, doubles: bool) -> Graph:
@@ -56,6 +61,8 @@ class _Twins:
         self._b, self._seeds, self._doubles = b, set(lifted), doubles
         self._reached = _reached(old, lifted)
         numbers = (node.op.number for node in old.nodes if isinstance(node.op, Carry))
+        has_loops = any(node.loop for node in old.nodes)
+        self._product, self._difference = _WITH_LOOPS if has_loops else _WITHOUT_LOOPS
         self._free_numbers = count(max(numbers, default=0) + 1)
         self.of: dict[Node, Node] = {}  # the twins of the new nodes
 
@@ -90,7 +97,9 @@ class _Twins:
     def _lifted(self, node: Node) -> Node:
         value, info = Value(self._b, node), self._info(node)
         if may_vanish(node):
-            is_nonzero, floor = self._is_truly_nonzero(node), value.like(info.tiny * _PRODUCT)
+            is_nonzero, floor = self._is_truly_nonzero(node), value.like(info.tiny * self._product)
+        elif isinstance(node.op, Contraction | Correlation) and any(map(is_float, node.args)):
+            is_nonzero, floor = self._has_terms(node), value.like(info.tiny * _SUM)
         else:
             # A given subnormal has to be compared by its bits, and a computed one is zero already.
             is_nonzero = ~self._is_zero(node) if node.args else value != 0
@@ -108,6 +117,14 @@ class _Twins:
             return ~(self._is_zero(first.node) | self._is_zero(last.node))
         return ~self._is_zero(first.node) & np.isfinite(first) & np.isfinite(last)
 
+    def _has_terms(self, node: Node) -> Value:
+        """Whether a sum of products is more than zero once they are scaled up, as all may have vanished."""
+        args = [*node.args]
+        first = args.index(next(filter(is_float, args)))
+        args[first] = (Value(self._b, args[first]) * _SCALE).node
+        scaled = self._b.add(node.op, tuple(args), node.shape, node.dtype)
+        return ~self._is_zero(node) | (~self._is_zero(scaled) & np.isfinite(Value(self._b, scaled)))
+
     def _is_zero(self, node: Node) -> Value:
         return abs(Value(self._b, node)) < float(self._info(node).tiny)
 
@@ -122,7 +139,7 @@ class _Twins:
         if not is_float(node):
             own, twin = own.astype(FLOAT32), twin.astype(FLOAT32)
         info = self._info(own.node)
-        least, rounding = float(info.tiny) * _DIFFERENCE, float(info.eps) ** 0.5
+        least, rounding = float(info.tiny) * self._difference, float(info.eps) ** 0.5
         # A lift may change the roundings of a whole wave, which shows most where that crosses zero.
         is_far = abs(twin - own) - self._amplitude(own) * rounding > least
         is_missing = abs(twin) - abs(own) / float(info.eps) > least

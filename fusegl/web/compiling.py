@@ -9,6 +9,7 @@ import numpy as np
 from fusegl.api.options import Options
 from fusegl.api.rolled_loops import may_do_without_float64, rolled_loops
 from fusegl.artifact import ALARMS
+from fusegl.codegen.arithmetic import flushed_dtypes
 from fusegl.codegen.compilation import Compilation
 from fusegl.compile import compile_kernels, into_kernels, optimize, twinned
 from fusegl.errors import LimitError, TraceError
@@ -41,6 +42,7 @@ _EXACT = Limits(
 )
 # The runner takes the first for which its device passes the self-test.
 VARIANTS = _EXACT, replace(_EXACT, workarounds=_ALWAYS | {(Workaround.CORRECTED, "f32")})
+Program = list[Compilation]  # one for each of them
 
 
 class _Exported(Transformed):
@@ -61,8 +63,8 @@ class _Exported(Transformed):
 
 def compiled(
     name: str, function: Function, arguments: Arguments, options: Options
-) -> tuple[Trace, list[Compilation]]:
-    """With a compilation for each of `VARIANTS`."""
+) -> tuple[Trace, list[Program]]:
+    """A second program has the twin, for the calls in which a chain may have magnified an underflow."""
     exported = _Exported(function, "export")
     trace = whole.trace(exported, arguments)
     if rolled_loops(trace.graph) and _may_give_up(trace.graph):
@@ -86,7 +88,7 @@ def _may_give_up(graph: Graph) -> bool:
     return any(issubclass(check.op_as(Check).error, TraceError) for check in graph.checks)
 
 
-def _for_webgl(name: str, traced: Graph, options: Options) -> list[Compilation]:
+def _for_webgl(name: str, traced: Graph, options: Options) -> list[Program]:
     graph = optimize(traced, options.fuse)
     _require_shaders(graph)
     wide = [node for node in graph.nodes if node.dtype == FLOAT64]
@@ -95,14 +97,20 @@ def _for_webgl(name: str, traced: Graph, options: Options) -> list[Compilation]:
             f"{name} needs float64, which WebGL2 lacks. Use float32, or give jit precision=32.",
             next((node for node in wide if node.args), wide[0]).line,
         )
-    # A browser can't compile the function again, so it has its twin, and tracks, from the start.
-    if not options.flush_to_zero:
-        graph = twinned(graph, _EXACT, doubles=False)
-    fused = [into_kernels(graph, limits, fused=options.fuse) for limits in VARIANTS]
-    for each in fused:
-        _require_shaders(each.graph)
-    watching = Watching(not options.flush_to_zero, ALARMS)
-    return [compile_kernels(name, traced, each, doubles=False, watching=watching) for each in fused]
+
+    def variants(graph: Graph, watching: Watching) -> Program:
+        fused = [into_kernels(graph, limits, fused=options.fuse) for limits in VARIANTS]
+        for each in fused:
+            _require_shaders(each.graph)
+        return [compile_kernels(name, traced, each, doubles=False, watching=watching) for each in fused]
+
+    # A browser can't compile the function again, so it tracks from the start, and brings its twin along.
+    tracking = Watching(not options.flush_to_zero, ALARMS)
+    first = tracking.for_growth(graph, flushed_dtypes(_EXACT, False))
+    if first == tracking:
+        return [variants(graph, tracking)]
+    twin = variants(twinned(graph, _EXACT, doubles=False), tracking)
+    return [twin] if first.seeds else [variants(graph, first), twin]
 
 
 def _require_shaders(graph: Graph) -> None:

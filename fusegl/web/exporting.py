@@ -84,15 +84,16 @@ def files(
     if is_ours(fn) and hasattr(fn, "inputs"):
         args, kwargs = (), _model_inputs(fn, args, kwargs)
     arguments = Arguments(Parameters(fn, static), _apart(args), _apart(kwargs))
-    trace, compilations = compiled(name, fn, arguments, options)
+    trace, programs = compiled(name, fn, arguments, options)
     numbers, tables = Numbers(trace.tape, arguments.float_names), Tables()
     captured = dict(enumerate(trace.captured_inputs, len(arguments.arrays)))
-    variants = []
-    for limits, compilation in zip(VARIANTS, compilations, strict=True):
-        assert compilation._artifact
+    variants: list[Json] = []
+    for limits in VARIANTS:
         test = compile_alone(selftest.trials_graph(FLOAT32, _SELF_TEST_VALUES), limits)
-        main = artifact_data(compilation._artifact, tables, captured, numbers.of)
-        variants.append({"test": artifact_data(test, tables, {}, numbers.of), "main": main})
+        variants.append({"test": artifact_data(test, tables, {}, numbers.of)})
+    for variant, *compilations in zip(variants, *programs, strict=True):
+        main, *twin = (artifact_data(each._artifact, tables, captured, numbers.of) for each in compilations)
+        variant["main"] = main | {"twin": twin[0]} if twin else main
     data: Json = {
         "version": VERSION,
         "name": name,
@@ -116,7 +117,7 @@ def files(
             "size": len(head + weights),
         }
     if is_page:
-        return {path: page(data, _summary(fn), arguments, compilations[0]).encode()}
+        return {path: page(data, _summary(fn), arguments, programs[0][0]).encode()}
     types = Template(bundling.asset("module.d.ts")).substitute(interface.declarations(data))
     suffix = ".d.mts" if path.suffix.lower() == ".mjs" else ".d.ts"
     beside[path.with_suffix(suffix)] = (bundling.SIGNATURE + types).encode()

@@ -264,4 +264,4 @@ def network(x):
 @pytest.mark.parametrize("function", [bumps, network, nn.softmax])
 def test_what_cannot_grow_has_no_seeds(function):
     graph = compiler.optimize(fusegl.jit(function).lower(normal(4, 8))._trace.graph)
-    assert not seeds(graph, FLOATS[1:])
+    assert not seeds(graph, FLOATS[1:], at_worst=False)

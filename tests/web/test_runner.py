@@ -9,6 +9,7 @@ from PIL import Image
 import fusegl
 from fusegl.web import bundling
 from tests.helpers import normal
+from tests.shaders.test_chains import CHAINS, HARMLESS, operands
 from tests.shaders.test_growth import DAMPED, GROWING, hot_spot
 from tests.shaders.test_subnormals import SPOILED, unrelated
 
@@ -336,6 +337,31 @@ def test_no_growth_from_an_underflow_goes_unnoticed(web, name):
         try { return await failure(() => f(...args)); } finally { f.dispose(); }
     """
     assert "underflow" in web.run(web.export(GROWING[name], x), script, x)
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_no_chain_from_an_underflow_goes_unnoticed(web, name):
+    """It throws each time, and the calls between are right."""
+    script = """
+        const f = await load();
+        const [x, usual, a] = args;
+        try {
+          const first = await failure(() => f(x, a));
+          const between = (await f(usual, a)).data;
+          return [first, between, await failure(() => f(x, a))];
+        } finally { f.dispose(); }
+    """
+    x, a = operands(np.float32)
+    first, between, last = web.run(web.export(CHAINS[name], x, a), script, x, x + 50, a)
+    assert "underflow" in first
+    assert "underflow" in last
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(between, np.ravel(CHAINS[name](x + 50, a)), rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_a_chain_that_magnifies_little_spoils_nothing(web, name):
+    web.check(HARMLESS[name], np.linspace(0, 12, 64, dtype="f4"), np.full(64, 100, "f4"), atol=1e-2)
 
 
 @pytest.mark.parametrize("name", DAMPED)

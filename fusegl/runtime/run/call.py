@@ -69,8 +69,12 @@ class Call:
             raise Rerun
         self._flags.update(flags)
         if flags and self.tracked is not None:
-            if any(pair <= self._flags for pair in SPOILERS):
+            spoilers = [pair for pair in SPOILERS if pair <= self._flags]
+            # `met_gain` may come from a chain's link, which only a twin can judge.
+            if any("met_zero" in pair or "dwindled" in self.tracked for pair in spoilers):
                 raise Underflow
+            if spoilers:
+                raise Alarm(self.tracked | {"met_gain", "dwindled"})
             if untracked := ALARMS.intersection(flags) - self.tracked:
                 raise Alarm(self.tracked | untracked)
         if "loops_cut" in flags:

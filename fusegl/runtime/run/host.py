@@ -25,6 +25,7 @@ class HostCaller:
             *operands, out = (_view(data, each.dtype, layout, call.numbers) for data, each, layout in arrays)
             self._routine(out, *operands, *step.routine.options)
             has_gain = any(_is_huge(operands[position]) for position in step.factors)
+            has_gain = has_gain or (step.is_link and _is_small(out))
         if has_gain:
             call.heed(["met_gain"])
         for buffer in step.frees:
@@ -35,6 +36,10 @@ def _is_huge(factor: np.ndarray) -> bool:
     return bool(
         np.fmax.reduce(factor, None, initial=0) > GAIN or np.fmin.reduce(factor, None, initial=0) < -GAIN
     )
+
+
+def _is_small(link: np.ndarray) -> bool:
+    return bool(np.fmin.reduce(np.abs(link), None, initial=1) < np.sqrt(np.finfo(link.dtype).tiny))
 
 
 def _view(data: np.ndarray, dtype: np.dtype, layout: Layout, numbers: Sequence[Any]) -> np.ndarray:

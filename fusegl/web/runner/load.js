@@ -93,21 +93,23 @@ function* attempt(call, data, arrays, inputs, staysResident) {
   };
 }
 
-function* run(executable, data, args, staysResident) {
+function* run(main, data, args, staysResident) {
   const [arrays, floats] = sorted(data, args);
   const numbers = computeNumbers(data.numbers, floats);
   const inputs = [];
   try {
-    for (const each of arrays) inputs.push(each.upload(executable.device));
-    for (const mask of executable.masks) {
-      const call = new Call(executable, numbers, mask);
-      try {
-        const finish = yield* attempt(call, data, arrays, inputs, staysResident);
-        if (!call.isFlagged) return finish();
-        // The next call's data is likely to raise them too.
-        executable.masks = [...executable.masks.filter((each) => each !== mask), mask];
-      } finally {
-        call.close();
+    for (const each of arrays) inputs.push(each.upload(main.device));
+    for (let executable = main; executable; executable = yield* executable.fallback()) {
+      for (const mask of executable.masks) {
+        const call = new Call(executable, numbers, mask);
+        try {
+          const finish = yield* attempt(call, data, arrays, inputs, staysResident);
+          if (!call.isFlagged) return finish();
+          // The next call's data is likely to raise them too.
+          executable.masks = [...executable.masks.filter((each) => each !== mask), mask];
+        } finally {
+          call.close();
+        }
       }
     }
     throw new RangeError(

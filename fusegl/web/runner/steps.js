@@ -33,13 +33,23 @@ export class Executable {
 
   constructor(device, artifact, texts, weights) {
     const source = (sections) => sections.map((section) => texts[section]).join("\n");
-    this.device = device;
-    this.artifact = artifact;
+    Object.assign(this, { device, artifact, texts, weights: artifact.twin && weights });
     this.linked = artifact.programs.map((each) => device.program(source(each.vertex), source(each.fragment)));
     this.constants = artifact.constants.map(([number, start, size]) => [
       number,
       device.upload(weights.subarray(start, start + size)),
     ]);
+  }
+
+  // The program with its twin, if it has one. Once a call has needed that, later ones try nothing else.
+  *fallback() {
+    if (this.artifact.twin && !this.twin) {
+      const twin = new Executable(this.device, this.artifact.twin, this.texts, this.weights);
+      yield* twin.ping();
+      this.twin = twin;
+      this.masks = [];
+    }
+    return this.twin;
   }
 
   // A driver may accept a shader and then not run it. So each has to answer once, which also compiles it now.

@@ -1,0 +1,128 @@
+"""By how much a program may magnify the loss of a subnormal number.
+
+Most factors are unknown until it runs. The *usual* gains take those for moderate, and a sum of many terms for
+sizeable. The *worst* gains take nothing for granted, except what `underflow.py` watches op by op.
+"""
+
+import math
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from fusegl.artifact import GAIN
+from fusegl.fusion.ranges import ranges
+from fusegl.fusion.subnormals import FAINT, FORGETFUL, PRODUCTS, is_float, is_square, reduces
+from fusegl.ir.composites import Composite
+from fusegl.ir.composites.contraction import Contraction
+from fusegl.ir.composites.correlation import Correlation
+from fusegl.ir.composites.cumulative import Cumulative
+from fusegl.ir.composites.scatter_reduce import ScatterReduce
+from fusegl.ir.graph import Graph, Node
+from fusegl.ir.loops import bodies, nexts_of
+from fusegl.ir.primitives import Constant, Full, HostCall, Reduce, UserGLSL
+
+MIXERS = Reduce, Composite, HostCall, UserGLSL
+USUAL = 64.0  # stands for an unknown factor, as in glsl/underflow.glsl
+STEEP = 2.0**29  # a greater gain calls for a twin, as that of five usual factors does
+_REPEATED = 5  # so many uses of one matrix make an unrolled loop
+_DILUTED = 2.0**-60  # for a term of a long sum, which is faint only if all of them are
+_DROWNED = 2.0**-54  # with a gain that is steep even so, a loss shows beside 1, and in its own square
+
+
+class Gains:
+    def __init__(self, graph: Graph, *, at_worst: bool) -> None:
+        self.bounds, self._at_worst = ranges(graph), at_worst
+        self._diluting = set() if at_worst else _diluting(graph)
+        given = dict.fromkeys(graph.outputs, 1.0) | dict.fromkeys(self._growing(graph), math.inf)
+        # For each node, on all of its ways to the outputs.
+        self.of: dict[Node, float] = defaultdict(float, given)
+        for user in reversed(graph.nodes):
+            for position, arg in enumerate(user.args):
+                self.of[arg] += self.through(user, position)
+
+    def through(self, user: Node, position: int) -> float:
+        """The gain of that operand, on its ways through this user."""
+        if not self.of[user]:
+            return 0
+        if slope := self.slope(user, position):
+            return self.of[user] * slope
+        term = self._drowning_size(user, position)
+        return min(1, _DROWNED / min(1, term)) if term else _DROWNED
+
+    def slope(self, user: Node, position: int) -> float:
+        """Where that operand is near zero. It is 0 at a pole, which has a watch of its own."""
+        if not isinstance(user.op, MIXERS) or not is_float(user):
+            return self._elementwise_slope(user, position, GAIN if self._at_worst else USUAL)
+        if isinstance(user.op, Cumulative) and user.op.function.name == "add":  # which may have no links
+            return user.shape[-1]
+        if self._at_worst:
+            return _worst_mixing(user, user.args[position])
+        return _DILUTED if user in self._diluting else USUAL
+
+    def _elementwise_slope(self, user: Node, position: int, unknown: float) -> float:
+        if not is_float(user) or user.applies(*FORGETFUL) or is_square(user):
+            return 0
+        if self._drowning_size(user, position):
+            return 0
+        if not user.applies("divide", *PRODUCTS):
+            return 1
+        other = user.args[1 - position]
+        bounds = self.bounds[other]
+        if user.applies(*PRODUCTS):
+            slope = bounds.greatest_size
+        elif position == 1:
+            return 0
+        else:
+            slope = 1 / bounds.least_size if bounds.least_size else math.inf
+        if not isinstance(other.op, Full):
+            return min(slope, unknown)
+        return slope if slope <= GAIN else 0
+
+    def _drowning_size(self, user: Node, position: int) -> float:
+        """That of a floor, or of a term like a layer's bias, beside which a subnormal is lost; else 0."""
+        size = self.bounds[user].least_size
+        if user.applies("add", "subtract"):
+            term = user.args[1 - position]
+            size = max(size, self.bounds[term].least_size)
+            if isinstance(term.op, Constant) and is_float(term):
+                size = float(np.abs(term.op.values).min(initial=np.inf))
+        return size if size >= FAINT else 0
+
+    def _growing(self, graph: Graph) -> list[Node]:
+        """The carries' next values, in each loop of which an iteration may magnify a change of one."""
+        found: list[Node] = []
+        for loop, body in bodies(graph).items():
+            ends = {node for node in body if node.loop is loop.parent}
+            nexts = nexts_of(ends)
+            gains = defaultdict(float, dict.fromkeys(nexts.values(), 1.0))
+            for user in reversed(body):
+                for position, arg in enumerate(user.args if gains[user] and user not in ends else ()):
+                    if slope := self._slope_in_a_loop(user, position):
+                        gains[arg] += gains[user] * slope
+            if any(gains[carry] > 1 for carry in nexts):
+                found += nexts.values()
+        return found
+
+    def _slope_in_a_loop(self, user: Node, position: int) -> float:
+        if isinstance(user.op, MIXERS) and is_float(user):
+            return USUAL
+        return self._elementwise_slope(user, position, USUAL)
+
+
+def _worst_mixing(user: Node, arg: Node) -> float:
+    op = user.op
+    is_product = isinstance(op, Reduce | Cumulative | ScatterReduce) and op.function.name == "multiply"
+    if is_product or isinstance(op, HostCall):
+        return math.inf
+    if isinstance(op, Contraction | Correlation | UserGLSL):
+        return GAIN
+    if isinstance(op, Reduce):
+        return arg.size / max(user.size, 1) if reduces(user, "add") else 1
+    return arg.size
+
+
+def _diluting(graph: Graph) -> set[Node]:
+    """Such as a network's layers."""
+    mixers = [node for node in graph.nodes if isinstance(node.op, MIXERS)]
+    uses = Counter((node.op.name, arg) for node in mixers for arg in node.args)
+    return {node for node in mixers if all(uses[node.op.name, arg] < _REPEATED for arg in node.args)}
