@@ -23,8 +23,8 @@ _CONDITIONS = {
     Test.MINUTE: "abs({a}) < 1.0 / GAIN",
     Test.FAINT_BY_HUGE: "scale_T({a}) < FAINT && abs({b}) > GAIN",
     Test.FAINT_OVER_MINUTE: "scale_T({a}) < FAINT && abs({b}) < 1.0 / GAIN",
-    Test.SMALL_BY_LARGE: "scale_T({a}) < SMALL && abs({b}) > USUAL",
-    Test.SMALL_OVER_SLIGHT: "scale_T({a}) < SMALL && abs({b}) < 1.0 / USUAL",
+    Test.SMALL_BY_LARGE: "scale_T({a}) < SMALL && abs({b}) > ALLOWED",
+    Test.SMALL_OVER_SLIGHT: "scale_T({a}) < SMALL && abs({b}) < 1.0 / ALLOWED",
     Test.SMALL_SUM: "scale_T({a}) < SMALL",
     Test.SMALL_TERM: "scale_T({a}) - 1u < FAINT - 1u",  # zero wraps round to the largest
     Test.SMALL_FACTOR: "scale_T({a}) - 1u < SMALL - 1u",
@@ -84,7 +84,8 @@ class Watcher:
         self, test: Test, node: Node, args: list[Expression], counts: Expression | None
     ) -> Expression:
         if test in _CONDITIONS:
-            return self._raising("met_gain", _CONDITIONS[test], node, args, counts)
+            condition = _CONDITIONS[test].replace("ALLOWED", f"{self._watches.allowed:.1f}")
+            return self._raising("met_gain", condition, node, args, counts)
         return self._watched(node, self._call(_FUNCTIONS[test], node, args, counts))
 
     def _raising(

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fusegl.fusion.gains import MIXERS, STEEP, USUAL, Gains
-from fusegl.fusion.growth import steep_values
+from fusegl.fusion.growth import seeds, steep_values
 from fusegl.fusion.reuse import is_contracted
 from fusegl.fusion.subnormals import reduces
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.primitives import Full, View
+
+_ALLOWANCES = 2.0**14, 2.0**9, USUAL  # for chains of two, three and four factors
 
 
 class Links(NamedTuple):
@@ -22,8 +24,13 @@ class Links(NamedTuple):
     sums: set[Node]
 
 
-def links(graph: Graph, flushed: Collection[np.dtype]) -> Links:
-    gains, found = Gains(graph, at_worst=True), Links(set(), set())
+def allowance(graph: Graph, flushed: Collection[np.dtype]) -> float:
+    """How large all unknown factors may be, with no value's gain being steep; 0 if less than usual."""
+    return next((size for size in _ALLOWANCES if not seeds(graph, flushed, size)), 0)
+
+
+def links(graph: Graph, flushed: Collection[np.dtype], allowed: float) -> Links:
+    gains, found = Gains(graph), Links(set(), set())
     so_far = defaultdict(float, dict.fromkeys(steep_values(graph, flushed, gains), 1.0))
     for node in graph.nodes:
         for position, arg in enumerate(node.args):
@@ -37,7 +44,7 @@ def links(graph: Graph, flushed: Collection[np.dtype]) -> Links:
                 is_sum = slope > 1 or is_contracted(arg, graph)
                 if is_sum and not _is_partial_sum(node, graph):
                     found.sums.add(node)
-            elif slope > USUAL and not isinstance(node.args[1 - position].op, Full):
+            elif slope > allowed and not isinstance(node.args[1 - position].op, Full):
                 found.scaled.add((node, position))
     return found
 

@@ -22,17 +22,18 @@ from fusegl.ir.loops import bodies, nexts_of
 from fusegl.ir.primitives import Constant, Full, HostCall, Reduce, UserGLSL
 
 MIXERS = Reduce, Composite, HostCall, UserGLSL
-USUAL = 64.0  # stands for an unknown factor, as in glsl/underflow.glsl
+USUAL = 64.0  # an unknown factor may well be so large
 STEEP = 2.0**29  # a greater gain calls for a twin, as that of five usual factors does
-_REPEATED = 5  # so many uses of one matrix make an unrolled loop
-_DILUTED = 2.0**-60  # for a term of a long sum, which is faint only if all of them are
+_REPEATS = 5  # so many uses of one matrix make an unrolled loop
+_DILUTED = 2.0**-12  # for a term of a sum that isn't small
 _DROWNED = 2.0**-54  # with a gain that is steep even so, a loss shows beside 1, and in its own square
 
 
 class Gains:
-    def __init__(self, graph: Graph, *, at_worst: bool) -> None:
-        self.bounds, self._at_worst = ranges(graph), at_worst
-        self._diluting = set() if at_worst else _diluting(graph)
+    def __init__(self, graph: Graph, usual: float | None = None) -> None:
+        """`usual` stands for each unknown factor. Without it, they are the worst gains."""
+        self.bounds, self._usual = ranges(graph), usual
+        self._repeated = _repeated(graph)
         given = dict.fromkeys(graph.outputs, 1.0) | dict.fromkeys(self._growing(graph), math.inf)
         # For each node, on all of its ways to the outputs.
         self.of: dict[Node, float] = defaultdict(float, given)
@@ -44,6 +45,8 @@ class Gains:
         """The gain of that operand, on its ways through this user."""
         if not self.of[user]:
             return 0
+        if self._usual and self.of[user] < math.inf and _is_long_sum(user) and user not in self._repeated:
+            return min(self.of[user], 1) * _DILUTED
         if slope := self.slope(user, position):
             return self.of[user] * slope
         term = self._drowning_size(user, position)
@@ -52,12 +55,12 @@ class Gains:
     def slope(self, user: Node, position: int) -> float:
         """Where that operand is near zero. It is 0 at a pole, which has a watch of its own."""
         if not isinstance(user.op, MIXERS) or not is_float(user):
-            return self._elementwise_slope(user, position, GAIN if self._at_worst else USUAL)
-        if isinstance(user.op, Cumulative) and user.op.function.name == "add":  # which may have no links
+            return self._elementwise_slope(user, position, self._usual or GAIN)
+        if isinstance(user.op, Cumulative) and user.op.function.name == "add":
             return user.shape[-1]
-        if self._at_worst:
+        if not self._usual:
             return _worst_mixing(user, user.args[position])
-        return _DILUTED if user in self._diluting else USUAL
+        return self._usual if user in self._repeated or isinstance(user.op, Contraction | Correlation) else 1
 
     def _elementwise_slope(self, user: Node, position: int, unknown: float) -> float:
         if not is_float(user) or user.applies(*FORGETFUL) or is_square(user):
@@ -121,8 +124,17 @@ def _worst_mixing(user: Node, arg: Node) -> float:
     return arg.size
 
 
-def _diluting(graph: Graph) -> set[Node]:
-    """Such as a network's layers."""
+def _is_long_sum(node: Node) -> bool:
+    """Whether it has several terms, so that shaders compute a sum that they can check."""
+    if isinstance(node.op, Contraction):
+        return math.prod(node.op.extents(node.args)[node.op.rank :]) > 1
+    if isinstance(node.op, Correlation):
+        return node.args[1].shape[-1] > 1
+    return reduces(node, "add") and node.args[0].size > node.size
+
+
+def _repeated(graph: Graph) -> set[Node]:
+    """The steps of an unrolled loop, unlike a network's layers, share an operand."""
     mixers = [node for node in graph.nodes if isinstance(node.op, MIXERS)]
     uses = Counter((node.op.name, arg) for node in mixers for arg in node.args)
-    return {node for node in mixers if all(uses[node.op.name, arg] < _REPEATED for arg in node.args)}
+    return {node for node in mixers if any(uses[node.op.name, arg] >= _REPEATS for arg in node.args)}

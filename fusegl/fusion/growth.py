@@ -20,8 +20,9 @@ from fusegl.ir.primitives import Carry, Cast, Change, Constant, Full, HostCall, 
 _GRADUAL = 2.0**-20  # times this, a number that isn't faint is still normal
 
 
-def seeds(graph: Graph, flushed: Collection[np.dtype], *, at_worst: bool = True) -> list[Node]:
-    return steep_values(graph, flushed, Gains(graph, at_worst=at_worst)) if flushed else []
+def seeds(graph: Graph, flushed: Collection[np.dtype], usual: float | None = None) -> list[Node]:
+    """For `usual`, see `Gains`."""
+    return steep_values(graph, flushed, Gains(graph, usual)) if flushed else []
 
 
 def steep_values(graph: Graph, flushed: Collection[np.dtype], gains: Gains) -> list[Node]:

@@ -19,7 +19,7 @@ import numpy as np
 from fusegl.artifact import GAIN
 from fusegl.errors import Underflow
 from fusegl.fusion.absorption import absorbed
-from fusegl.fusion.chains import Links, links
+from fusegl.fusion.chains import Links, allowance, links
 from fusegl.fusion.growth import is_gradual, may_vanish, seeds
 from fusegl.fusion.reuse import is_contracted
 from fusegl.fusion.subnormals import (
@@ -81,14 +81,14 @@ class Watching(NamedTuple):
     tracked: frozenset[str] = frozenset()  # the alarms whose sources they track
     outputs: bool = False  # whether the program goes on with them, so that even a subnormal one matters
     seeds: bool = False  # whether shaders raise `dwindled`
-    links: bool = False  # whether they check those of chains
+    allowed: float = 0  # the factor above which a link of a chain raises `met_gain`; 0 for no links
 
     def for_growth(self, graph: Graph, flushed: Collection[np.dtype]) -> "Watching":
         """For a graph with no twin, as it comes from `optimize`: its sums still show what they are."""
         if not self.alarms or not seeds(graph, flushed):
             return self
-        is_likely = bool(seeds(graph, flushed, at_worst=False))
-        return self._replace(seeds=is_likely, links=not is_likely)
+        allowed = allowance(graph, flushed)
+        return self._replace(seeds=not allowed, allowed=allowed)
 
 
 class Test(Enum):
@@ -103,7 +103,7 @@ class Test(Enum):
     MINUTE = auto()  # is this divisor small enough for that?
     FAINT_BY_HUGE = auto()  # is this factor faint, and the other huge?
     FAINT_OVER_MINUTE = auto()  # is this numerator faint, and its divisor minute?
-    SMALL_BY_LARGE = auto()  # at a link, is this factor small or zero, and the other more than usual?
+    SMALL_BY_LARGE = auto()  # at a link, is this factor small or zero, and the other more than allowed?
     SMALL_OVER_SLIGHT = auto()  # the same for a numerator
     SMALL_SUM = auto()  # is this link small or zero?
     # These need no tracking.
@@ -125,6 +125,7 @@ class Watches(NamedTuple):
     operands: Operands
     results: Sources  # as they are computed
     values: Sources  # whether computed or loaded
+    allowed: float = 0  # as in `Watching`
 
     def of(self, node: Node) -> tuple[object, ...]:
         as_source = (tuple(each.get(node, ())) for each in (self.results, self.values))
@@ -136,12 +137,12 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
     if not flushed:
         return Watches(frozenset(), {}, {}, {})
     known = Subnormals(graph, flushed)
-    found = Watches(frozenset(filter(known.are_compared_by, graph.nodes)), {}, {}, {})
+    found = Watches(frozenset(filter(known.are_compared_by, graph.nodes)), {}, {}, {}, watching.allowed)
     if not watching.alarms:
         return found
     tolerances = absorbed(graph, known.ranges)
     nodes = _without_twin(graph)
-    linked = links(graph, flushed) if watching.links else Links(set(), set())
+    linked = links(graph, flushed, watching.allowed) if watching.allowed else Links(set(), set())
     for node in nodes:
         by_pairs = "met_gain" in watching.tracked and not is_contracted(node, graph)
         gain_tests = _gain_tests(node, known, by_pairs, linked)

@@ -1,5 +1,7 @@
 """An underflow that a few factors magnify together, on devices that take a subnormal number for zero."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
 
@@ -59,6 +61,11 @@ CHAINS = {
     "a matrix and a factor": lambda x, a: np.exp(x) @ np.diag(a) * a,
     "from a matrix product": lambda x, a: through(vanishing(x), diagonals(a, 4)),
     "convolutions": lambda x, a: np.convolve(np.convolve(np.exp(x), a), a + 1),
+    "lesser convolutions": lambda x, a: reduce(np.convolve, [a / 1e3, a / 2e3, a / 3e3], np.exp(x)),
+    "outer products": lambda x, a: reduce(np.outer, [a / 1e3, a / 2e3, a / 3e3], np.exp(x)),
+    "tiny matrices": lambda x, a: through(np.exp(x[:2]), diagonals(a[:2], 4, 1e-3)),
+    "across a sort": lambda x, a: np.sort(np.exp(x) * (a / 1e3)) * (a / 2e3) * (a / 3e3),
+    "across a maximum": lambda x, a: (np.exp(x) * 1e6).max(keepdims=True) * 1e6,
     "a product of all": lambda x, a: np.concatenate([np.exp(x[:1]), a]).prod(keepdims=True),
     "a running product": lambda x, a: np.concatenate([np.exp(x[:1]), a]).cumprod()[2:],
     "sums": summed_over_and_over,
@@ -134,7 +141,7 @@ def density(x, a):
     return np.exp(-((x[:, None] - x[:3]) ** 2)).sum(1) / (a / 50) * a
 
 
-HARMLESS = {"a bell": lambda x, a: np.exp(-x * x) * a * (a + 1), "a density": density}
+HARMLESS = {"a bell": lambda x, a: np.exp(-x * x) * (a / 50) * (a * a * 2), "a density": density}
 
 
 @pytest.mark.parametrize("name", HARMLESS)

@@ -6,6 +6,7 @@ import pytest
 import fusegl
 from fusegl import compile as compiler
 from fusegl import nn
+from fusegl.fusion.gains import USUAL
 from fusegl.fusion.growth import seeds
 from tests.compiling import FRAGMENT, GPU_LIKE
 from tests.helpers import check, device_with, flushes, normal
@@ -264,4 +265,4 @@ def network(x):
 @pytest.mark.parametrize("function", [bumps, network, nn.softmax])
 def test_what_cannot_grow_has_no_seeds(function):
     graph = compiler.optimize(fusegl.jit(function).lower(normal(4, 8))._trace.graph)
-    assert not seeds(graph, FLOATS[1:], at_worst=False)
+    assert not seeds(graph, FLOATS[1:], USUAL)

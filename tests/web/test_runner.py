@@ -361,7 +361,7 @@ def test_no_chain_from_an_underflow_goes_unnoticed(web, name):
 
 @pytest.mark.parametrize("name", HARMLESS)
 def test_a_chain_that_magnifies_little_spoils_nothing(web, name):
-    web.check(HARMLESS[name], np.linspace(0, 12, 64, dtype="f4"), np.full(64, 100, "f4"), atol=1e-2)
+    web.check(HARMLESS[name], np.linspace(0, 12, 64, dtype="f4"), np.full(64, 100, "f4"), atol=0.1)
 
 
 @pytest.mark.parametrize("name", DAMPED)

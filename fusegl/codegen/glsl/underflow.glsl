@@ -65,9 +65,6 @@ real watch_subnormal_T(real x, bool counts) {
 // A larger factor takes a subnormal number to where its loss shows.
 const float GAIN = 16777216.0;
 
-// A few larger ones may do so together.
-const float USUAL = 64.0;
-
 real watch_subnormal_by_huge_T(real x, real factor, bool counts) {
     return watch_subnormal_T(x, abs(factor) > GAIN && counts);
 }
