@@ -25,12 +25,13 @@ _CONDITIONS = {
     Test.FAINT_OVER_MINUTE: "scale_T({a}) < FAINT && abs({b}) < 1.0 / GAIN",
     Test.SMALL_BY_LARGE: "scale_T({a}) < SMALL && abs({b}) > ALLOWED",
     Test.SMALL_OVER_SLIGHT: "scale_T({a}) < SMALL && abs({b}) < 1.0 / ALLOWED",
+    Test.SLIGHT_TERMS: "abs({a}) + abs({b}) < 1e-12",
     Test.SMALL_SUM: "scale_T({a}) < SMALL",
     Test.SMALL_TERM: "scale_T({a}) - 1u < FAINT - 1u",  # zero wraps round to the largest
     Test.SMALL_FACTOR: "scale_T({a}) - 1u < SMALL - 1u",
 }
 _OF_PAIRS = {Test.TIE, Test.FAINT_BY_HUGE, Test.SUBNORMAL_BY_HUGE, Test.FAINT_OVER_MINUTE}
-_OF_PAIRS |= {Test.SMALL_BY_LARGE, Test.SMALL_OVER_SLIGHT}
+_OF_PAIRS |= {Test.SMALL_BY_LARGE, Test.SMALL_OVER_SLIGHT, Test.SLIGHT_TERMS}
 
 
 class Watcher:

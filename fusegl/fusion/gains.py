@@ -22,8 +22,8 @@ from fusegl.ir.loops import bodies, nexts_of
 from fusegl.ir.primitives import Constant, Full, HostCall, Reduce, UserGLSL
 
 MIXERS = Reduce, Composite, HostCall, UserGLSL
-USUAL = 64.0  # an unknown factor may well be so large
-STEEP = 2.0**29  # a greater gain calls for a twin, as that of five usual factors does
+STEEP = 2.0**29  # a greater gain calls for a twin
+_STEP = 64.0  # stands for an unknown factor in a loop
 _REPEATS = 5  # so many uses of one matrix make an unrolled loop
 _DILUTED = 2.0**-12  # for a term of a sum that isn't small
 _DROWNED = 2.0**-54  # with a gain that is steep even so, a loss shows beside 1, and in its own square
@@ -60,7 +60,9 @@ class Gains:
             return user.shape[-1]
         if not self._usual:
             return _worst_mixing(user, user.args[position])
-        return self._usual if user in self._repeated or isinstance(user.op, Contraction | Correlation) else 1
+        if user in self._repeated:
+            return _STEP
+        return self._usual if isinstance(user.op, Contraction | Correlation) else 1
 
     def _elementwise_slope(self, user: Node, position: int, unknown: float) -> float:
         if not is_float(user) or user.applies(*FORGETFUL) or is_square(user):
@@ -108,8 +110,8 @@ class Gains:
 
     def _slope_in_a_loop(self, user: Node, position: int) -> float:
         if isinstance(user.op, MIXERS) and is_float(user):
-            return USUAL
-        return self._elementwise_slope(user, position, USUAL)
+            return _STEP
+        return self._elementwise_slope(user, position, _STEP)
 
 
 def _worst_mixing(user: Node, arg: Node) -> float:

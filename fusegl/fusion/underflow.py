@@ -105,6 +105,7 @@ class Test(Enum):
     FAINT_OVER_MINUTE = auto()  # is this numerator faint, and its divisor minute?
     SMALL_BY_LARGE = auto()  # at a link, is this factor small or zero, and the other more than allowed?
     SMALL_OVER_SLIGHT = auto()  # the same for a numerator
+    SLIGHT_TERMS = auto()  # are this term and the other both too slight to drown a loss?
     SMALL_SUM = auto()  # is this link small or zero?
     # These need no tracking.
     SUBNORMAL = auto()  # is this operand subnormal?
@@ -142,7 +143,7 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
         return found
     tolerances = absorbed(graph, known.ranges)
     nodes = _without_twin(graph)
-    linked = links(graph, flushed, watching.allowed) if watching.allowed else Links(set(), set())
+    linked = links(graph, flushed, watching.allowed) if watching.allowed else Links(set(), set(), set())
     for node in nodes:
         by_pairs = "met_gain" in watching.tracked and not is_contracted(node, graph)
         gain_tests = _gain_tests(node, known, by_pairs, linked)
@@ -286,6 +287,8 @@ def _raises(node: Node) -> bool:
 def _gain_tests(node: Node, known: Subnormals, by_pairs: bool, linked: Links) -> Iterator[tuple[int, Test]]:
     """Where one operand may magnify the other. A test of it alone is cheaper, but fires more often."""
     args = node.args
+    if node in linked.additions:
+        yield 0, Test.SLIGHT_TERMS
     divides = node.applies("divide", "arctan2") and not isinstance(args[1].op, Full)
     if divides and (node, 0) in linked.scaled:
         yield 0, Test.SMALL_OVER_SLIGHT
@@ -314,7 +317,7 @@ def _suspects(operands: Operands, alarm: str) -> Iterator[Node]:
     for node, tests in operands.items():
         for position, test in tests:
             match alarm, test:
-                case "met_zero", Test.TIE:
+                case ("met_zero", Test.TIE) | ("met_gain", Test.SLIGHT_TERMS):
                     yield from node.args
                 case ("met_zero", Test.FAINT) | ("met_gain", Test.FAINT_BY_HUGE | Test.FAINT_OVER_MINUTE):
                     yield node.args[position]

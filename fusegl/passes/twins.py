@@ -29,7 +29,6 @@ from fusegl.ir.value import Value
 _SUM = 2.0**26
 _WITH_LOOPS = 2.0**6, 2.0**66  # a product, and a difference
 _WITHOUT_LOOPS = 2.0**20, 2.0**50
-_SCALE = 2.0**30  # it takes the least subnormal to a normal number
 
 
 def with_twin(graph: Graph, flushed: Collection[np.dtype], *, doubles: bool) -> Graph:
@@ -98,14 +97,15 @@ class _Twins:
         value, info = Value(self._b, node), self._info(node)
         if may_vanish(node):
             is_nonzero, floor = self._is_truly_nonzero(node), value.like(info.tiny * self._product)
-        elif isinstance(node.op, Contraction | Correlation) and any(map(is_float, node.args)):
-            is_nonzero, floor = self._has_terms(node), value.like(info.tiny * _SUM)
+        elif isinstance(node.op, Contraction | Correlation) and node.dtype in [a.dtype for a in node.args]:
+            value, is_nonzero = self._from_scaled(node)
+            floor = value.like(info.tiny * _SUM)
         else:
             # A given subnormal has to be compared by its bits, and a computed one is zero already.
             is_nonzero = ~self._is_zero(node) if node.args else value != 0
             floor = value.like(info.tiny * _SUM)
         is_lost = (abs(value) < floor) & is_nonzero
-        return self._b.apply("where", is_lost.node, floor.apply("copysign", value).node, node)
+        return self._b.apply("where", is_lost.node, floor.apply("copysign", value).node, value.node)
 
     def _is_truly_nonzero(self, node: Node) -> Value:
         """Whether these operands give NumPy a result other than zero, if it is small."""
@@ -117,13 +117,13 @@ class _Twins:
             return ~(self._is_zero(first.node) | self._is_zero(last.node))
         return ~self._is_zero(first.node) & np.isfinite(first) & np.isfinite(last)
 
-    def _has_terms(self, node: Node) -> Value:
-        """Whether a sum of products is more than zero once they are scaled up, as all may have vanished."""
-        args = [*node.args]
-        first = args.index(next(filter(is_float, args)))
-        args[first] = (Value(self._b, args[first]) * _SCALE).node
+    def _from_scaled(self, node: Node) -> tuple[Value, Value]:
+        """A sum of products, and whether it is nonzero. It is scaled up on the way, or all might vanish."""
+        args, scale = [*node.args], 2 / float(self._info(node).eps)
+        first = [arg.dtype for arg in args].index(node.dtype)
+        args[first] = (Value(self._b, args[first]) * scale).node
         scaled = self._b.add(node.op, tuple(args), node.shape, node.dtype)
-        return ~self._is_zero(node) | (~self._is_zero(scaled) & np.isfinite(Value(self._b, scaled)))
+        return Value(self._b, scaled) * (1 / scale), ~self._is_zero(scaled)
 
     def _is_zero(self, node: Node) -> Value:
         return abs(Value(self._b, node)) < float(self._info(node).tiny)

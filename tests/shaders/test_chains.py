@@ -58,6 +58,10 @@ CHAINS = {
     "from a product": lambda x, a: np.exp(x / 2) * np.exp(x[::-1] / 2) * a * (a + 1),
     "matrices": lambda x, a: through(np.exp(x), diagonals(a, 8)),
     "moderate matrices": lambda x, a: through(np.exp(x), diagonals(a, 8, 3e-6)),
+    "layers whose biases are zero": lambda x, a: reduce(
+        lambda y, w: y @ w + x * 0, diagonals(a, 3), np.exp(x)
+    ),
+    "a bias at the end": lambda x, a: through(np.exp(x), diagonals(a, 8)) + (x > -100),
     "a matrix and a factor": lambda x, a: np.exp(x) @ np.diag(a) * a,
     "from a matrix product": lambda x, a: through(vanishing(x), diagonals(a, 4)),
     "convolutions": lambda x, a: np.convolve(np.convolve(np.exp(x), a), a + 1),
@@ -155,6 +159,17 @@ def test_true_zeros_in_a_chain_need_no_twin(device, twins):
     x, a = np.float32([0, 1, 0, 2]), operands(np.float32)[1]
     check(lambda x, a: through(x * a, diagonals(a, 3)), x, a, rtol=1e-5, device=device)
     assert not twins()
+
+
+def test_a_sum_that_cancels_beside_its_bias_raises_no_alarm(device):
+    def layers(x, first, second, bias):
+        return (np.exp(x) @ first + bias) @ second + bias
+
+    args = np.float32([[0, 0, -90]]), np.float32([[1, 2], [-1, 3], [5, 5]]), normal(2, 2), np.float32([1, 2])
+    jitted = fusegl.jit(layers, device=device, host_calls=False)
+    assert_same(jitted(*args), layers(*args), rtol=1e-5)
+    (variant,) = jitted._whole.variants.entries()
+    assert not variant.compiled._executable._tracked
 
 
 def test_a_softmax_that_underflows_in_a_network_runs_once(device):

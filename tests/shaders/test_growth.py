@@ -6,7 +6,6 @@ import pytest
 import fusegl
 from fusegl import compile as compiler
 from fusegl import nn
-from fusegl.fusion.gains import USUAL
 from fusegl.fusion.growth import seeds
 from tests.compiling import FRAGMENT, GPU_LIKE
 from tests.helpers import check, device_with, flushes, normal
@@ -135,6 +134,7 @@ GROWING = {
     "in a table": in_a_table,
     "a matrix's powers": powers,
     "unrolled both ways": unrolled_both_ways,
+    "from a matrix product": lambda x: grown(np.exp(x / 2 - 3) @ np.diag(np.exp(x / 2))),
     "logistic": lambda x: grown(np.exp(x)),
     "from a faint share": lambda x: grown(np.exp(x + 8) * 1e-4 + 0 * x),
     "only a comparison": lambda x: grown(np.exp(x)) > 0.5,
@@ -265,4 +265,4 @@ def network(x):
 @pytest.mark.parametrize("function", [bumps, network, nn.softmax])
 def test_what_cannot_grow_has_no_seeds(function):
     graph = compiler.optimize(fusegl.jit(function).lower(normal(4, 8))._trace.graph)
-    assert not seeds(graph, FLOATS[1:], USUAL)
+    assert not seeds(graph, FLOATS[1:], usual=64)
