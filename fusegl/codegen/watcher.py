@@ -1,5 +1,7 @@
 """Puts the calls of glsl/underflow.glsl into a shader, where fusion/underflow.py asks for them."""
 
+import numpy as np
+
 from fusegl.codegen.arithmetic import Arithmetic
 from fusegl.codegen.ssa.body import Body
 from fusegl.codegen.ssa.expressions import TRUE, Expression, Formula, all_of, call, infix
@@ -14,6 +16,7 @@ _FUNCTIONS = {
     Test.FAINT: "watch_faint",
     Test.TIE: "watch_tie",
     Test.HUGE: "watch_huge",
+    Test.LINK: "watch_link",
     Test.SUBNORMAL: "watch_subnormal",
     Test.SUBNORMAL_BY_HUGE: "watch_subnormal_by_huge",
 }
@@ -23,15 +26,16 @@ _CONDITIONS = {
     Test.MINUTE: "abs({a}) < 1.0 / GAIN",
     Test.FAINT_BY_HUGE: "scale_T({a}) < FAINT && abs({b}) > GAIN",
     Test.FAINT_OVER_MINUTE: "scale_T({a}) < FAINT && abs({b}) < 1.0 / GAIN",
-    Test.SMALL_BY_LARGE: "scale_T({a}) < SMALL && abs({b}) > ALLOWED",
-    Test.SMALL_OVER_SLIGHT: "scale_T({a}) < SMALL && abs({b}) < 1.0 / ALLOWED",
+    Test.SMALL_BY_LARGE: "scale_T({a}) < SMALL && abs({b}) > {c}",
+    Test.SMALL_OVER_SLIGHT: "scale_T({a}) < SMALL && abs({b}) * {c} < 1.0",
     Test.SLIGHT_TERMS: "abs({a}) + abs({b}) < 1e-12",
     Test.SMALL_SUM: "scale_T({a}) < SMALL",
     Test.SMALL_TERM: "scale_T({a}) - 1u < FAINT - 1u",  # zero wraps round to the largest
     Test.SMALL_FACTOR: "scale_T({a}) - 1u < SMALL - 1u",
 }
 _OF_PAIRS = {Test.TIE, Test.FAINT_BY_HUGE, Test.SUBNORMAL_BY_HUGE, Test.FAINT_OVER_MINUTE}
-_OF_PAIRS |= {Test.SMALL_BY_LARGE, Test.SMALL_OVER_SLIGHT, Test.SLIGHT_TERMS}
+_WITH_ALLOWANCE = {Test.LINK, Test.SMALL_BY_LARGE, Test.SMALL_OVER_SLIGHT}
+_OF_PAIRS |= {*_WITH_ALLOWANCE, Test.SLIGHT_TERMS}
 
 
 class Watcher:
@@ -84,9 +88,10 @@ class Watcher:
     def _operand(
         self, test: Test, node: Node, args: list[Expression], counts: Expression | None
     ) -> Expression:
+        if test in _WITH_ALLOWANCE:
+            args = [*args, self._scalars.literal(np.float32(self._watches.allowed))]
         if test in _CONDITIONS:
-            condition = _CONDITIONS[test].replace("ALLOWED", f"{self._watches.allowed:.1f}")
-            return self._raising("met_gain", condition, node, args, counts)
+            return self._raising("met_gain", _CONDITIONS[test], node, args, counts)
         return self._watched(node, self._call(_FUNCTIONS[test], node, args, counts))
 
     def _raising(

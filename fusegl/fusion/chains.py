@@ -19,7 +19,7 @@ from fusegl.fusion.subnormals import PRODUCTS
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.primitives import Carry, Full, HostCall, LoopEnd
 
-_ALLOWANCES = 2.0**14, 2.0**9, 2.0**7, 2.0**3, 1.0  # for chains of 2, 3, 4, 9 and any number of factors
+_ALLOWANCES = 2.0**14, 2.0**9, 2.0**7, 2.0**3  # for chains of 2, 3, 4 and 9 factors
 _MOST_DEFERRED = GAIN**2  # the gain between a sum and a check in its place
 
 
@@ -30,7 +30,7 @@ class Links(NamedTuple):
 
 
 def allowance(graph: Graph, flushed: Collection[np.dtype]) -> float:
-    """How large all unknown factors may be, with no value's gain being steep; 0 if even 1 is too much."""
+    """How large all unknown factors may be, with no steep gain; 0 for a longer chain, or a loop."""
     return next((size for size in _ALLOWANCES if not seeds(graph, flushed, size)), 0)
 
 

@@ -104,6 +104,7 @@ class Test(Enum):
     FAINT_BY_HUGE = auto()  # is this factor faint, and the other huge?
     FAINT_OVER_MINUTE = auto()  # is this numerator faint, and its divisor minute?
     SMALL_BY_LARGE = auto()  # at a link, is this factor small or zero, and the other more than allowed?
+    LINK = auto()  # the same, though of any two that an invocation meets
     SMALL_OVER_SLIGHT = auto()  # the same for a numerator
     SLIGHT_TERMS = auto()  # are this term and the other both too slight to drown a loss?
     SMALL_SUM = auto()  # is this link small or zero?
@@ -300,7 +301,7 @@ def _gain_tests(node: Node, known: Subnormals, by_pairs: bool, linked: Links) ->
         return
     for position, (factor, other) in enumerate([args, args[::-1]]):
         if (node, position) in linked.scaled:
-            yield position, Test.SMALL_BY_LARGE
+            yield position, Test.SMALL_BY_LARGE if by_pairs else Test.LINK
             continue
         if known.ranges[other].greatest_size <= GAIN or isinstance(other.op, Full):
             continue

@@ -85,6 +85,21 @@ real gpu_watch_huge_T(real x, bool counts) {
     return x;
 }
 
+// For the links of chains. The extremes may come from different ones, which is cheaper than to test each.
+uint smallest_link = SMALL;
+uint greatest_link = 0u;
+uint allowed_link = 0u;
+
+void settle_greatest_link() { met_gain = met_gain || (smallest_link < SMALL && greatest_link > allowed_link); }
+
+real watch_link_T(real x, real factor, float allowed, bool counts) {
+    uint size = scale_T(x), gain = scale_f32(float(factor));
+    smallest_link = min(smallest_link, counts ? size : SMALL);
+    greatest_link = max(greatest_link, counts ? gain : 0u);
+    allowed_link = floatBitsToUint(allowed);
+    return x;
+}
+
 real raise_met_zero_T(real x, bool is_found, bool counts) {
     met_zero = met_zero || (is_found && counts);
     return x;
