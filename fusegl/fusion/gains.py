@@ -1,7 +1,8 @@
 """By how much a program may magnify the loss of a subnormal number.
 
 Most factors are unknown until it runs. The *usual* gains take those for moderate, and a sum of many terms for
-sizeable. The *worst* gains take nothing for granted, except what `underflow.py` watches op by op.
+sizeable, which `chains.py` has shaders check. The *worst* gains take for granted only what
+`underflow.py` watches op by op.
 """
 
 import math
@@ -27,6 +28,7 @@ _STEP = 64.0  # stands for an unknown factor in a loop
 _REPEATS = 5  # so many uses of one matrix make an unrolled loop
 _DILUTED = 2.0**-12  # for a term of a sum that isn't small
 _DROWNED = 2.0**-54  # with a gain that is steep even so, a loss shows beside 1, and in its own square
+_SQUARED = 2.0**-22  # unless it is steep with this too, that square is zero in NumPy as well
 
 
 class Gains:
@@ -49,6 +51,8 @@ class Gains:
             return min(self.of[user], 1) * _DILUTED
         if slope := self.slope(user, position):
             return self.of[user] * slope
+        if is_square(user):
+            return min(self.of[user] * _DROWNED, _SQUARED)
         term = self._drowning_size(user, position)
         return min(1, _DROWNED / min(1, term)) if term else _DROWNED
 

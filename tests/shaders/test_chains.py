@@ -75,12 +75,13 @@ CHAINS = {
     "sums": summed_over_and_over,
     "running sums": lambda x, a: accumulated(x, a)[-4:],
 }
-# In float32, these make the loss as large as 1.
+# These ops hide a small loss. In float32, the chains make it too large for that.
 HIDDEN = {
     "by a term": lambda x, a: 1 + six_times(x, a),
     "by a comparison": lambda x, a: six_times(x, a) > 0.5,
     "by a function": lambda x, a: np.exp(-six_times(x, a) / 1000),
     "by a square": lambda x, a: six_times(x, a) ** 2,
+    "by a square on the way": lambda x, a: (np.exp(x) * a * (a + 1) * (a * 9)) ** 2 * a * (a + 2) * (a + 3),
     "by a floor": lambda x, a: np.maximum(six_times(x, a), 1),
     "by a cast": lambda x, a: (six_times(x, a) / 100).astype(np.int32),
 }
