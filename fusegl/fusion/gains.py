@@ -12,7 +12,16 @@ import numpy as np
 
 from fusegl.artifact import GAIN
 from fusegl.fusion.ranges import ranges
-from fusegl.fusion.subnormals import FAINT, FORGETFUL, PRODUCTS, is_float, is_square, reduces
+from fusegl.fusion.subnormals import (
+    COMPARISONS,
+    FAINT,
+    FORGETFUL,
+    PRODUCTS,
+    SINGULAR,
+    is_float,
+    is_square,
+    reduces,
+)
 from fusegl.ir.composites import Composite
 from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.composites.correlation import Correlation
@@ -20,9 +29,10 @@ from fusegl.ir.composites.cumulative import Cumulative
 from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.loops import bodies, nexts_of
-from fusegl.ir.primitives import Constant, Full, HostCall, Reduce, UserGLSL
+from fusegl.ir.primitives import Cast, Constant, Full, HostCall, Reduce, UserGLSL
 
 MIXERS = Reduce, Composite, HostCall, UserGLSL
+_FLAT = FORGETFUL - {"log", "log2", "log10", *SINGULAR}  # at zero
 STEEP = 2.0**29  # a greater gain calls for a twin
 _STEP = 64.0  # stands for an unknown factor in a loop
 _REPEATS = 5  # so many uses of one matrix make an unrolled loop
@@ -53,8 +63,10 @@ class Gains:
             return self.of[user] * slope
         if is_square(user):
             return min(self.of[user] * _DROWNED, _SQUARED)
-        term = self._drowning_size(user, position)
-        return min(1, _DROWNED / min(1, term)) if term else _DROWNED
+        if size := self._drowning_size(user, position):
+            return min(1, _DROWNED / min(1, size))
+        # A pole or a comparison may meet the loss beside a value that is no larger.
+        return _DROWNED if user.applies(*_FLAT) or isinstance(user.op, Cast) else 1
 
     def slope(self, user: Node, position: int) -> float:
         """Where that operand is near zero. It is 0 at a pole, which has a watch of its own."""
@@ -88,9 +100,9 @@ class Gains:
         return slope if slope <= GAIN else 0
 
     def _drowning_size(self, user: Node, position: int) -> float:
-        """That of a floor, or of a term like a layer's bias, beside which a subnormal is lost; else 0."""
+        """That of a floor, a threshold or a term like a bias, beside which a subnormal is lost; else 0."""
         size = self.bounds[user].least_size
-        if user.applies("add", "subtract"):
+        if user.applies("add", "subtract", *COMPARISONS):
             term = user.args[1 - position]
             size = max(size, self.bounds[term].least_size)
             if isinstance(term.op, Constant) and is_float(term):

@@ -11,11 +11,20 @@ import numpy as np
 
 from fusegl.fusion.gains import STEEP, Gains
 from fusegl.fusion.ranges import Range
-from fusegl.fusion.subnormals import EXPONENTIALS, FAINT, PRODUCTS, SHRINKERS, is_float, reduces
+from fusegl.fusion.subnormals import (
+    EXPONENTIALS,
+    FAINT,
+    PRODUCTS,
+    SHRINKERS,
+    is_determinant,
+    is_float,
+    reduces,
+)
 from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.composites.correlation import Correlation
+from fusegl.ir.composites.cumulative import Cumulative
 from fusegl.ir.graph import Graph, Node
-from fusegl.ir.primitives import Carry, Cast, Change, Constant, Full, HostCall, Uniform
+from fusegl.ir.primitives import Carry, Cast, Change, Constant, Full, HostCall, Reduce, Uniform
 
 _GRADUAL = 2.0**-20  # times this, a number that isn't faint is still normal
 
@@ -35,6 +44,10 @@ def may_vanish(node: Node) -> bool:
     if isinstance(node.op, Cast):
         return node.args[0].dtype.kind == "f" and node.dtype.itemsize < node.args[0].dtype.itemsize
     return node.applies("square", *PRODUCTS, *EXPONENTIALS, *SHRINKERS)
+
+
+def multiplies_many(node: Node) -> bool:
+    return isinstance(node.op, Reduce | Cumulative) and node.op.function.name == "multiply"
 
 
 def is_gradual(node: Node) -> bool:
@@ -76,10 +89,11 @@ def _dwindling(graph: Graph) -> Iterator[Node]:
 
 
 def _is_source(node: Node) -> bool:
-    is_product = isinstance(node.op, Contraction | Correlation | HostCall)
+    is_product = isinstance(node.op, Contraction | Correlation | HostCall) or multiplies_many(node)
     return (
         may_vanish(node)
         or is_product
+        or is_determinant(node)
         or node.op.is_given
         or isinstance(node.op, Full | Uniform)
         or is_state(node)

@@ -6,9 +6,11 @@ import numpy as np
 
 from fusegl.artifact import GAIN
 from fusegl.fusion.ranges import ranges
+from fusegl.ir.composites.linalg import LinearAlgebra
 from fusegl.ir.dtypes import BOOL, FLOAT16
 from fusegl.ir.graph import Graph, Node
-from fusegl.ir.primitives import Bitcast, Carry, Cast, Full, HostCall, Reduce
+from fusegl.ir.primitives import Bitcast, Carry, Cast, Full, HostCall, Reduce, View
+from fusegl.ir.unrolled import Unrolled
 
 # As in glsl/underflow.glsl.
 NORMAL = 2.0**-126
@@ -83,6 +85,16 @@ def keeps_size(node: Node) -> bool:
 
 def is_square(node: Node) -> bool:
     return node.applies("square", *PRODUCTS) and node.args[0] is node.args[-1]
+
+
+def is_determinant(node: Node) -> bool:
+    """A product of many, whose zero may be an underflow however large each factor is."""
+    if isinstance(node.op, LinearAlgebra):
+        return node.op.name == "det"
+    is_view = isinstance(node.op, View)
+    op = node.args[0].op if is_view else node.op
+    # Where all results share an array, the rest of it is zeros.
+    return isinstance(op, Unrolled) and op.name == "det" and is_view == (op.result is None)
 
 
 def is_float(node: Node) -> bool:

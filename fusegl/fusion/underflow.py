@@ -32,6 +32,7 @@ from fusegl.fusion.subnormals import (
     SINGULAR,
     SMALL,
     Subnormals,
+    is_determinant,
     is_float,
     is_huge,
     is_normal,
@@ -168,7 +169,7 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
         for node, test in _sources(graph, known, suspects).items():
             if node.dtype in flushed and (result_test := _result_test(node, graph)):
                 _add(found.results, node, result_test, flag)
-            if node.dtype in flushed and _is_determinant(node):
+            if node.dtype in flushed and is_determinant(node):
                 _add(found.values, node, Test.EXPOSED, flag)
             elif node.dtype in flushed and _is_tracked(node, test, graph, known):
                 _add(found.values, node, test, flag)
@@ -184,6 +185,10 @@ def _watch_seed(found: Watches, node: Node, graph: Graph) -> None:
                 (factor,) = factor.args
             if not is_sizeable(factor, SMALL):
                 _add(found.values, factor, Test.SMALL_FACTOR, "dwindled")
+    elif is_determinant(node):
+        _add(found.values, node, Test.EXPOSED, "dwindled")
+    elif reduces(node, "multiply"):
+        _add(found.results, node, Test.SMALL_FACTOR, "dwindled")
     elif may_vanish(node) and not is_gradual(node):
         _add(found.results, node, _vanishing_test(node), "dwindled")
     elif not (node.loop and is_gradual(node)):  # that shows in the loop's state
@@ -223,14 +228,6 @@ def _exposed(nodes: list[Node], known: Subnormals, outputs: list[Node]) -> list[
         else:
             found[node] = None
     return list(found)
-
-
-def _is_determinant(node: Node) -> bool:
-    """A product of many, whose zero may be an underflow however large each factor is."""
-    is_view = isinstance(node.op, View)
-    op = node.args[0].op if is_view else node.op
-    # Where all results share an array, the rest of it is zeros.
-    return isinstance(op, Unrolled) and op.name == "det" and is_view == (op.result is None)
 
 
 def _zero_tests(node: Node, known: Subnormals, tolerance: float) -> Iterator[tuple[int, Test]]:

@@ -4,22 +4,27 @@ The device rounds them to zero, and the *twin* lifts them to a small normal numb
 between, so where the two agree, it does too. Where they don't, a check fails.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import count
+from operator import add
 
 import networkx as nx
 import numpy as np
 
 from fusegl.errors import Underflow
-from fusegl.fusion.growth import is_state, may_vanish, seeds
-from fusegl.fusion.subnormals import EXPONENTIALS, PRODUCTS, is_float
+from fusegl.fusion.growth import is_gradual, is_state, may_vanish, multiplies_many, seeds
+from fusegl.fusion.subnormals import EXPONENTIALS, PRODUCTS, is_determinant, is_float
 from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.composites.correlation import Correlation
+from fusegl.ir.composites.cumulative import Cumulative
+from fusegl.ir.composites.keys import to_words
 from fusegl.ir.dtypes import BOOL, FLOAT32
 from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.loops import carries_needed, nexts_of
-from fusegl.ir.primitives import Carry, Check, LoopEnd
+from fusegl.ir.ops import OPS
+from fusegl.ir.primitives import Carry, Check, LoopEnd, Reduce
 from fusegl.ir.rewriter import Rewriter
 from fusegl.ir.shape import has_padding
 from fusegl.ir.value import Value
@@ -29,6 +34,7 @@ from fusegl.ir.value import Value
 _SUM = 2.0**26
 _WITH_LOOPS = 2.0**6, 2.0**66  # a product, and a difference
 _WITHOUT_LOOPS = 2.0**20, 2.0**50
+_GOLDEN = 0x61C88647  # Fibonacci hashing
 
 
 def with_twin(graph: Graph, flushed: Collection[np.dtype], *, doubles: bool) -> Graph:
@@ -94,18 +100,43 @@ class _Twins:
         return own._replace(subject=subject, nexts=needed(subject, own.control))
 
     def _lifted(self, node: Node) -> Node:
-        value, info = Value(self._b, node), self._info(node)
+        value, height, causes = Value(self._b, node), self._product, node.args
         if may_vanish(node):
-            is_nonzero, floor = self._is_truly_nonzero(node), value.like(info.tiny * self._product)
+            is_nonzero = self._is_truly_nonzero(node)
+        elif multiplies_many(node):
+            is_nonzero, causes = self._has_no_zero_factor(node), (self._sum_of_factors(node),)
+        elif is_determinant(node):  # nothing tells its true zeros from the others
+            is_nonzero, causes = np.isfinite(value), ()
         elif isinstance(node.op, Contraction | Correlation) and node.dtype in [a.dtype for a in node.args]:
-            value, is_nonzero = self._from_scaled(node)
-            floor = value.like(info.tiny * _SUM)
+            scaled, scale = self._scaled_up(node)
+            value, height, causes = Value(self._b, scaled) * (1 / scale), _SUM, (scaled,)
+            is_nonzero = ~self._is_zero(scaled)
         else:
             # A given subnormal has to be compared by its bits, and a computed one is zero already.
             is_nonzero = ~self._is_zero(node) if node.args else value != 0
-            floor = value.like(info.tiny * _SUM)
+            height, causes = _SUM, (node,)
+        floor = value.like(self._info(node).tiny * height)
         is_lost = (abs(value) < floor) & is_nonzero
+        if causes and not (node.loop and is_gradual(node)):
+            floor = floor * self._jitter(causes).astype(node.dtype)
         return self._b.apply("where", is_lost.node, floor.apply("copysign", value).node, value.node)
+
+    def _jitter(self, causes: Sequence[Node]) -> Value:
+        """A hash from 1 to 2, so that two lifts cancel only where the true values would."""
+        sizes = (abs(Value(self._b, cause)).node for cause in causes)
+        words = [Value(self._b, word) for size in sizes for word in to_words(self._b, size)]
+        return ((reduce(add, words) * _GOLDEN) >> 16).astype(FLOAT32) * 2.0**-16 + 1.5
+
+    def _has_no_zero_factor(self, node: Node) -> Value:
+        factors = (~self._is_zero(node.args[0])).astype(node.dtype)
+        return ~self._is_zero(self._b.add(node.op, (factors.node,), node.shape, node.dtype))
+
+    def _sum_of_factors(self, node: Node) -> Node:
+        op = node.op
+        if isinstance(op, Reduce):
+            op = replace(op, identity=node.dtype.type(0))
+        assert isinstance(op, Reduce | Cumulative)
+        return self._b.add(replace(op, function=OPS["add"]), node.args, node.shape, node.dtype)
 
     def _is_truly_nonzero(self, node: Node) -> Value:
         """Whether these operands give NumPy a result other than zero, if it is small."""
@@ -117,13 +148,12 @@ class _Twins:
             return ~(self._is_zero(first.node) | self._is_zero(last.node))
         return ~self._is_zero(first.node) & np.isfinite(first) & np.isfinite(last)
 
-    def _from_scaled(self, node: Node) -> tuple[Value, Value]:
-        """A sum of products, and whether it is nonzero. It is scaled up on the way, or all might vanish."""
+    def _scaled_up(self, node: Node) -> tuple[Node, float]:
+        """A sum of products, times a scale that keeps those from vanishing which don't in NumPy."""
         args, scale = [*node.args], 2 / float(self._info(node).eps)
         first = [arg.dtype for arg in args].index(node.dtype)
         args[first] = (Value(self._b, args[first]) * scale).node
-        scaled = self._b.add(node.op, tuple(args), node.shape, node.dtype)
-        return Value(self._b, scaled) * (1 / scale), ~self._is_zero(scaled)
+        return self._b.add(node.op, tuple(args), node.shape, node.dtype), scale
 
     def _is_zero(self, node: Node) -> Value:
         return abs(Value(self._b, node)) < float(self._info(node).tiny)

@@ -44,6 +44,10 @@ def six_times(x, a):
     return np.exp(x) * a * (a + 1) * (a + 2) * (a + 3) * (a + 4) * (a + 5)
 
 
+def likelihoods(x):
+    return np.exp(x / 20)[:, None] * np.ones(20, x.dtype)
+
+
 def vanishing(x):
     """Its products all vanish, though its factors are normal."""
     return np.exp(x / 2) @ np.diag(np.exp(x / 2))
@@ -54,6 +58,12 @@ CHAINS = {
     "among bounded ones": lambda x, a: np.exp(x) * np.cos(x * 0) * np.tanh(a) * np.sqrt(a * a) * a,
     "four lesser factors": lambda x, a: np.exp(x) * (a / 1e4) * (a / 2e4) * (a / 3e4) * (a / 4e3),
     "a factor and a constant": lambda x, a: np.exp(x) * 1e5 * a,
+    "a difference": lambda x, a: (np.exp(x) - np.exp(x - 1)) * a * (a + 1),
+    "a difference of products": lambda x, a: (vanishing(x) - vanishing(x - 1)) * a * (a + 1),
+    "from likelihoods": lambda x, a: likelihoods(x).prod(1) * a * (a + 1),
+    "from their difference": lambda x, a: (likelihoods(x).prod(1) - likelihoods(x - 1).prod(1)) * a * (a + 1),
+    "from running likelihoods": lambda x, a: likelihoods(x).cumprod(1)[:, -1] * a * (a + 1),
+    "from a determinant": lambda x, a: np.linalg.det(np.diag(np.exp(x / 4))[None]) * a * (a + 1),
     "divisors": lambda x, a: np.exp(x) / (1 / a) / (2 / a),
     "from a product": lambda x, a: np.exp(x / 2) * np.exp(x[::-1] / 2) * a * (a + 1),
     "matrices": lambda x, a: through(np.exp(x), diagonals(a, 8)),
@@ -79,6 +89,9 @@ CHAINS = {
 HIDDEN = {
     "by a term": lambda x, a: 1 + six_times(x, a),
     "by a comparison": lambda x, a: six_times(x, a) > 0.5,
+    "by a low threshold": lambda x, a: np.exp(x) * a * (a + 1) > 1e-27,
+    "by a traced threshold": lambda x, a: np.exp(x) * a * (a + 1) > a * 1e-34,
+    "by a logarithm": lambda x, a: np.log(np.exp(x) * a * (a + 1) + a * 1e-34),
     "by a function": lambda x, a: np.exp(-six_times(x, a) / 1000),
     "by a square": lambda x, a: six_times(x, a) ** 2,
     "by a square on the way": lambda x, a: (np.exp(x) * a * (a + 1) * (a * 9)) ** 2 * a * (a + 2) * (a + 3),

@@ -135,6 +135,8 @@ GROWING = {
     "a matrix's powers": powers,
     "unrolled both ways": unrolled_both_ways,
     "from a matrix product": lambda x: grown(np.exp(x / 2 - 3) @ np.diag(np.exp(x / 2))),
+    "from a difference": lambda x: grown(abs(np.exp(x) - np.exp(x - 1))),
+    "from likelihoods": lambda x: grown((np.exp(x / 20)[:, None] * np.ones(20, x.dtype)).prod(1)),
     "logistic": lambda x: grown(np.exp(x)),
     "from a faint share": lambda x: grown(np.exp(x + 8) * 1e-4 + 0 * x),
     "only a comparison": lambda x: grown(np.exp(x)) > 0.5,
