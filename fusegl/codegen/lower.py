@@ -101,8 +101,8 @@ class Lowered:
         self._iterations: dict[Loop, Iteration] = {}
         self._values: dict[tuple[Node, Coords], Expression] = {}
         self._declared: set[Index] = set()
-        self._runs = Runs(self.body, arithmetic)
         self.watcher = Watcher(self.body, arithmetic, schedule.any_length)
+        self._runs = Runs(self.body, arithmetic, self.watcher)
 
         self._demand = self._demand_type(group, schedule, limits, self.tiles, self.body)
         self.results = Results(group, schedule, limits, scalars, self)

@@ -6,7 +6,8 @@ from fusegl.codegen.arithmetic import Arithmetic
 from fusegl.codegen.ssa.body import Body
 from fusegl.codegen.ssa.expressions import TRUE, Expression, Formula, all_of, call, infix
 from fusegl.codegen.tiles import length_name
-from fusegl.fusion.subnormals import PRODUCTS
+from fusegl.fusion.growth import may_vanish
+from fusegl.fusion.subnormals import IN_BASE_2, PRODUCTS
 from fusegl.fusion.underflow import Test
 from fusegl.ir.graph import Node
 from fusegl.ir.index import Coords, flatten
@@ -56,8 +57,27 @@ class Watcher:
 
     def result(self, node: Node, coords: Coords, value: Expression, args: list[Expression]) -> Expression:
         for test, flag in self._watches.results.get(node, ()):
-            condition = f"scale_T({{a}}) < FAINT && {_is_nonzero(node, test)}"
-            value = self._raising(flag, condition, node, [value, *args], self._is_inside(node, coords))
+            counts = self._is_inside(node, coords)
+            value = self._raising(flag, _has_vanished(node, test), node, [value, *args], counts)
+        return value
+
+    def step(
+        self, run: Node, coords: Coords, node: Node, value: Expression, args: list[Expression]
+    ) -> Expression:
+        """Of the algorithm that gives `run`. In its loops, values are meant to vanish."""
+        is_wider = node.dtype.itemsize > run.dtype.itemsize
+        if is_wider or node.loop or not may_vanish(node):
+            return value
+        for test, flag in self._watches.results.get(run, ()):
+            counts = self._is_inside(run, coords)
+            value = self._raising(flag, _has_vanished(node, test), node, [value, *args], counts)
+        return value
+
+    def narrowed(self, run: Node, coords: Coords, value: Expression, wide: Expression) -> Expression:
+        """A result of an algorithm whose steps are wider than its arrays."""
+        for _, flag in self._watches.results.get(run, ()):
+            condition = "scale_T({a}) < FAINT && {b} != 0.0"
+            value = self._raising(flag, condition, run, [value, wide], self._is_inside(run, coords))
         return value
 
     def partial(self, reduction: Node, value: Expression) -> Expression:
@@ -127,11 +147,16 @@ class Watcher:
         return None if inside is None else body.assign("bool", "inside", inside)
 
 
+def _has_vanished(node: Node, test: Test) -> str:
+    return f"scale_T({{a}}) < FAINT && {_is_nonzero(node, test)}"
+
+
 def _is_nonzero(node: Node, test: Test) -> str:
     """A formula for whether the operands `b` and `c` give NumPy a result other than zero."""
     if test is Test.DECAYED:
-        lowest = "exp_lowest_T * log2_e_T" if node.applies("exp2") else "exp_lowest_T"
-        return "{b} < -1.0 && {b} > " + lowest
+        lowest = "exp_lowest_T * log2_e_T" if node.applies(*IN_BASE_2) else "exp_lowest_T"
+        exponent = "min({b}, {c})" if len(node.args) == 2 else "{b}"
+        return f"{exponent} < -1.0 && {exponent} > {lowest}"
     # Mesa takes minutes over a long chain of floats that are compared with zero, and no time over their bits.
     if node.applies(*PRODUCTS):
         return "min(scale_T({b}), scale_T({c})) != 0u"

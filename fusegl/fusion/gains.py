@@ -20,13 +20,13 @@ from fusegl.fusion.subnormals import (
     SINGULAR,
     is_float,
     is_square,
+    multiplies_many,
     reduces,
 )
 from fusegl.ir.composites import Composite
 from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.composites.correlation import Correlation
 from fusegl.ir.composites.cumulative import Cumulative
-from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.graph import Graph, Node
 from fusegl.ir.loops import bodies, nexts_of
 from fusegl.ir.primitives import Cast, Constant, Full, HostCall, Reduce, UserGLSL
@@ -132,8 +132,7 @@ class Gains:
 
 def _worst_mixing(user: Node, arg: Node) -> float:
     op = user.op
-    is_product = isinstance(op, Reduce | Cumulative | ScatterReduce) and op.function.name == "multiply"
-    if is_product or isinstance(op, HostCall):
+    if multiplies_many(user) or isinstance(op, HostCall):
         return math.inf
     if isinstance(op, Contraction | Correlation | UserGLSL):
         return GAIN

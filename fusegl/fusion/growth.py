@@ -16,15 +16,18 @@ from fusegl.fusion.subnormals import (
     FAINT,
     PRODUCTS,
     SHRINKERS,
-    is_determinant,
     is_float,
+    may_give_subnormals,
+    multiplies_many,
     reduces,
 )
 from fusegl.ir.composites.contraction import Contraction
 from fusegl.ir.composites.correlation import Correlation
-from fusegl.ir.composites.cumulative import Cumulative
+from fusegl.ir.composites.linalg import LinearAlgebra, Status
+from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.graph import Graph, Node
-from fusegl.ir.primitives import Carry, Cast, Change, Constant, Full, HostCall, Reduce, Uniform
+from fusegl.ir.primitives import Carry, Cast, Change, Constant, Full
+from fusegl.ir.unrolled import Unrolled
 
 _GRADUAL = 2.0**-20  # times this, a number that isn't faint is still normal
 
@@ -46,8 +49,12 @@ def may_vanish(node: Node) -> bool:
     return node.applies("square", *PRODUCTS, *EXPONENTIALS, *SHRINKERS)
 
 
-def multiplies_many(node: Node) -> bool:
-    return isinstance(node.op, Reduce | Cumulative) and node.op.function.name == "multiply"
+def scatters_wider_values(node: Node) -> bool:
+    return isinstance(node.op, ScatterReduce) and node.args[2].dtype.itemsize > node.dtype.itemsize
+
+
+def is_linear_algebra(node: Node) -> bool:
+    return isinstance(node.op, LinearAlgebra | Unrolled) and not isinstance(node.op, Status)
 
 
 def is_gradual(node: Node) -> bool:
@@ -56,7 +63,9 @@ def is_gradual(node: Node) -> bool:
 
 
 def is_state(node: Node) -> bool:
-    """A carry, or what a loop has made of an array by writing to it."""
+    """A carry, or what a loop has made of an array by a write that can't underflow."""
+    if multiplies_many(node) or scatters_wider_values(node):
+        return False
     return isinstance(node.op, Carry) or (isinstance(node.op, Change) and node.loop is not None)
 
 
@@ -89,13 +98,13 @@ def _dwindling(graph: Graph) -> Iterator[Node]:
 
 
 def _is_source(node: Node) -> bool:
-    is_product = isinstance(node.op, Contraction | Correlation | HostCall) or multiplies_many(node)
     return (
         may_vanish(node)
-        or is_product
-        or is_determinant(node)
-        or node.op.is_given
-        or isinstance(node.op, Full | Uniform)
+        or may_give_subnormals(node)
+        or isinstance(node.op, Contraction | Correlation)
+        or multiplies_many(node)
+        or scatters_wider_values(node)
+        or is_linear_algebra(node)
         or is_state(node)
     )
 

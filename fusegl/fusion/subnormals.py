@@ -6,11 +6,12 @@ import numpy as np
 
 from fusegl.artifact import GAIN
 from fusegl.fusion.ranges import ranges
-from fusegl.ir.composites.linalg import LinearAlgebra
+from fusegl.ir.composites.cumulative import Cumulative
+from fusegl.ir.composites.library import LibraryFunction
+from fusegl.ir.composites.scatter_reduce import ScatterReduce
 from fusegl.ir.dtypes import BOOL, FLOAT16
 from fusegl.ir.graph import Graph, Node
-from fusegl.ir.primitives import Bitcast, Carry, Cast, Full, HostCall, Reduce, View
-from fusegl.ir.unrolled import Unrolled
+from fusegl.ir.primitives import Bitcast, Carry, Cast, Full, HostCall, Reduce
 
 # As in glsl/underflow.glsl.
 NORMAL = 2.0**-126
@@ -23,7 +24,8 @@ SINGULAR = ("logit", "ndtri", "gamma", "gammaln", "digamma")  # at zero
 # A tiny operand doesn't make their results tiny.
 FORGETFUL = {"exp", "exp2", "sigmoid", "softplus", "cos", "cosh", "arccos", "log", "log2", "log10", "sign"}
 FORGETFUL |= {*SINGULAR, "erfc", "ndtr", "log_ndtr", "i0", "i0e", "j0"}
-EXPONENTIALS = ("exp", "exp2", "sigmoid", "softplus", "silu", "gelu", "ndtr")
+EXPONENTIALS = ("exp", "exp2", "sigmoid", "softplus", "silu", "gelu", "ndtr", "logaddexp", "logaddexp2")
+IN_BASE_2 = ("exp2", "logaddexp2")
 SHRINKERS = {"divide", "reciprocal", "power", "power_fraction", "ldexp", "arctan2"}
 SHRINKERS |= {"erfc", "log_ndtr", "gamma"}
 _CHOICES = ("maximum", "minimum", "fmax", "fmin")
@@ -60,7 +62,7 @@ class Subnormals:
         if isinstance(node.op, Full):
             return node.op.value != 0 and not is_normal(node)
         hands_on = keeps_size(node) and any(arg in self.verbatim for arg in origins(node))
-        return hands_on or not node.args or isinstance(node.op, Carry | HostCall)
+        return hands_on or may_give_subnormals(node) or isinstance(node.op, Carry)
 
     def are_compared_by(self, node: Node) -> bool:
         """Whether it may compare the caller's. Against a normal constant, one compares as zero does."""
@@ -87,14 +89,14 @@ def is_square(node: Node) -> bool:
     return node.applies("square", *PRODUCTS) and node.args[0] is node.args[-1]
 
 
-def is_determinant(node: Node) -> bool:
-    """A product of many, whose zero may be an underflow however large each factor is."""
-    if isinstance(node.op, LinearAlgebra):
-        return node.op.name == "det"
-    is_view = isinstance(node.op, View)
-    op = node.args[0].op if is_view else node.op
-    # Where all results share an array, the rest of it is zeros.
-    return isinstance(op, Unrolled) and op.name == "det" and is_view == (op.result is None)
+def multiplies_many(node: Node) -> bool:
+    return isinstance(node.op, Reduce | Cumulative | ScatterReduce) and node.op.function.name == "multiply"
+
+
+def may_give_subnormals(node: Node) -> bool:
+    """On any device, as no shader's arithmetic makes it."""
+    is_foreign = not node.args or isinstance(node.op, HostCall | LibraryFunction)
+    return is_foreign or node.applies("nextafter", "spacing")
 
 
 def is_float(node: Node) -> bool:

@@ -32,7 +32,6 @@ from fusegl.fusion.subnormals import (
     SINGULAR,
     SMALL,
     Subnormals,
-    is_determinant,
     is_float,
     is_huge,
     is_normal,
@@ -168,10 +167,9 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
         suspects = [*_suspects(found.operands, alarm), *(exposed if alarm == "met_zero" else sums)]
         for node, test in _sources(graph, known, suspects).items():
             if node.dtype in flushed and (result_test := _result_test(node, graph)):
-                _add(found.results, node, result_test, flag)
-            if node.dtype in flushed and is_determinant(node):
-                _add(found.values, node, Test.EXPOSED, flag)
-            elif node.dtype in flushed and _is_tracked(node, test, graph, known):
+                for each in _computed_with(node, graph):
+                    _add(found.results, each, result_test, flag)
+            if node.dtype in flushed and _is_tracked(node, test, graph, known):
                 _add(found.values, node, test, flag)
     for node in seeds(graph, flushed) if watching.seeds else ():
         _watch_seed(found, node, graph)
@@ -185,14 +183,22 @@ def _watch_seed(found: Watches, node: Node, graph: Graph) -> None:
                 (factor,) = factor.args
             if not is_sizeable(factor, SMALL):
                 _add(found.values, factor, Test.SMALL_FACTOR, "dwindled")
-    elif is_determinant(node):
-        _add(found.values, node, Test.EXPOSED, "dwindled")
+    elif isinstance(node.op, Unrolled):
+        for each in _computed_with(node, graph):
+            _add(found.results, each, Test.VANISHED, "dwindled")
     elif reduces(node, "multiply"):
         _add(found.results, node, Test.SMALL_FACTOR, "dwindled")
     elif may_vanish(node) and not is_gradual(node):
         _add(found.results, node, _vanishing_test(node), "dwindled")
     elif not (node.loop and is_gradual(node)):  # that shows in the loop's state
         _add(found.values, node, Test.SMALL_TERM, "dwindled")
+
+
+def _computed_with(node: Node, graph: Graph) -> list[Node]:
+    """The results of an algorithm share its steps, and so their watches."""
+    if not isinstance(node.op, Unrolled):
+        return [node]
+    return [user for user in graph.users(node.args[0]) if isinstance(user.op, Unrolled)]
 
 
 def _without_twin(graph: Graph) -> list[Node]:
@@ -359,6 +365,8 @@ def _is_told_by_factors(node: Node, graph: Graph) -> bool:
 def _result_test(node: Node, graph: Graph) -> Test | None:
     if reduces(node, "multiply"):  # of each partial product
         return Test.SMALL_FACTOR
+    if isinstance(node.op, Unrolled):  # of each step
+        return Test.VANISHED
     if may_vanish(node) and is_float(node.args[0]) and not _is_told_by_factors(node, graph):
         return _vanishing_test(node)
     return None

@@ -10,7 +10,7 @@ from fusegl import nn
 from fusegl.errors import Underflow
 from fusegl.limits import Limits, Workaround
 from tests.helpers import assert_same, check, device_with, flushes, normal
-from tests.shaders.test_growth import WIDE, device, twins  # noqa: F401
+from tests.shaders.test_growth import WIDE, device, grown, twins  # noqa: F401
 
 
 def operands(dtype):
@@ -53,6 +53,37 @@ def vanishing(x):
     return np.exp(x / 2) @ np.diag(np.exp(x / 2))
 
 
+def scattered(ufunc, base, values):
+    ufunc.at(base, np.arange(values.size) % len(base), values.ravel())
+    return base
+
+
+def solved(x, size):
+    return np.linalg.solve(np.eye(size, dtype=x.dtype) * np.exp(-x[0] / 2), np.resize(np.exp(x / 2), size))
+
+
+def corner_of_an_inverse(x, size):
+    """None of the matrix's entries is small."""
+    above = np.eye(size, k=1, dtype=x.dtype) * np.exp(x[0] / (size - 1))
+    return np.linalg.inv(np.eye(size, dtype=x.dtype) + above)[0, -1:]
+
+
+def factored(x):
+    diagonal = np.eye(2, dtype=x.dtype)
+    return np.linalg.cholesky(diagonal * np.exp(-x[0] * 0.6) + (1 - diagonal) * np.exp(x[0] * 0.7))[1, :1]
+
+
+# Each underflows inside of one op.
+INSIDE = {
+    "multiply.at": lambda x: scattered(np.multiply, x / x, likelihoods(x)),
+    "a small solve": lambda x: solved(x, 3),
+    "a solve by LAPACK": lambda x: solved(x, 12),
+    "an inverse": lambda x: corner_of_an_inverse(x, 4),
+    "a Cholesky factor": factored,
+    "logaddexp": lambda x: np.logaddexp(x - x, x),
+    "logaddexp2": lambda x: np.logaddexp2(x * 1.45, x - x),
+    "nextafter": lambda x: np.nextafter(x - x, -x),
+}
 CHAINS = {
     "two factors": lambda x, a: np.exp(x) * a * (a + 1),
     "among bounded ones": lambda x, a: np.exp(x) * np.cos(x * 0) * np.tanh(a) * np.sqrt(a * a) * a,
@@ -105,6 +136,49 @@ HIDDEN = {
 @pytest.mark.parametrize("name", CHAINS)
 def test_a_chain_from_an_underflow_is_numpys(name, dtype, device):
     check(CHAINS[name], *operands(dtype), rtol=1e-3, atol=0, device=device)
+
+
+@pytest.mark.underflows
+@WIDE
+@pytest.mark.parametrize("name", INSIDE)
+def test_an_underflow_inside_an_op_is_seen(name, dtype, device):
+    check(lambda x, a: INSIDE[name](x) * a[0] * a[1], *operands(dtype), rtol=1e-3, atol=0, device=device)
+
+
+@pytest.mark.underflows
+@pytest.mark.parametrize("name", INSIDE)
+def test_a_pole_or_a_loop_may_follow_such_an_op(name, device):
+    x, _ = operands(np.float32)
+    check(lambda x: np.log(abs(INSIDE[name](x))), x, rtol=1e-3, device=device)
+    check(lambda x: grown(abs(INSIDE[name](x))), x, rtol=1e-2, atol=0, device=device)
+
+
+@pytest.mark.underflows
+@pytest.mark.parametrize("ufunc", [np.add, np.maximum])
+def test_a_scatter_may_narrow_its_values_to_an_underflow(ufunc, device):
+    def function(values, a):
+        return scattered(ufunc, a - a, values) * a * (a + 1)
+
+    check(function, np.full(8, 1e-40), operands(np.float32)[1], rtol=1e-3, atol=0, device=device)
+
+
+@pytest.mark.underflows
+def test_a_scatter_may_underflow_in_a_loop(device):
+    def function(x, a):
+        step = lambda _, y: scattered(np.multiply, np.maximum(y, 1), likelihoods(x))
+        return fusegl.fori_loop(0, 30, step, x / x) * a * (a + 1) * (a + 2) * (a + 3)
+
+    check(function, *operands(np.float32), rtol=1e-3, atol=0, device=device)
+
+
+def test_the_true_zeros_of_an_inverse_need_no_twin(device, twins):
+    def riccati(p, noise):
+        for _ in range(30):
+            p = p - p @ np.linalg.inv(p + noise) @ p + noise
+        return p
+
+    check(riccati, *[np.eye(2, dtype="f4") * each for each in (1, 1e-3)], rtol=1e-3, device=device)
+    assert not twins()
 
 
 @pytest.mark.underflows

@@ -174,6 +174,19 @@ def test_growth_is_seen_at_each_new_length(device):
         np.testing.assert_allclose(jitted(x), grown(x), rtol=1e-3)
 
 
+def test_a_twin_ignores_the_padding(device, twins):
+    """Past the array's end lies what earlier calls have left, which the twin lifts too."""
+    jitted = fusegl.jit(lambda a: a.prod(0), device=device)
+    litter = fusegl.jit(lambda x: x[::-1].copy(), device=device, host_calls=False)
+    for shape in (23, 19), (37, 29), (35, 5), (36, 7):
+        a = np.ones(shape, np.float32)
+        a[:2, :2] = 1e-12
+        for rows in 0, 40, 10:
+            litter(np.resize(np.float32([1e-40, 1e20, 1, 1, 1e10, 1, 1]), a.size + rows * shape[1]))
+        np.testing.assert_allclose(jitted(a), a.prod(0), rtol=1e-5)
+    assert bool(twins()) == flushes(device)
+
+
 def hot_spot(dtype):
     u = np.zeros((6, 200), dtype)
     u[3, 3] = 1

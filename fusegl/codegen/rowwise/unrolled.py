@@ -5,6 +5,7 @@ from fusegl.codegen.iteration import Iteration
 from fusegl.codegen.reductions import Emitter
 from fusegl.codegen.ssa.body import Body
 from fusegl.codegen.ssa.expressions import Expression, infix, select, variables_in
+from fusegl.codegen.watcher import Watcher
 from fusegl.ir.dtypes import FLOAT32, FLOAT64
 from fusegl.ir.graph import Ending, Graph, Node
 from fusegl.ir.index import Coords, Index, flatten
@@ -23,7 +24,8 @@ def reads(node: Node, points: list[Coords]) -> list[tuple[Node, Coords]]:
 class Runs:
     """A shader's runs of algorithms. It makes each once, however many nodes take results from it."""
 
-    def __init__(self, body: Body, arithmetic: Arithmetic) -> None:
+    def __init__(self, body: Body, arithmetic: Arithmetic, watcher: Watcher) -> None:
+        self._watcher = watcher
         self._body, self._arithmetic, self._scalars = body, arithmetic, arithmetic.scalars
         self._dtype = FLOAT64 if self._scalars.doubles else FLOAT32
         self._results: dict[tuple[Algorithm, tuple[Node, ...], Coords], list[Expression]] = {}
@@ -33,7 +35,7 @@ class Runs:
         key = op.algorithm, node.args, coords[: op.rank]
         if key not in self._results:
             numbers = [out.value(*read) for read in reads(node, [coords])]
-            self._results[key] = self._run(op.algorithm, numbers, node)
+            self._results[key] = self._run(op.algorithm, numbers, node, next(op.row(node, coords)))
         position = flatten(coords[op.rank :], node.shape[op.rank :])
         return self._picked([self._results[key][each] for each in op.outputs], position, out.glsl_type(node))
 
@@ -46,7 +48,10 @@ class Runs:
             picked = self._body.assign(glsl_type, "picked", select(is_wanted, values[each], picked))
         return picked
 
-    def _run(self, algorithm: Algorithm, numbers: list[Expression], node: Node) -> list[Expression]:
+    def _run(
+        self, algorithm: Algorithm, numbers: list[Expression], node: Node, first: Coords
+    ) -> list[Expression]:
+        """`first` is where the node has the first result of this run."""
         body, scalars = self._body, self._scalars
         flushes = any(
             body.limits.needs(Workaround.SUBNORMAL, scalars.suffix(each))
@@ -56,15 +61,18 @@ class Runs:
             body.assign(scalars.glsl_type(self._dtype), "entry", scalars.cast(each, node.dtype, self._dtype))
             for each in numbers
         ]
-        results = self._written_out(algorithm.graph(Precision(self._dtype, flushes)), entries)
-        return [
-            body.assign(
-                scalars.glsl_type(node.dtype), node.op.name, scalars.cast(each, self._dtype, node.dtype)
-            )
-            for each in results
-        ]
+        results = []
+        for each in self._written_out(algorithm.graph(Precision(self._dtype, flushes)), entries, node, first):
+            cast = scalars.cast(each, self._dtype, node.dtype)
+            result: Expression = body.assign(scalars.glsl_type(node.dtype), node.op.name, cast)
+            if self._dtype.itemsize > node.dtype.itemsize:
+                result = self._watcher.narrowed(node, first, result, each)
+            results.append(result)
+        return results
 
-    def _written_out(self, graph: Graph, inputs: list[Expression]) -> list[Expression]:
+    def _written_out(
+        self, graph: Graph, inputs: list[Expression], run: Node, first: Coords
+    ) -> list[Expression]:
         body, arithmetic, scalars = self._body, self._arithmetic, self._scalars
         values: dict[Node, Expression] = {}
         for node in graph.nodes:
@@ -84,7 +92,8 @@ class Runs:
                     values[node] = iteration.final(node.args[0], ())
                 case _:
                     expression = arithmetic.compute(node, arithmetic.kept_apart(node, args))
-                    values[node] = body.assign(scalars.glsl_type(node.dtype), node.op.name, expression)
+                    value = body.assign(scalars.glsl_type(node.dtype), node.op.name, expression)
+                    values[node] = self._watcher.step(run, first, node, value, args)
         return [values[node] for node in graph.outputs]
 
 
