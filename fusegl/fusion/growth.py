@@ -14,8 +14,10 @@ from fusegl.fusion.ranges import Range
 from fusegl.fusion.subnormals import (
     EXPONENTIALS,
     FAINT,
+    LOG_SUMS,
     PRODUCTS,
     SHRINKERS,
+    combines_many,
     is_float,
     may_give_subnormals,
     multiplies_many,
@@ -53,8 +55,10 @@ def scatters_wider_values(node: Node) -> bool:
     return isinstance(node.op, ScatterReduce) and node.args[2].dtype.itemsize > node.dtype.itemsize
 
 
-def is_linear_algebra(node: Node) -> bool:
-    return isinstance(node.op, LinearAlgebra | Unrolled) and not isinstance(node.op, Status)
+def hides_underflows(node: Node) -> bool:
+    """Whether nothing tells its true zeros from the others."""
+    is_linear_algebra = isinstance(node.op, LinearAlgebra | Unrolled) and not isinstance(node.op, Status)
+    return is_linear_algebra or combines_many(node, *LOG_SUMS)
 
 
 def is_gradual(node: Node) -> bool:
@@ -64,7 +68,7 @@ def is_gradual(node: Node) -> bool:
 
 def is_state(node: Node) -> bool:
     """A carry, or what a loop has made of an array by a write that can't underflow."""
-    if multiplies_many(node) or scatters_wider_values(node):
+    if combines_many(node, "multiply", *LOG_SUMS) or scatters_wider_values(node):
         return False
     return isinstance(node.op, Carry) or (isinstance(node.op, Change) and node.loop is not None)
 
@@ -104,7 +108,7 @@ def _is_source(node: Node) -> bool:
         or isinstance(node.op, Contraction | Correlation)
         or multiplies_many(node)
         or scatters_wider_values(node)
-        or is_linear_algebra(node)
+        or hides_underflows(node)
         or is_state(node)
     )
 

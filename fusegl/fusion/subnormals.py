@@ -24,10 +24,11 @@ SINGULAR = ("logit", "ndtri", "gamma", "gammaln", "digamma")  # at zero
 # A tiny operand doesn't make their results tiny.
 FORGETFUL = {"exp", "exp2", "sigmoid", "softplus", "cos", "cosh", "arccos", "log", "log2", "log10", "sign"}
 FORGETFUL |= {*SINGULAR, "erfc", "ndtr", "log_ndtr", "i0", "i0e", "j0"}
-EXPONENTIALS = ("exp", "exp2", "sigmoid", "softplus", "silu", "gelu", "ndtr", "logaddexp", "logaddexp2")
+LOG_SUMS = ("logaddexp", "logaddexp2")
+EXPONENTIALS = ("exp", "exp2", "sigmoid", "softplus", "silu", "gelu", "ndtr", *LOG_SUMS)
 IN_BASE_2 = ("exp2", "logaddexp2")
 SHRINKERS = {"divide", "reciprocal", "power", "power_fraction", "ldexp", "arctan2"}
-SHRINKERS |= {"erfc", "log_ndtr", "gamma"}
+SHRINKERS |= {"erfc", "log_ndtr", "gamma", "elu"}
 _CHOICES = ("maximum", "minimum", "fmax", "fmin")
 _SIGNS = ("absolute", "negative", "copysign")
 
@@ -89,8 +90,12 @@ def is_square(node: Node) -> bool:
     return node.applies("square", *PRODUCTS) and node.args[0] is node.args[-1]
 
 
+def combines_many(node: Node, *names: str) -> bool:
+    return isinstance(node.op, Reduce | Cumulative | ScatterReduce) and node.op.function.name in names
+
+
 def multiplies_many(node: Node) -> bool:
-    return isinstance(node.op, Reduce | Cumulative | ScatterReduce) and node.op.function.name == "multiply"
+    return combines_many(node, "multiply")
 
 
 def may_give_subnormals(node: Node) -> bool:

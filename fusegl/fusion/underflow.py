@@ -27,6 +27,7 @@ from fusegl.fusion.subnormals import (
     EXPONENTIALS,
     FAINT,
     FORGETFUL,
+    LOG_SUMS,
     NORMAL,
     PRODUCTS,
     SINGULAR,
@@ -169,7 +170,9 @@ def watches(graph: Graph, flushed: Collection[np.dtype], watching: Watching) -> 
             if node.dtype in flushed and (result_test := _result_test(node, graph)):
                 for each in _computed_with(node, graph):
                     _add(found.results, each, result_test, flag)
-            if node.dtype in flushed and _is_tracked(node, test, graph, known):
+            if node.dtype in flushed and reduces(node, *LOG_SUMS):
+                _add(found.values, node, Test.EXPOSED, flag)
+            elif node.dtype in flushed and _is_tracked(node, test, graph, known):
                 _add(found.values, node, test, flag)
     for node in seeds(graph, flushed) if watching.seeds else ():
         _watch_seed(found, node, graph)
@@ -186,6 +189,8 @@ def _watch_seed(found: Watches, node: Node, graph: Graph) -> None:
     elif isinstance(node.op, Unrolled):
         for each in _computed_with(node, graph):
             _add(found.results, each, Test.VANISHED, "dwindled")
+    elif reduces(node, *LOG_SUMS):
+        _add(found.values, node, Test.EXPOSED, "dwindled")
     elif reduces(node, "multiply"):
         _add(found.results, node, Test.SMALL_FACTOR, "dwindled")
     elif may_vanish(node) and not is_gradual(node):

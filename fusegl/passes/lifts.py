@@ -7,7 +7,7 @@ from operator import add
 
 import numpy as np
 
-from fusegl.fusion.growth import is_gradual, is_linear_algebra, may_vanish, scatters_wider_values
+from fusegl.fusion.growth import hides_underflows, is_gradual, may_vanish, scatters_wider_values
 from fusegl.fusion.subnormals import EXPONENTIALS, IN_BASE_2, PRODUCTS, may_give_subnormals, multiplies_many
 from fusegl.ir.builder import Builder
 from fusegl.ir.composites.contraction import Contraction
@@ -39,7 +39,7 @@ class Lifts:
         elif scatters_wider_values(node):
             wide = self._widened(node)
             is_nonzero, height, causes = ~self._is_zero(wide), _SUM, (wide,)
-        elif is_linear_algebra(node):  # nothing tells its true zeros from the others
+        elif hides_underflows(node):
             is_nonzero, causes = np.isfinite(value), ()
         elif isinstance(node.op, Contraction | Correlation) and node.dtype in [a.dtype for a in node.args]:
             scaled, scale = self._scaled_up(node)

@@ -82,6 +82,8 @@ INSIDE = {
     "a Cholesky factor": factored,
     "logaddexp": lambda x: np.logaddexp(x - x, x),
     "logaddexp2": lambda x: np.logaddexp2(x * 1.45, x - x),
+    "logaddexp.reduce": lambda x: np.logaddexp.reduce(np.concatenate([x - x, x])[3:], keepdims=True),
+    "logaddexp.accumulate": lambda x: np.logaddexp.accumulate(np.concatenate([x - x, x])[3:])[1:],
     "nextafter": lambda x: np.nextafter(x - x, -x),
 }
 CHAINS = {

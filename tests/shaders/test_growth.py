@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+import scipy.special  # noqa: F401 - the references of its ops look for it
 
 import fusegl
 from fusegl import compile as compiler
 from fusegl import nn
 from fusegl.fusion.growth import seeds
+from fusegl.fusion.subnormals import EXPONENTIALS, NORMAL, PRODUCTS, SHRINKERS
+from fusegl.ir.ops import OPS
 from tests.compiling import FRAGMENT, GPU_LIKE
 from tests.helpers import check, device_with, flushes, normal
 from tests.precision import FLOATS
@@ -281,3 +284,20 @@ def network(x):
 def test_what_cannot_grow_has_no_seeds(function):
     graph = compiler.optimize(fusegl.jit(function).lower(normal(4, 8))._trace.graph)
     assert not seeds(graph, FLOATS[1:], usual=64)
+
+
+def test_each_op_that_can_underflow_is_a_source():
+    """Of operands that are zero or not faint, so that no earlier seed stands for it."""
+    sizes = np.concatenate([[0], 2.0 ** np.arange(-99, 128, 3), np.arange(0.5, 160, 1.5)])
+    grid = np.concatenate([sizes, -sizes]).astype(np.float32)
+    found = set()
+    for name, op in OPS.items():
+        glsl = op.expression(grid.dtype)
+        if not glsl or name in ("ldexp", "where"):  # these take other dtypes too
+            continue
+        with np.errstate(all="ignore"):
+            result = op.reference(grid[:, None], grid) if "{b}" in glsl else op.reference(grid)
+        if result.dtype.kind == "f" and np.any((result != 0) & (abs(result) < NORMAL)):
+            found.add(name)
+    assert {"exp", "multiply"} <= found
+    assert found <= {"square", *PRODUCTS, *EXPONENTIALS, *SHRINKERS, "nextafter", "spacing"}
