@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pytest
 
 import fusegl
 from fusegl.api import registry
@@ -148,3 +149,9 @@ def run_python(code, **environment):
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr
+
+
+def few_of(cases, *quick):
+    """All their names as parameters. Only these aren't marked as slow."""
+    assert set(quick) <= set(cases)
+    return [pytest.param(name, marks=[] if name in quick else pytest.mark.slow) for name in cases]

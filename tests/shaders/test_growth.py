@@ -14,7 +14,9 @@ from tests.compiling import FRAGMENT, GPU_LIKE
 from tests.helpers import check, device_with, flushes, normal
 from tests.precision import FLOATS
 
-WIDE = pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)
+WIDE = pytest.mark.parametrize(
+    "dtype", [FLOATS[1], *(pytest.param(each, marks=pytest.mark.slow) for each in FLOATS[2:])], ids=str
+)
 
 
 @pytest.fixture(params=[None, FRAGMENT, GPU_LIKE], ids=["default", "fragment", "gpu-like"])
@@ -177,6 +179,7 @@ def test_growth_is_seen_at_each_new_length(device):
         np.testing.assert_allclose(jitted(x), grown(x), rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_twin_ignores_the_padding(device, twins):
     """Past the array's end lies what earlier calls have left, which the twin lifts too."""
     jitted = fusegl.jit(lambda a: a.prod(0), device=device)

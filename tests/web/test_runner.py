@@ -8,7 +8,7 @@ from PIL import Image
 
 import fusegl
 from fusegl.web import bundling
-from tests.helpers import normal
+from tests.helpers import few_of, normal
 from tests.shaders.test_chains import CHAINS, HARMLESS, operands
 from tests.shaders.test_growth import DAMPED, GROWING, hot_spot
 from tests.shaders.test_subnormals import SPOILED, unrelated
@@ -329,7 +329,7 @@ def test_no_underflow_goes_unnoticed(web, name):
     assert "underflow" in web.run(web.export(SPOILED[name], x), script, x)
 
 
-@pytest.mark.parametrize("name", GROWING)
+@pytest.mark.parametrize("name", few_of(GROWING, "logistic", "epidemic", "a matrix's powers"))
 def test_no_growth_from_an_underflow_goes_unnoticed(web, name):
     x = np.float32([-90, -91])
     script = """
@@ -339,7 +339,7 @@ def test_no_growth_from_an_underflow_goes_unnoticed(web, name):
     assert "underflow" in web.run(web.export(GROWING[name], x), script, x)
 
 
-@pytest.mark.parametrize("name", CHAINS)
+@pytest.mark.parametrize("name", few_of(CHAINS, "two factors", "a difference", "matrices", "sums"))
 def test_no_chain_from_an_underflow_goes_unnoticed(web, name):
     """It throws each time, and the calls between are right."""
     script = """
