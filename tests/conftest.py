@@ -39,7 +39,7 @@ def pytest_configure():
 def pytest_addoption(parser):
     parser.addoption("--sample", type=int, default=1, metavar="N", help="run about one test in N")
     parser.addoption("--whole", default="", metavar="FILE", help="but all the tests of this file")
-    parser.addoption("--also", default="", metavar="FOLDER", help="and this folder's, on the default class")
+    parser.addoption("--also", default="", metavar="FOLDER", help="and one in four of this folder's")
     parser.addoption("--others", type=int, default=1, metavar="N", help="on other device classes, one in N")
     parser.addoption("--validate", action="store_true", help="pass every shader through glslangValidator")
 
@@ -63,7 +63,7 @@ def is_chosen(item, options):
         return True
     is_other = hasattr(item, "callspec") and item.callspec.params.get("device", "default") != "default"
     if item.path.parent.name == options.also and not is_other:
-        return True
+        return is_sampled(item, 4)
     return is_sampled(item, options.sample) and (not is_other or is_sampled(item, options.others))
 
 

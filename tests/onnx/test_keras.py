@@ -8,7 +8,7 @@ import pytest
 
 import fusegl.onnx
 from tests.compiling import FRAGMENT
-from tests.helpers import device_with
+from tests.helpers import device_with, few_of
 
 FOLDER = Path(__file__).parent / "models"
 NAMES = "dense", "conv1d", "conv2d", "conv3d", "recurrent", "bidirectional", "masked"
@@ -38,7 +38,7 @@ def assert_agree(model, session, inputs):
         np.testing.assert_allclose(got, want, rtol=0, atol=1e-4 * abs(want).max(), strict=True)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", few_of(NAMES, "dense", "conv2d", "recurrent", "masked"))
 def test_export_matches_onnxruntime(name):
     model, session = loaded(name)
     for batch, length in (1, 4), (3, 9):

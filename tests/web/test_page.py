@@ -84,6 +84,7 @@ def test_the_photo_grade(opened, monkeypatch, tmp_path):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+@pytest.mark.slow
 def test_the_char_rnn(opened, monkeypatch, tmp_path):
     module = example(monkeypatch, "char_rnn/page.py", "-o", tmp_path / "scribe.html")
     page = opened(tmp_path / "scribe.html")

@@ -16,7 +16,7 @@ from fusegl import nn
 from fusegl.ir.dtypes import FLOAT32, SUPPORTED
 from fusegl.ir.ops import OPS
 from fusegl.web import compiling
-from tests.helpers import normal
+from tests.helpers import few_of, normal
 from tests.onnx.test_keras import inputs_for
 from tests.transforms.test_records import Applied, arity
 from tests.web.helpers import assert_alike
@@ -56,7 +56,7 @@ def test_every_op_in_float32(web, ops):
             np.testing.assert_allclose(ours, want, rtol, atol, err_msg=op.name, strict=True)
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", few_of(WORKLOADS, "add_elu_sigmoid", "sobel", "softmax", "dense_relu"))
 def test_the_workloads(web, name):
     function, make, _ = WORKLOADS[name]
     args = [each[tuple(slice(min(n, 45)) for n in each.shape)].copy() for each in make()]

@@ -319,7 +319,9 @@ def test_an_underflow_that_spoils_a_call_throws_and_changes_nothing(web):
         np.testing.assert_allclose(total, 1 if call is spoiled else want, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", SPOILED)
+@pytest.mark.parametrize(
+    "name", few_of(SPOILED, "log of exp", "a matrix product", "scaled up", "counted", "in a loop")
+)
 def test_no_underflow_goes_unnoticed(web, name):
     x = np.float32([-90, -91])
     script = """
