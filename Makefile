@@ -23,8 +23,8 @@ test: driver .venv/dev .venv/node .venv/accelerate $(OTHERS)
 	tools/apt-install.sh graphviz command -v dot
 	tools/apt-install.sh chromium command -v chromium
 	tools/apt-install.sh "xvfb libgl1 libgl-dev libegl-dev libglx-mesa0" sh -c "$(HAS_X)"
-	PYTHONPATH=.venv/accelerate $(PYTEST) -q tests/runtime/test_devices.py tests/api/test_resident.py -m "not slow" --others=10
-	$(PYTEST) -q -m "not slow" --validate --others=10 --whole=test_ops.py
+	PYTHONPATH=.venv/accelerate $(PYTEST) -q tests/runtime/test_devices.py tests/api/test_resident.py -m "not slow" --others=5
+	$(PYTEST) -q -m "not slow" --validate --others=5 --whole=test_ops.py
 	$(ON_OTHERS) -m "not slow and not system_driver" --sample=37 --whole=test_ops.py --also=science || exit; done
 
 test-all: test shims wine newest .venv/detr.onnx

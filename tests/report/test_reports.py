@@ -97,7 +97,6 @@ def test_hints(function, args, words):
     assert words in section(fusegl.jit(function).lower(*args), "What costs speed")
 
 
-@pytest.mark.slow
 def test_the_dump_is_the_same_in_every_process():
     code = """
         import fusegl, tests.api.test_loops as loops, tests.report.test_reports as reports

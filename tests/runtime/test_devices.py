@@ -244,7 +244,6 @@ def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
 
 
-@pytest.mark.slow
 def test_10000_calls_leak_nothing(request):
     # A driver may reuse the names of buffers, so other tests' would slip into the count.
     device = private_device()

@@ -61,11 +61,7 @@ def scattered(x, ids):
     return y
 
 
-@pytest.mark.parametrize(
-    "limits",
-    [None, GPU_LIKE, pytest.param(FRAGMENT, marks=pytest.mark.slow)],
-    ids=["default", "gpu-like", "fragment"],
-)
+@pytest.mark.parametrize("limits", [None, GPU_LIKE, FRAGMENT], ids=["default", "gpu-like", "fragment"])
 def test_an_interrupt_at_every_line(limits):
     device, ids = device_with(limits), np.int32([1, 4])
     function, other = (

@@ -90,7 +90,6 @@ def test_a_long_call_a_full_queue_and_sigterm(tmp_path):
         assert "Traceback" not in server.log.read_text()
 
 
-@pytest.mark.slow
 def test_failures_at_the_start(tmp_path):
     (tmp_path / "cut.onnx").write_bytes(b"\x08")
     (tmp_path / "crash.py").write_text("import os; os._exit(7)")

@@ -293,7 +293,6 @@ def assert_doubles(reply):
 
 
 @pytest.mark.parametrize("name", UNSEEN)
-@pytest.mark.slow
 def test_data_that_has_changed_is_noticed_however_it_was_read(answers, name):
     first, unchanged, changed = answers[0][name]
     assert_doubles(first)

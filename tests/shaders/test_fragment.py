@@ -48,7 +48,6 @@ def test_scatters_of_every_width(run):
     run(function, IDS, *(np.zeros(701, dtype) for dtype in ("i1", "f2", "f4", "i8")))
 
 
-@pytest.mark.slow
 def test_sorting_and_counting(run, monkeypatch):
     def function(ids):
         totals = np.zeros(700, np.int32)

@@ -53,7 +53,7 @@ def programs(draw):
     return program, args
 
 
-@pytest.mark.parametrize("examples", [30, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [60, pytest.param(1000, marks=pytest.mark.slow)])
 def test_random_programs(examples):
     @settings(
         derandomize=True,

@@ -144,7 +144,7 @@ def check_program(seed):
     check(program, *args, rtol=0, device=device_with(limits), fuse=seed % 7 != 0)
 
 
-@pytest.mark.parametrize("examples", [10, pytest.param(400, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [20, pytest.param(400, marks=pytest.mark.slow)])
 def test_random_whole_programs(examples):
     @settings(
         derandomize=True,

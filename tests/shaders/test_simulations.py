@@ -20,7 +20,6 @@ def multiples(x, axis):
 
 
 @pytest.mark.parametrize("axis", range(3))
-@pytest.mark.slow
 def test_a_stack_of_many_arrays(axis):
     check(multiples, normal(17, 23), axis)
 

@@ -52,7 +52,6 @@ def after_change(page, change):
     expect(page.locator("#time")).to_contain_text("ms a call", timeout=60_000)
 
 
-@pytest.mark.slow
 def test_the_photo_grade(opened, monkeypatch, tmp_path):
     def assert_shows(want):
         got = np.reshape(page.locator("#outputs canvas").evaluate(PIXELS), (24, 32, 4))

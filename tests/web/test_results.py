@@ -148,7 +148,6 @@ def test_floats_stay_run_time_values(web):
     web.check(fusegl.jit(numbers, precision=32), X, 0.7, 1.25, examples=(X, 0.1, 3.0), atol=1e-4)
 
 
-@pytest.mark.slow
 def test_a_gradient(web):
     def by_hand(x, weights):
         states = [x]
